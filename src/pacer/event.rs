@@ -1,0 +1,328 @@
+//! What the pacer is told, and what it answers.
+
+use std::{sync::Arc, time::Duration};
+
+use super::Settings;
+
+/// Time since an origin that the caller picks. It never runs backwards.
+pub type Time = Duration;
+/// A UID, an ID or a name: cheap to clone.
+pub type Name = Arc<str>;
+pub type CallId = u64;
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A paced call arrived. It gets exactly one `Release` or `Refuse`, unless it is `Closed` first.
+    Called(Call),
+    /// A call is over: its caller left while it was held, or the runtime answered it.
+    Closed {
+        call: CallId,
+        succeeded: bool,
+    },
+    PullBegan {
+        uid: Name,
+    },
+    PullEnded {
+        uid: Name,
+    },
+    SandboxStopped {
+        sandbox: Name,
+    },
+    /// The API server's view of a pod changed.
+    Watched(Arc<PodFacts>),
+    /// The API server no longer has the pod.
+    Removed {
+        uid: Name,
+    },
+    WatchUp(bool),
+    RuntimeUp(bool),
+    Sampled(Sample),
+    Configured(Settings),
+    /// Only time has passed.
+    Tick,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub id: CallId,
+    pub pod: Arc<PodSpec>,
+    pub step: Step,
+    /// How long the caller will wait for an answer.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Sandbox,
+    Create(ContainerSpec),
+    Start { container: ContainerSpec, id: Name },
+}
+
+impl Step {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Sandbox => Kind::Sandbox,
+            Self::Create(_) => Kind::Create,
+            Self::Start { .. } => Kind::Start,
+        }
+    }
+
+    pub fn container(&self) -> Option<&ContainerSpec> {
+        match self {
+            Self::Sandbox => None,
+            Self::Create(container) | Self::Start { container, .. } => Some(container),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Sandbox,
+    Create,
+    Start,
+}
+
+impl Kind {
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Sandbox => "RunPodSandbox",
+            Self::Create => "CreateContainer",
+            Self::Start => "StartContainer",
+        }
+    }
+}
+
+/// A pod, as far as a CRI request reveals it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodSpec {
+    pub uid: Name,
+    pub namespace: Name,
+    pub name: Name,
+    /// `namespace/name` of the Deployment, CronJob or other owner, the same across its revisions.
+    pub workload: Name,
+    /// A static pod or a DaemonSet's.
+    pub infrastructure: bool,
+    /// The kubelet's `cgroup_parent`, or empty.
+    pub cgroup: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerSpec {
+    pub name: Name,
+    pub image: Name,
+    pub sandbox: Name,
+    /// In cores.
+    pub cpu_limit: Option<f64>,
+}
+
+/// A pod, as the API server shows it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodFacts {
+    pub uid: Name,
+    pub workload: Option<Name>,
+    pub priority: i32,
+    /// A DaemonSet's pod, or one in a system-critical priority class.
+    pub critical: bool,
+    pub deleted: bool,
+    /// In phase Succeeded or Failed.
+    pub ended: bool,
+    pub active_deadline: Option<Duration>,
+    pub containers: Vec<ContainerFacts>,
+}
+
+impl PodFacts {
+    pub fn container(&self, name: &str) -> Option<&ContainerFacts> {
+        self.containers.iter().find(|container| &*container.name == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerFacts {
+    pub name: Name,
+    pub role: Role,
+    /// The instance that `state` is about.
+    pub id: Option<Name>,
+    pub state: State,
+    /// It has a readiness or a startup probe, so Ready means something.
+    pub probed: bool,
+    /// How soon after its start a probe can kill it.
+    pub budget: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// Runs for as long as the pod: an ordinary container or a native sidecar.
+    #[default]
+    Lasting,
+    Init,
+    Ephemeral,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Absent,
+    Running,
+    Ready,
+    Succeeded,
+    Failed,
+}
+
+/// What the node and the measured pods did over `span`. A signal that cannot be read is `None`.
+#[derive(Clone, Debug, Default)]
+pub struct Sample {
+    pub span: Duration,
+    /// The CPUs that pods may use.
+    pub cores: Option<f64>,
+    /// How many of them were busy.
+    pub busy: Option<f64>,
+    /// The share of the time in which some task waited for the resource, from 0 to 1.
+    pub cpu_stall: Option<f64>,
+    pub disk_stall: Option<f64>,
+    pub memory_stall: Option<f64>,
+    pub pods: Vec<(Name, Usage)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// In cores.
+    pub cpu: f64,
+    /// A thread wants a CPU, so low use does not mean that the pod is idle.
+    pub runnable: bool,
+    /// A thread waits for the disk.
+    pub on_disk: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Release {
+        answer: Answer,
+        reason: Release,
+    },
+    Refuse {
+        answer: Answer,
+        reason: Refusal,
+        message: String,
+    },
+    /// Report this pod's use in each sample from now on.
+    Measure(Arc<PodSpec>),
+    Unmeasure(Name),
+    /// A pod gave up its slot after `took`.
+    Settled {
+        pod: Arc<PodSpec>,
+        outcome: Outcome,
+        took: Duration,
+    },
+}
+
+/// The call that an effect answers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    pub call: CallId,
+    pub kind: Kind,
+    pub pod: Arc<PodSpec>,
+    pub held: Duration,
+}
+
+/// Declares an enum with the word that stands for each variant in metrics, logs and JSON.
+macro_rules! worded {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$note])* $variant,)+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)+ }
+            }
+        }
+    };
+}
+
+worded! {
+    /// Why a call was forwarded.
+    Release {
+        /// The limits allowed it.
+        Turn = "turn",
+        Exempt = "exempt",
+        /// A `StartContainer` came near its deadline.
+        Deadline = "deadline",
+        /// `max_wait` or the pod's `activeDeadlineSeconds` brought it forward.
+        Overdue = "overdue",
+        /// `mode = "observe"`.
+        Observed = "observed",
+    }
+}
+
+worded! {
+    /// Why a call was handed back to the kubelet.
+    Refusal {
+        Deadline = "deadline",
+        Deleted = "deleted",
+        /// An earlier container of the pod was refused in the same sync.
+        Order = "order",
+    }
+}
+
+worded! {
+    /// Why a pod gave up its slot.
+    Outcome {
+        /// The API server shows its containers as ready.
+        Ready = "ready",
+        /// Its CPU use settled.
+        Quiet = "quiet",
+        /// Its containers ended, or could not start.
+        Ended = "ended",
+        Expired = "expired",
+    }
+}
+
+worded! {
+    /// What keeps a call held.
+    Limit {
+        Slots = "slots",
+        Tokens = "tokens",
+        InFlight = "in_flight",
+        /// The runtime is away.
+        Runtime = "runtime",
+    }
+}
+
+worded! {
+    /// A source of pressure.
+    Signal {
+        Cpu = "cpu",
+        Disk = "disk",
+        Memory = "memory",
+        Runtime = "runtime",
+    }
+}
+
+worded! {
+    /// Where a pod is on its way up.
+    Stage {
+        /// Before its sandbox.
+        Queued = "queued",
+        /// Sandbox, network and pull. It has no slot.
+        Preparing = "preparing",
+        /// At a create or a start, without a slot.
+        Waiting = "waiting",
+        /// It holds a slot.
+        Starting = "starting",
+        Settled = "settled",
+    }
+}
+
+impl Limit {
+    /// Completes "the pod waits for ...".
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Slots => "other pods to finish starting",
+            Self::Tokens => "the rate of starts to allow it",
+            Self::InFlight => "the runtime to finish other pods' calls",
+            Self::Runtime => "the container runtime to come back",
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Paced calls that are inside the runtime, and how well it keeps up.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{CallId, Kind, Name, Step, Time};
+
+/// A call that hangs for this long stops counting against the cap, or a few hung pods would stop all others.
+const HUNG: Duration = Duration::from_secs(30);
+/// The kubelet starts a container as soon as it is created. After this long it is not going to.
+const PROMISE: Duration = Duration::from_secs(2);
+/// A call is slow at four times the best recent latency of its kind, within these bounds in seconds.
+const SLOW: (f64, f64) = (2.0, 10.0);
+/// What answered calls say about the runtime is out of date after this long.
+const STALE: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub(super) struct Forwarded {
+    pub uid: Name,
+    pub step: Step,
+    pub since: Time,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Flight {
+    calls: BTreeMap<CallId, Forwarded>,
+    /// Pods whose create was released and whose start has not come: a token and a place are kept for each.
+    promises: BTreeMap<Name, Time>,
+    best: BTreeMap<Kind, f64>,
+    /// Running means over answered calls.
+    latency: f64,
+    slow: f64,
+    answered: Time,
+    unreported: usize,
+}
+
+impl Flight {
+    pub fn len(&self) -> usize {
+        self.calls.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.promises.is_empty()
+    }
+
+    pub fn forward(&mut self, id: CallId, call: Forwarded) {
+        match call.step.kind() {
+            Kind::Create => drop(self.promises.insert(call.uid.clone(), call.since.saturating_add(HUNG))),
+            Kind::Start => drop(self.promises.remove(&call.uid)),
+            Kind::Sandbox => {}
+        }
+        self.calls.insert(id, call);
+    }
+
+    pub fn land(&mut self, id: CallId, succeeded: bool, now: Time) -> Option<Forwarded> {
+        let call = self.calls.remove(&id)?;
+        let kind = call.step.kind();
+        if kind == Kind::Create {
+            match self.promises.get_mut(&call.uid) {
+                Some(until) if succeeded => *until = now.saturating_add(PROMISE),
+                _ => drop(self.promises.remove(&call.uid)),
+            }
+        }
+        self.unreported += 1;
+        // A quick failure says nothing about how fast the runtime can be.
+        if succeeded {
+            let took = now.saturating_sub(call.since).as_secs_f64();
+            let best = self.best.entry(kind).or_insert(took);
+            *best = took.min(*best + (took - *best) * 0.02);
+            let slow = f64::from(took > self.threshold(kind));
+            self.slow += (slow - self.slow) * 0.25;
+            self.latency += (took - self.latency) * 0.25;
+            self.answered = now;
+        }
+        Some(call)
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        self.promises.retain(|_, until| *until > now);
+        if now.saturating_sub(self.answered) > STALE {
+            self.slow = 0.0;
+        }
+    }
+
+    pub fn promised(&self) -> usize {
+        self.promises.len()
+    }
+
+    pub fn has_promised(&self, uid: &Name) -> bool {
+        self.promises.contains_key(uid)
+    }
+
+    /// Places taken under the cap. A create keeps its place for its start, so that starts are not held.
+    pub fn taken(&self, now: Time) -> usize {
+        let others = self.calls.values().filter(|call| call.step.kind() != Kind::Create);
+        others.filter(|call| now.saturating_sub(call.since) < HUNG).count() + self.promises.len()
+    }
+
+    pub fn latency(&self) -> Duration {
+        Duration::try_from_secs_f64(self.latency).unwrap_or_default()
+    }
+
+    /// The share of recent calls that were slow, or of open ones that already are. One slow call is its pod's affair.
+    pub fn slowness(&self, now: Time) -> f64 {
+        let late = self.calls.values().filter(|call| {
+            let age = now.saturating_sub(call.since);
+            age < HUNG && age.as_secs_f64() > self.threshold(call.step.kind())
+        });
+        (late.count() as f64 / self.calls.len().max(3) as f64).max(self.slow)
+    }
+
+    /// Calls answered since the last time this was asked.
+    pub fn take_answered(&mut self) -> usize {
+        std::mem::take(&mut self.unreported)
+    }
+
+    fn threshold(&self, kind: Kind) -> f64 {
+        self.best.get(&kind).map_or(SLOW.1, |best| (4.0 * best).clamp(SLOW.0, SLOW.1))
+    }
+}

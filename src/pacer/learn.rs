@@ -1,0 +1,118 @@
+//! Turns samples into each pod's demand, the node's pressure and each workload's cost.
+
+use super::{
+    Cost, Name, Outcome, Pacer, Sample, State, Usage,
+    meter::Reading,
+    pressure::Attribution,
+    start::{Context, Member},
+};
+
+/// Pods on a disk that stalls all the time weigh this many times the cores together. It is more than is ever
+/// admitted, so their number falls until the disk has time to spare.
+const FULL_DISK: f64 = 2.0;
+/// Quiet seconds after which a pod that is not up yet is taken to have shown what it costs.
+const SHOWN: f64 = 1.5;
+
+/// What a container that is still starting has to teach.
+enum Lesson {
+    /// It has done its work.
+    Whole(Cost),
+    /// It has already cost far more than its profile says.
+    Correction(Cost),
+}
+
+fn lesson(member: &Member, context: Context<'_>) -> Option<Lesson> {
+    let (expected, seen) = (context.expect(&member.spec), member.meter.cost());
+    let outgrown = |cost: &Cost| seen.work > 2.0 * cost.work + 0.25 || (cost.weight < 0.5 && seen.weight > 1.0);
+    if let Some(cost) = expected.known.filter(outgrown) {
+        let weight = cost.weight.max(seen.weight);
+        return Some(Lesson::Correction(Cost { weight, work: seen.work.max(cost.work), idle: seen.idle }));
+    }
+    let as_before = expected.earlier.is_some_and(|cost| !outgrown(&cost) && seen.work >= cost.work / 2.0 - 0.25);
+    let shown = member.meter.quiet >= SHOWN && expected.known.is_none() && (as_before || member.worked(&expected));
+    (shown && !member.taught).then_some(Lesson::Whole(seen))
+}
+
+impl Pacer {
+    pub(super) fn sampled(&mut self, sample: &Sample, now: super::Time) {
+        let seconds = sample.span.as_secs_f64();
+        if seconds <= 0.0 {
+            return;
+        }
+        let pods: Vec<&(Name, Usage)> = sample.pods.iter().filter(|(uid, _)| self.measured.contains(uid)).collect();
+        let ours = Attribution {
+            pods: pods.iter().map(|(_, usage)| usage.cpu).sum(),
+            answered_calls: self.flight.take_answered(),
+            slots_adapt: self.settings.max_starting.is_none(),
+        };
+        self.pressure.absorb(sample, &ours, self.flight.slowness(now));
+        self.throttle.follow(self.pressure.worst(), !self.held.is_empty(), seconds);
+
+        let stretch = self.pressure.stretch(sample);
+        let on_disk = pods.iter().filter(|(_, usage)| usage.on_disk).count().max(1) as f64;
+        let disk = FULL_DISK * self.pressure.cores * sample.disk_stall.unwrap_or(0.0) / on_disk;
+        for (uid, usage) in pods {
+            let demand = (usage.cpu * stretch).max(if usage.on_disk { disk } else { 0.0 });
+            let blocked = usage.runnable || usage.on_disk;
+            self.meter(uid, Reading { seconds, cpu: usage.cpu, demand, blocked }, usage.runnable);
+            self.learn_early(uid);
+        }
+    }
+
+    fn meter(&mut self, uid: &Name, mut reading: Reading, runnable: bool) -> Option<()> {
+        let pod = self.pods.get(uid)?;
+        let start = pod.start.as_ref().or(pod.warm.as_ref())?;
+        let limit = start.cpu_limit();
+        // What a starved pod gets says nothing of what it wants.
+        if runnable && self.pressure.crowded() {
+            let expected = start.members.iter().map(|member| self.context(pod).expect(&member.spec).weight);
+            reading.demand = expected.fold(reading.demand, f64::max);
+        }
+        reading.demand = reading.demand.min(self.pressure.cores);
+        let pod = self.pods.get_mut(uid)?;
+        let members = &mut pod.start.as_mut().or(pod.warm.as_mut())?.members;
+        for member in members.iter_mut().filter(|member| member.running.is_some()) {
+            member.meter.absorb(reading, limit);
+        }
+        Some(())
+    }
+
+    /// Pods that are still starting teach too: the rest of their workload is in the queue now.
+    fn learn_early(&mut self, uid: &Name) -> Option<()> {
+        let pod = self.pods.get(uid)?;
+        let members = pod.start.as_ref()?.members.iter();
+        let lessons: Vec<Option<Lesson>> = members.map(|member| lesson(member, self.context(pod))).collect();
+        let pod = self.pods.get_mut(uid)?;
+        for (member, lesson) in pod.start.as_mut()?.members.iter_mut().zip(lessons) {
+            match lesson {
+                Some(Lesson::Whole(cost)) => {
+                    member.taught = true;
+                    self.weights.replace(&pod.workload, &member.spec, cost);
+                }
+                Some(Lesson::Correction(cost)) => self.weights.replace(&pod.workload, &member.spec, cost),
+                None => {}
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn learn_from_outcome(&mut self, uid: &Name, outcome: Outcome) -> Option<()> {
+        let pod = self.pods.get(uid)?;
+        let context = self.context(pod);
+        let whole = |member: &&Member| {
+            let expected = context.expect(&member.spec);
+            let finished =
+                matches!(outcome, Outcome::Ready | Outcome::Quiet) || context.state(member) == Some(State::Succeeded);
+            // A start that was cut short shows only the least that it costs.
+            let telling = expected.known.map_or(member.worked(&expected), |cost| member.meter.work > cost.work);
+            member.meter.measured > 0.0 && (finished || telling)
+        };
+        let seen: Vec<_> = pod.start.as_ref()?.members.iter().filter(whole).collect();
+        let seen: Vec<_> = seen.into_iter().map(|member| (member.spec.clone(), member.meter.cost())).collect();
+        let workload = pod.workload.clone();
+        for (container, cost) in seen {
+            self.weights.learn(&workload, &container, cost);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,218 @@
+//! Every pacing decision, as a state machine with no I/O and no clock. `docs/pacing.md` derives the rules.
+
+mod admit;
+mod bucket;
+mod calls;
+mod deadline;
+mod event;
+mod flight;
+mod learn;
+mod meter;
+mod pod;
+mod pressure;
+mod queue;
+mod review;
+mod settings;
+mod slots;
+mod snapshot;
+mod start;
+mod timers;
+mod weights;
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use self::{
+    admit::Blocked,
+    bucket::{Bucket, Throttle},
+    calls::Held,
+    flight::Flight,
+    pod::Pod,
+    pressure::Pressure,
+    queue::{Queue, Ranks},
+    timers::{Timer, Timers},
+    weights::Weights,
+};
+pub use self::{
+    deadline::backstop,
+    event::*,
+    settings::Settings,
+    snapshot::{PodView, Snapshot},
+    weights::{Cost, MAX_PROFILES, Profile},
+};
+
+/// How often pods on their way up are looked at when no sample comes to prompt it.
+const REVIEW: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub struct Pacer {
+    settings: Settings,
+    runtime_up: bool,
+    watch_up: bool,
+
+    pods: HashMap<Name, Pod>,
+    facts: HashMap<Name, Arc<PodFacts>>,
+    /// Whose each sandbox is.
+    sandboxes: HashMap<Name, Name>,
+    /// Pods that are starting or warming up.
+    measured: BTreeSet<Name>,
+    /// Pods in stage Preparing by workload, and those of them that are making progress.
+    preparing: BTreeMap<Name, BTreeSet<Name>>,
+    fresh: BTreeSet<Name>,
+
+    held: HashMap<CallId, Held>,
+    ranks: Ranks,
+    /// Held calls: for a sandbox, for a slot, and of pods that have a slot, with starts first.
+    queued: Queue,
+    waiting: Queue,
+    admitted: BTreeSet<(Reverse<Kind>, CallId)>,
+    sandbox_turns: u64,
+    slot_turns: u64,
+    blocked: Blocked,
+
+    pressure: Pressure,
+    throttle: Throttle,
+    sandbox_tokens: Bucket,
+    start_tokens: Bucket,
+    flight: Flight,
+    weights: Weights,
+
+    timers: Timers,
+    token_due: Option<Time>,
+    reviewed: Time,
+    effects: Vec<Effect>,
+}
+
+impl Pacer {
+    /// A pacer for a node of `cores`, which takes the runtime to be up and the watch to be away.
+    pub fn new(settings: Settings, cores: f64) -> Self {
+        let pressure = Pressure::new(cores);
+        let bucket = || Bucket::full(settings.ceiling(pressure.cores), settings.burst(pressure.cores));
+        Self {
+            sandbox_tokens: bucket(),
+            start_tokens: bucket(),
+            settings,
+            pressure,
+            runtime_up: true,
+            watch_up: false,
+            pods: HashMap::new(),
+            facts: HashMap::new(),
+            sandboxes: HashMap::new(),
+            measured: BTreeSet::new(),
+            preparing: BTreeMap::new(),
+            fresh: BTreeSet::new(),
+            held: HashMap::new(),
+            ranks: Ranks::default(),
+            queued: Queue::default(),
+            waiting: Queue::default(),
+            admitted: BTreeSet::new(),
+            sandbox_turns: 0,
+            slot_turns: 0,
+            blocked: Blocked::default(),
+            throttle: Throttle::new(),
+            flight: Flight::default(),
+            weights: Weights::default(),
+            timers: Timers::default(),
+            token_due: None,
+            reviewed: Time::ZERO,
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {
+        self.sandbox_tokens.refill(now);
+        self.start_tokens.refill(now);
+        let review = matches!(event, Event::Sampled(_) | Event::WatchUp(_));
+        self.apply(event, now);
+        if review || now >= self.reviewed.saturating_add(REVIEW) {
+            self.flight.expire(now);
+            self.review_all(now);
+        }
+        self.resize_buckets();
+        self.fire_timers(now);
+        self.admit(now);
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When to send `Event::Tick`, if nothing else happens before.
+    pub fn next_wake(&self) -> Option<Time> {
+        let idle = self.measured.is_empty() && self.preparing.is_empty() && self.flight.is_empty();
+        let review = (!idle).then(|| self.reviewed.saturating_add(REVIEW));
+        [self.timers.next(), self.token_due, review].into_iter().flatten().min()
+    }
+
+    /// Whether samples are wanted at the full rate.
+    pub fn is_busy(&self) -> bool {
+        !self.held.is_empty() || !self.measured.is_empty() || !self.flight.is_empty()
+    }
+
+    /// Takes in weights from an earlier run or another node. What has been learned here is kept.
+    pub fn adopt(&mut self, profiles: impl IntoIterator<Item = Profile>) {
+        for profile in profiles {
+            if self.weights.get(&profile.workload, &profile.container).is_none() {
+                self.weights.insert(profile);
+            }
+        }
+    }
+
+    pub fn profiles(&self) -> Vec<Profile> {
+        self.weights.profiles()
+    }
+
+    /// Changes whenever `profiles` does.
+    pub fn profiles_revision(&self) -> u64 {
+        self.weights.revision()
+    }
+
+    fn apply(&mut self, event: Event, now: Time) {
+        match event {
+            Event::Called(call) => self.hold(call, now),
+            Event::Closed { call, succeeded } => self.close(call, succeeded, now),
+            Event::PullBegan { uid } => self.pull_began(&uid, now),
+            Event::PullEnded { uid } => self.pull_ended(&uid, now),
+            Event::SandboxStopped { sandbox } => self.sandbox_stopped(&sandbox, now),
+            Event::Watched(facts) => self.watched(facts, now),
+            Event::Removed { uid } => self.removed(uid, now),
+            Event::WatchUp(up) => self.watch_up = up,
+            Event::RuntimeUp(up) => {
+                self.runtime_up = up;
+                self.reconsider_all(now);
+            }
+            Event::Sampled(sample) => self.sampled(&sample, now),
+            Event::Configured(settings) => {
+                self.settings = settings;
+                self.reconsider_all(now);
+            }
+            Event::Tick => {}
+        }
+    }
+
+    fn reconsider_all(&mut self, now: Time) {
+        let uids: BTreeSet<Name> = self.held.values().map(|held| held.uid.clone()).collect();
+        for uid in &uids {
+            self.reconsider(uid, now);
+        }
+    }
+
+    fn resize_buckets(&mut self) {
+        let share = if self.settings.adaptive { self.throttle.share() } else { 1.0 };
+        let (rate, burst) = (self.settings.ceiling(self.pressure.cores), self.settings.burst(self.pressure.cores));
+        self.sandbox_tokens.resize(rate * share, burst * share);
+        self.start_tokens.resize(rate * share, burst * share);
+    }
+
+    fn fire_timers(&mut self, now: Time) {
+        while let Some(timer) = self.timers.pop_due(now) {
+            match timer {
+                Timer::Deadline(call) => self.near_deadline(call, now),
+                Timer::Overdue(call) => self.overdue(call, now),
+                Timer::Absent(uid) => self.absent(&uid, now),
+                Timer::Buried(uid) => drop(self.facts.remove(&uid)),
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Whether there is room for one more starting pod.
+
+use std::time::Duration;
+
+use super::{
+    ContainerSpec, Name, Pacer,
+    start::{Context, Start},
+};
+
+/// Starting pods may together want this many times the free cores: enough that no core idles between two of them.
+const OVERCOMMIT: f64 = 1.25;
+/// The same on a node that other work saturates, where starts get CPU only by competing for it.
+const OVERCOMMIT_CROWDED: f64 = 4.0;
+/// The share of the cores that starts keep, however busy the node.
+const FLOOR: f64 = 0.25;
+/// A pod this light needs no room.
+const WEIGHTLESS: f64 = 0.2;
+/// The share of a probe's budget that a start is planned to use.
+const MARGIN: f64 = 0.75;
+/// The slowdown that a probe is assumed to allow, until its workload has been seen to start.
+const UNTESTED: f64 = 1.5;
+/// Even with one slot, one pod is made ready to take it and one is on its way.
+const MIN_AHEAD: usize = 2;
+/// Each pod counts as this many cores at least while it is being prepared: that is work too.
+const MIN_PREPARING: f64 = 0.1;
+
+/// The pods that are starting or warming up, added up.
+#[derive(Debug, Default)]
+pub(super) struct Load {
+    pub slots: usize,
+    /// In cores.
+    pub weight: f64,
+    /// The part of `weight` from pods that went through the queue and are not up.
+    paced: f64,
+    /// What dormant pods weigh against their own workloads.
+    dormant: Vec<(Name, f64)>,
+    /// The least slowdown that a busy pod's probes allow.
+    tolerance: Option<f64>,
+}
+
+pub(super) enum Room {
+    Enough,
+    /// The node is full: pods that rank lower must wait too, unless they are weightless.
+    Full,
+    /// Only this workload has to wait.
+    NotForThis,
+}
+
+/// How many times slower than alone a container may start before a probe kills it. `None` if no probe can, or if
+/// one would even on an idle node: holding others back would not save it.
+fn tolerance(container: &ContainerSpec, context: Context<'_>) -> Option<f64> {
+    let budget = context.budget(container).as_ref().map(Duration::as_secs_f64)?;
+    let expected = context.expect(container);
+    let Some(cost) = expected.known else { return Some(UNTESTED) };
+    let busy = cost.work / expected.weight.max(0.01);
+    (busy > 0.0 && cost.idle + busy < budget).then(|| ((MARGIN * budget - cost.idle) / busy).max(1.0))
+}
+
+fn least(a: Option<f64>, b: Option<f64>) -> Option<f64> {
+    a.into_iter().chain(b).reduce(f64::min)
+}
+
+impl Load {
+    fn add(&mut self, start: &Start, context: Context<'_>, exempt: bool) {
+        let weight = start.weight(context);
+        self.slots += 1;
+        self.weight += weight.shared;
+        self.paced += if exempt { 0.0 } else { weight.shared };
+        if weight.own > weight.shared {
+            self.dormant.push((context.workload.clone(), weight.own - weight.shared));
+        }
+        if weight.shared > WEIGHTLESS && start.quiet() == 0.0 {
+            self.tolerance = start.members.iter().map(|it| tolerance(&it.spec, context)).fold(self.tolerance, least);
+        }
+    }
+
+    fn dormant_of(&self, workload: &Name) -> f64 {
+        self.dormant.iter().filter(|(name, _)| name == workload).map(|(_, weight)| weight).sum()
+    }
+}
+
+impl Pacer {
+    pub(super) fn load(&self) -> Load {
+        let mut load = Load::default();
+        for pod in self.measured.iter().filter_map(|uid| self.pods.get(uid)) {
+            match (&pod.start, &pod.warm) {
+                (Some(start), _) => load.add(start, self.context(pod), self.is_exempt(pod)),
+                (None, Some(warm)) => load.weight += warm.demand(),
+                (None, None) => {}
+            }
+        }
+        load
+    }
+
+    /// The weight up to which `"auto"` admits pods, in cores.
+    pub(super) fn capacity(&self) -> f64 {
+        let overcommit = if self.pressure.crowded() { OVERCOMMIT_CROWDED } else { OVERCOMMIT };
+        (overcommit * self.pressure.free()).max(FLOOR * self.pressure.cores)
+    }
+
+    /// The pod that crosses the capacity is still admitted, so that a node never idles for want of a smaller one.
+    pub(super) fn room(&self, load: &Load, container: &ContainerSpec, context: Context<'_>) -> Room {
+        if let Some(slots) = self.settings.max_starting {
+            return if load.slots < slots { Room::Enough } else { Room::Full };
+        }
+        let weight = context.expect(container).weight;
+        let tolerance = least(load.tolerance, tolerance(container, context));
+        let fits = |extra: f64| {
+            let (total, paced) = (load.weight + extra, load.paced + extra);
+            let safe = tolerance.is_none_or(|slowdown| total + weight <= slowdown * self.pressure.free());
+            paced < WEIGHTLESS || paced + weight <= FLOOR * self.pressure.cores || (total < self.capacity() && safe)
+        };
+        if weight <= WEIGHTLESS || fits(load.dormant_of(context.workload)) {
+            Room::Enough
+        } else if fits(0.0) {
+            Room::NotForThis
+        } else {
+            Room::Full
+        }
+    }
+
+    pub(super) fn is_weightless(&self, container: &ContainerSpec, context: Context<'_>) -> bool {
+        self.settings.max_starting.is_none() && context.expect(container).weight <= WEIGHTLESS
+    }
+
+    /// Whether a container that joins a starting pod is so much heavier than expected that it must ask for room.
+    /// That is the application after a mesh's light init container, the first time that it is seen.
+    pub(super) fn outgrows(&self, start: &Start, container: &ContainerSpec, context: Context<'_>) -> bool {
+        let granted = start.members.iter().map(|member| context.expect(&member.spec).weight).fold(0.0, f64::max);
+        let wanted = context.expect(container).weight;
+        let slept = start.weight(context).shared < wanted / 2.0;
+        self.settings.max_starting.is_none() && wanted > WEIGHTLESS && (wanted > 2.0 * granted || slept)
+    }
+
+    /// Whether to make one more sandbox for `workload`. One wave is kept ready behind the one that is starting.
+    /// `outranks` says that the pod has a higher priority than all that wait for a slot.
+    pub(super) fn room_to_prepare(&self, load: &Load, workload: &Name, outranks: bool) -> Room {
+        // In slots or in cores.
+        let strict = self.settings.max_starting.map(|slots| slots as f64);
+        let size = |workload: &Name| match strict {
+            Some(_) => 1.0,
+            None => self.weights.of_workload(workload, self.pressure.cores).max(MIN_PREPARING),
+        };
+        let (used, wave) = strict.map_or((load.weight, self.capacity()), |slots| (load.slots as f64, slots));
+        // Idle cores may as well make sandboxes for the pods that are to come.
+        let waves = if strict.is_none() && !self.pressure.saturated() { 4.0 } else { 2.0 };
+
+        // Pods that are stuck count here and nowhere else, or a cold image would let its whole workload through.
+        let own = self.preparing.get(workload).map_or(0, |pods| pods.len()) + self.waiting.lane_len(workload);
+        if own >= 2 * MIN_AHEAD && own as f64 * size(workload) >= waves * wave {
+            return Room::NotForThis;
+        }
+        let coming = self.fresh.iter().filter_map(|uid| self.pods.get(uid));
+        let mut claimed = used + coming.map(|pod| size(&pod.workload)).sum::<f64>();
+        let few = self.fresh.len() + if outranks { 0 } else { self.waiting.len() } < MIN_AHEAD;
+        // Pods that wait while there is room cannot use it, so they keep nobody from it.
+        if few || (claimed < wave && own == 0) {
+            return Room::Enough;
+        }
+        for pod in self.waiting.by_arrival().filter_map(|(_, call)| self.pod_of(call)).take_while(|_| !outranks) {
+            if claimed >= waves * wave {
+                break;
+            }
+            claimed += size(&pod.workload);
+        }
+        if claimed < waves * wave { Room::Enough } else { Room::Full }
+    }
+}

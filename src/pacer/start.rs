@@ -1,0 +1,218 @@
+//! One pod's time in a slot: what it weighs now, and whether it is up.
+
+use std::time::Duration;
+
+use super::{
+    ContainerSpec, Name, Outcome, PodFacts, Role, State, Time,
+    meter::Meter,
+    weights::{Expectation, Weights},
+};
+
+/// An unknown container that has used this many core-seconds has begun its work, so its quiet means it is done.
+const BEGUN: f64 = 0.5;
+/// A known container is done when it goes quiet after this share of its usual work.
+const DONE: f64 = 0.6;
+/// Busy seconds over which an unknown container's weight moves from the guess to what is measured.
+const TRUST: f64 = 4.0;
+/// Quiet seconds after which CPU use has settled, and the same for a container that did next to nothing.
+const SETTLED: f64 = 0.8;
+const SETTLED_UNBEGUN: f64 = 2.0;
+/// Quiet seconds, beyond the usual, after which a container that has not begun stops counting against other
+/// workloads, and against its own. It may be waiting for one of their pods, or for a peer.
+const DORMANT: f64 = 3.0;
+const FORGOTTEN: f64 = 15.0;
+/// A pod whose cgroup cannot be read counts as starting for this long.
+const UNMEASURED: Duration = Duration::from_secs(10);
+/// A watch that has not shown a container this long after its start is not believed.
+const UNSEEN: Duration = Duration::from_secs(30);
+/// How long a pod keeps its slot for a container that the kubelet has yet to create.
+const NEXT_CONTAINER: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub(super) struct Member {
+    pub spec: ContainerSpec,
+    /// Its ID and the time, once the runtime has started it.
+    pub running: Option<(Name, Time)>,
+    pub meter: Meter,
+    /// Its start has been learned from already.
+    pub taught: bool,
+}
+
+/// What a pod weighs against other workloads, and against its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Weight {
+    pub shared: f64,
+    pub own: f64,
+}
+
+#[derive(Debug)]
+pub(super) struct Start {
+    pub since: Time,
+    pub members: Vec<Member>,
+    /// When a member was last seen not to be up, and when one was last seen to await a probe.
+    pub unsettled: Time,
+    pub probed: Time,
+}
+
+impl Member {
+    /// It has done its start-up work, as far as can be told.
+    pub fn worked(&self, expected: &Expectation) -> bool {
+        self.meter.work >= expected.known.map_or(BEGUN, |cost| if cost.work < BEGUN { 0.0 } else { DONE * cost.work })
+    }
+
+    /// Quiet seconds beyond those that it is known to need.
+    fn overslept(&self, expected: &Expectation) -> f64 {
+        self.meter.quiet - expected.known.map_or(0.0, |cost| cost.idle)
+    }
+
+    fn weight(&self, expected: &Expectation) -> Weight {
+        let meter = &self.meter;
+        let both = |weight: f64| Weight { shared: weight, own: weight };
+        if meter.measured == 0.0 {
+            return both(expected.weight);
+        }
+        if meter.quiet > 0.0 {
+            return match self.overslept(expected) {
+                _ if self.worked(expected) => both(meter.demand),
+                quiet if quiet >= FORGOTTEN => both(meter.demand),
+                quiet if quiet >= DORMANT => Weight { shared: meter.demand, own: expected.weight },
+                _ => both(expected.weight),
+            };
+        }
+        let usual = match expected.known {
+            Some(cost) if meter.work < cost.work => expected.weight,
+            Some(_) => 0.0,
+            None => expected.weight + (meter.cost().weight - expected.weight) * (meter.busy / TRUST).min(1.0),
+        };
+        both(meter.demand.max(usual))
+    }
+
+    fn settled(&self, expected: &Expectation, now: Time) -> bool {
+        let Some((_, since)) = self.running else { return false };
+        if self.meter.measured == 0.0 {
+            now.saturating_sub(since) >= UNMEASURED
+        } else if self.worked(expected) {
+            self.meter.quiet >= SETTLED
+        } else {
+            self.overslept(expected) >= SETTLED_UNBEGUN
+        }
+    }
+}
+
+/// What is needed to judge a start.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub workload: &'a Name,
+    pub weights: &'a Weights,
+    /// `None` while the watch is away, or does not know the pod.
+    pub facts: Option<&'a PodFacts>,
+    pub cores: f64,
+}
+
+impl Context<'_> {
+    pub fn expect(&self, container: &ContainerSpec) -> Expectation {
+        self.weights.expect(self.workload, container, self.cores)
+    }
+
+    pub fn budget(&self, container: &ContainerSpec) -> Option<Duration> {
+        self.facts?.container(&container.name)?.budget
+    }
+
+    /// The state of the very container that was started: after a kill or a reboot the API shows the old one as ready.
+    pub fn state(&self, member: &Member) -> Option<State> {
+        let facts = self.facts?.container(&member.spec.name)?;
+        (facts.id.as_ref() == Some(&member.running.as_ref()?.0)).then_some(facts.state)
+    }
+
+    fn is_init(&self, member: &Member) -> bool {
+        self.facts.and_then(|facts| facts.container(&member.spec.name)).is_some_and(|facts| facts.role == Role::Init)
+    }
+
+    fn probed(&self, member: &Member) -> bool {
+        self.facts.and_then(|facts| facts.container(&member.spec.name)).is_some_and(|facts| facts.probed)
+    }
+}
+
+impl Start {
+    pub fn new(now: Time) -> Self {
+        Self { since: now, members: Vec::new(), unsettled: now, probed: now }
+    }
+
+    pub fn member(&mut self, name: &Name) -> Option<&mut Member> {
+        self.members.iter_mut().find(|member| member.spec.name == *name)
+    }
+
+    pub fn join(&mut self, spec: &ContainerSpec) {
+        if self.member(&spec.name).is_none() {
+            self.members.push(Member { spec: spec.clone(), running: None, meter: Meter::default(), taught: false });
+        }
+    }
+
+    /// The pod's CPU limit, if all its members have one.
+    pub fn cpu_limit(&self) -> Option<f64> {
+        self.members.iter().map(|member| member.spec.cpu_limit).sum()
+    }
+
+    /// Cores that the pod wants now, whatever is expected of it.
+    pub fn demand(&self) -> f64 {
+        self.members.iter().map(|member| member.meter.demand).fold(0.0, f64::max)
+    }
+
+    /// Seconds since the pod was last busy.
+    pub fn quiet(&self) -> f64 {
+        self.members.iter().map(|member| member.meter.quiet).fold(0.0, f64::max)
+    }
+
+    /// Every meter reads the whole pod, so the heaviest member stands for all.
+    pub fn weight(&self, context: Context<'_>) -> Weight {
+        let ended = |member: &&Member| matches!(context.state(member), Some(State::Succeeded | State::Failed));
+        let live = self.members.iter().filter(|member| !ended(member));
+        live.map(|member| member.weight(&context.expect(&member.spec))).fold(Weight::default(), |most, weight| Weight {
+            shared: most.shared.max(weight.shared),
+            own: most.own.max(weight.own),
+        })
+    }
+
+    /// Whether the API has yet to say that a member is ready, or that an init container is done.
+    pub fn awaits_probe(&self, context: Context<'_>) -> bool {
+        let pending = |member: &Member| matches!(context.state(member), None | Some(State::Absent | State::Running));
+        self.members.iter().any(|member| (context.probed(member) || context.is_init(member)) && pending(member))
+    }
+
+    pub fn has_probe(&self, context: Context<'_>) -> bool {
+        self.members.iter().any(|member| context.probed(member))
+    }
+
+    /// How the start came out, once it has for every member.
+    pub fn outcome(&self, context: Context<'_>, now: Time) -> Option<Outcome> {
+        let outcomes: Vec<Outcome> =
+            self.members.iter().map(|member| member_outcome(member, context, now)).collect::<Option<_>>()?;
+        [Outcome::Quiet, Outcome::Ready].into_iter().find(|it| outcomes.contains(it)).or(Some(Outcome::Ended))
+    }
+
+    /// Whether the kubelet is about to create another of the pod's containers.
+    pub fn awaits_container(&self, context: Context<'_>, now: Time) -> bool {
+        let failed = self.members.iter().any(|member| context.state(member) == Some(State::Failed));
+        let more = context.facts.into_iter().flat_map(|facts| &facts.containers).any(|facts| {
+            let member = self.members.iter().any(|member| member.spec.name == facts.name);
+            !member && facts.role != Role::Ephemeral && matches!(facts.state, State::Absent | State::Failed)
+        });
+        more && !failed && now.saturating_sub(self.unsettled) < NEXT_CONTAINER
+    }
+}
+
+fn member_outcome(member: &Member, context: Context<'_>, now: Time) -> Option<Outcome> {
+    let (_, since) = member.running.as_ref()?;
+    let facts = context.facts.and_then(|facts| facts.container(&member.spec.name));
+    let by_cpu = || member.settled(&context.expect(&member.spec), now).then_some(Outcome::Quiet);
+    // An init container is not up but done, and only the API says so.
+    let told = context.probed(member) || context.is_init(member);
+    match context.state(member) {
+        Some(State::Succeeded | State::Failed) => Some(Outcome::Ended),
+        Some(State::Ready) if told => Some(Outcome::Ready),
+        Some(State::Ready) => by_cpu(),
+        Some(State::Absent | State::Running) if told => None,
+        _ if facts.is_some() && now.saturating_sub(*since) < UNSEEN => None,
+        _ => by_cpu(),
+    }
+}
