@@ -1,13 +1,34 @@
 //! cripace is a CRI proxy that starts a Kubernetes node's pods in waves. The product is the binary.
 
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod admin;
+mod cli;
+mod cluster;
+mod config;
+mod cri;
+mod daemon;
+mod driver;
 mod pacer;
+mod proxy;
+mod signals;
+mod socket;
+mod store;
 mod timeline;
+
+pub use cli::main;
 
 /// For this package's own tests and benchmarks. It changes without notice.
 #[doc(hidden)]
 pub mod unstable {
+    pub mod cri {
+        pub use crate::cri::*;
+    }
     pub mod pacer {
         pub use crate::pacer::*;
+    }
+    pub mod signals {
+        pub use crate::signals::*;
     }
     pub mod timeline {
         pub use crate::timeline::*;

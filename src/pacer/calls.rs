@@ -77,10 +77,15 @@ impl Pacer {
         let Some(pod) = self.pods.get(uid) else { return };
         let (exempt, deleted, due) = (self.is_exempt(pod), self.is_deleted(uid), self.due(uid));
         for id in pod.held.clone() {
-            if self.settings.observe {
+            let start = self.held.get(&id).is_some_and(|held| held.step.kind() == Kind::Start);
+            if self.draining && !start {
+                self.refuse(id, Refusal::Shutdown, now);
+            } else if self.settings.observe {
                 self.release(id, Release::Observed, now);
             } else if deleted {
                 self.refuse(id, Refusal::Deleted, now);
+            } else if self.draining {
+                self.release(id, Release::Deadline, now);
             } else if self.runtime_up && (exempt || self.is_debugger(id)) {
                 self.release(id, Release::Exempt, now);
             } else if let Some(due) = due {
@@ -185,6 +190,7 @@ impl Pacer {
                     "cripace is pacing pod starts on this node: an earlier container of this pod still waits. {retry}"
                 )
             }
+            Refusal::Shutdown => "cripace is restarting. The kubelet will ask again".to_owned(),
             Refusal::Deleted => "cripace did not start this pod, because it has been deleted".to_owned(),
         };
         self.effects.push(Effect::Refuse { answer, reason, message });

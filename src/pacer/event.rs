@@ -38,6 +38,8 @@ pub enum Event {
     RuntimeUp(bool),
     Sampled(Sample),
     Configured(Settings),
+    /// The daemon is about to exit: no more pods are admitted.
+    Draining,
     /// Only time has passed.
     Tick,
 }
@@ -247,7 +249,7 @@ worded! {
         /// The limits allowed it.
         Turn = "turn",
         Exempt = "exempt",
-        /// A `StartContainer` came near its deadline.
+        /// A `StartContainer` came near its deadline, or the daemon is stopping.
         Deadline = "deadline",
         /// `max_wait` or the pod's `activeDeadlineSeconds` brought it forward.
         Overdue = "overdue",
@@ -263,6 +265,8 @@ worded! {
         Deleted = "deleted",
         /// An earlier container of the pod was refused in the same sync.
         Order = "order",
+        /// The daemon is stopping.
+        Shutdown = "shutdown",
     }
 }
 

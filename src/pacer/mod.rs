@@ -53,6 +53,7 @@ pub struct Pacer {
     settings: Settings,
     runtime_up: bool,
     watch_up: bool,
+    draining: bool,
 
     pods: HashMap<Name, Pod>,
     facts: HashMap<Name, Arc<PodFacts>>,
@@ -99,6 +100,7 @@ impl Pacer {
             pressure,
             runtime_up: true,
             watch_up: false,
+            draining: false,
             pods: HashMap::new(),
             facts: HashMap::new(),
             sandboxes: HashMap::new(),
@@ -145,9 +147,9 @@ impl Pacer {
         [self.timers.next(), self.token_due, review].into_iter().flatten().min()
     }
 
-    /// Whether samples are wanted at the full rate.
-    pub fn is_busy(&self) -> bool {
-        !self.held.is_empty() || !self.measured.is_empty() || !self.flight.is_empty()
+    /// Whether a call is held or in the runtime, or a created container has yet to be started.
+    pub fn has_open_calls(&self) -> bool {
+        !self.held.is_empty() || !self.flight.is_empty()
     }
 
     /// Takes in weights from an earlier run or another node. What has been learned here is kept.
@@ -185,6 +187,10 @@ impl Pacer {
             Event::Sampled(sample) => self.sampled(&sample, now),
             Event::Configured(settings) => {
                 self.settings = settings;
+                self.reconsider_all(now);
+            }
+            Event::Draining => {
+                self.draining = true;
                 self.reconsider_all(now);
             }
             Event::Tick => {}

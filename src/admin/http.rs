@@ -1,0 +1,56 @@
+//! `/metrics`, `/healthz` and `/readyz`. Nothing here changes anything or names a pod.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use http::{Response, StatusCode, header::CONTENT_TYPE};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
+
+use super::metrics::Metrics;
+use crate::driver::Handle;
+
+/// Clients served at once, and for how long each, so that slow ones cannot use up the daemon's file descriptors.
+const MAX_CLIENTS: usize = 64;
+const MAX_TIME: Duration = Duration::from_secs(10);
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn serve(listener: TcpListener, pacer: Handle, metrics: Metrics) {
+    let places = Arc::new(Semaphore::new(MAX_CLIENTS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let (pacer, metrics) = (pacer.clone(), metrics.clone());
+        tokio::spawn(async move {
+            let service = service_fn(|request: http::Request<_>| {
+                let (path, pacer, metrics) = (request.uri().path().to_owned(), &pacer, &metrics);
+                async move { Ok::<_, Infallible>(answer(&path, pacer, metrics).await) }
+            });
+            let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+            timeout(MAX_TIME, connection).await.ok();
+            drop(place);
+        });
+    }
+}
+
+async fn answer(path: &str, pacer: &Handle, metrics: &Metrics) -> Response<String> {
+    let plain = |status: StatusCode, text: &str| (status, TEXT, format!("{text}\n"));
+    let (status, kind, body) = match (path, pacer.snapshot().await) {
+        ("/metrics", state) => match metrics.render(state.as_ref()) {
+            Ok(text) => (StatusCode::OK, OPEN_METRICS, text),
+            Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"),
+        },
+        ("/healthz" | "/readyz", None) => plain(StatusCode::SERVICE_UNAVAILABLE, "the pacer does not answer"),
+        ("/readyz", Some(state)) if !state.runtime_up => plain(StatusCode::SERVICE_UNAVAILABLE, "the runtime is away"),
+        ("/healthz" | "/readyz", Some(_)) => plain(StatusCode::OK, "ok"),
+        _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(kind));
+    response
+}

@@ -1,0 +1,7 @@
+//! What operators see: metrics and health over TCP, the control socket, and the log.
+
+pub mod control;
+pub mod http;
+pub mod log;
+pub mod metrics;
+pub mod status;

@@ -1,0 +1,61 @@
+//! The command line: one file a command.
+
+mod config;
+mod run;
+mod status;
+mod weights;
+
+use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::socket;
+
+/// A CRI proxy that starts a Kubernetes node's pods in waves
+#[derive(Parser)]
+#[command(name = "cripace", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve CRI to the kubelet, and pace the pods that it starts
+    Run(run::Run),
+    /// Show who is starting, who waits, and what limits the pace
+    Status(status::Status),
+    /// Check a configuration file, or print the default one
+    #[command(subcommand)]
+    Config(config::Config),
+    /// Print the learned weights, as lines for a configuration file
+    Weights(weights::Weights),
+}
+
+#[derive(Args)]
+struct Listen {
+    /// The socket on which the daemon serves CRI
+    #[arg(long, value_name = "SOCKET", default_value = "/run/cripace/cri.sock", value_parser = socket::parse)]
+    listen: PathBuf,
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(command) => command.run(),
+        Command::Status(command) => command.run(),
+        Command::Config(command) => command.run(),
+        Command::Weights(command) => command.run(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has seen all that it wants.
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! `cripace weights`
+
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Listen;
+use crate::admin::control;
+
+#[derive(Args)]
+pub struct Weights {
+    #[command(flatten)]
+    socket: Listen,
+}
+
+impl Weights {
+    pub fn run(self) -> Result<()> {
+        let weights: String = control::ask(&self.socket.listen, control::WEIGHTS)?;
+        let text = if weights.is_empty() { "# Nothing has been learned yet.\n" } else { &weights };
+        Ok(stdout().write_all(text.as_bytes())?)
+    }
+}

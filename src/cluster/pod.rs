@@ -1,0 +1,173 @@
+//! The fields of a Pod that pacing reads. The rest, its environment above all, is never decoded.
+
+use std::time::Duration;
+
+use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::{
+    cri::workload,
+    pacer::{ContainerFacts, PodFacts, Role, State},
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    priority: i32,
+    priority_class_name: String,
+    active_deadline_seconds: Option<u64>,
+    // The API server writes a null here in its bookmarks.
+    containers: Option<Vec<Container>>,
+    init_containers: Vec<Container>,
+    ephemeral_containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    restart_policy: String,
+    readiness_probe: Option<Probe>,
+    liveness_probe: Option<Probe>,
+    startup_probe: Option<Probe>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Probe {
+    initial_delay_seconds: u32,
+    period_seconds: Option<u32>,
+    failure_threshold: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    #[serde(rename = "containerID")]
+    container_id: Option<String>,
+    ready: bool,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    running: Option<IgnoredAny>,
+    terminated: Option<Terminated>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    exit_code: i32,
+    #[serde(rename = "containerID")]
+    container_id: Option<String>,
+}
+
+impl k8s_openapi::Resource for Pod {
+    const API_VERSION: &'static str = "v1";
+    const GROUP: &'static str = "";
+    const KIND: &'static str = "Pod";
+    const VERSION: &'static str = "v1";
+    const URL_PATH_SEGMENT: &'static str = "pods";
+    type Scope = NamespaceResourceScope;
+}
+
+impl k8s_openapi::Metadata for Pod {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+impl Pod {
+    pub fn facts(&self) -> PodFacts {
+        let Self { metadata, spec, status } = self;
+        let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+        let hash = workload::template_hash(&|key| metadata.labels.as_ref()?.get(key).map(String::as_str));
+        let namespace = metadata.namespace.as_deref().unwrap_or_default();
+        let init = spec.init_containers.iter().map(|container| {
+            (container, if container.restart_policy == "Always" { Role::Lasting } else { Role::Init })
+        });
+        let containers = init
+            .chain(spec.containers.iter().flatten().map(|container| (container, Role::Lasting)))
+            .chain(spec.ephemeral_containers.iter().map(|container| (container, Role::Ephemeral)));
+        PodFacts {
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            workload: owner.map(|it| format!("{namespace}/{}", workload::of_owner(&it.kind, &it.name, hash)).into()),
+            priority: spec.priority,
+            critical: matches!(spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")
+                || owner.is_some_and(|owner| owner.kind == "DaemonSet"),
+            deleted: metadata.deletion_timestamp.is_some(),
+            ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            active_deadline: spec.active_deadline_seconds.map(Duration::from_secs),
+            containers: containers.map(|(container, role)| container.facts(role, status)).collect(),
+        }
+    }
+}
+
+impl Container {
+    fn facts(&self, role: Role, pod: &Status) -> ContainerFacts {
+        let status = pod.container_statuses.iter().chain(&pod.init_container_statuses).find(|it| it.name == self.name);
+        let (id, state) = status.map_or((None, State::Absent), ContainerStatus::instance);
+        ContainerFacts {
+            name: self.name.as_str().into(),
+            role,
+            // The API puts the runtime's name before the ID.
+            id: id.map(|id| id.split_once("://").map_or(id, |(_, id)| id).into()),
+            state,
+            probed: self.readiness_probe.is_some() || self.startup_probe.is_some(),
+            // Liveness is not probed until the startup probe has passed.
+            budget: self.startup_probe.or(self.liveness_probe).map(Probe::budget),
+        }
+    }
+}
+
+impl ContainerStatus {
+    /// The latest instance of the container. One that is in back-off shows as waiting, with its end in `last_state`.
+    fn instance(&self) -> (Option<&str>, State) {
+        let id = self.container_id.as_deref();
+        if self.state.running.is_some() {
+            return (id, if self.ready { State::Ready } else { State::Running });
+        }
+        match self.state.terminated.as_ref().or(self.last_state.terminated.as_ref()) {
+            Some(end) => {
+                (end.container_id.as_deref().or(id), if end.exit_code == 0 { State::Succeeded } else { State::Failed })
+            }
+            None => (id, State::Absent),
+        }
+    }
+}
+
+impl Probe {
+    /// The earliest that the failure that kills can come.
+    fn budget(self) -> Duration {
+        let retries = u64::from(self.failure_threshold.unwrap_or(3).saturating_sub(1));
+        Duration::from_secs(
+            u64::from(self.initial_delay_seconds) + retries * u64::from(self.period_seconds.unwrap_or(10)),
+        )
+    }
+}

@@ -1,0 +1,29 @@
+//! Reads a TOML file that a user wrote, with errors that name the file and the line.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
+
+/// Room for every weight that can be exported, and all that a ConfigMap can hold.
+const MAX_BYTES: usize = 1 << 20;
+/// Characters of the offending line that an error quotes.
+const QUOTED: usize = 120;
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let (name, mut bytes) = (path.display(), Vec::new());
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {name}"))?;
+    ensure!(bytes.len() <= MAX_BYTES, "{name} is larger than the limit of 1 MiB");
+    let line_at = |offset: usize| bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1;
+    let text = str::from_utf8(&bytes).map_err(|error| {
+        anyhow!("{name}, line {}: this is not UTF-8 text; save it as UTF-8", line_at(error.valid_up_to()))
+    })?;
+    toml::from_str(text).map_err(|error| {
+        let line = line_at(error.span().map_or(0, |span| span.start));
+        let source = text.lines().nth(line - 1).unwrap_or_default().trim().chars().take(QUOTED);
+        let source: String = source.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+        anyhow!("{name}, line {line}: {}\n    {source}", error.message().replace("field `", "key `"))
+    })
+}

@@ -1,0 +1,124 @@
+//! The configuration file, checked and turned into the pacer's settings.
+
+pub mod file;
+pub mod values;
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::pacer::{Cost, MAX_PROFILES, Name, Profile, Settings};
+
+pub const DEFAULT_PATH: &str = "/etc/cripace/config.toml";
+pub const DEFAULT_TEXT: &str = include_str!("default.toml");
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    pub settings: Settings,
+    /// Weights to begin from.
+    pub weights: Vec<Profile>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Document {
+    #[serde(deserialize_with = "values::observe")]
+    mode: bool,
+    pacing: Pacing,
+    weights: Vec<Weight>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, under a [pacing] line")]
+struct Pacing {
+    #[serde(deserialize_with = "values::count_or_auto")]
+    max_starting: Option<usize>,
+    #[serde(deserialize_with = "values::rate_or_auto")]
+    rate: Option<f64>,
+    #[serde(deserialize_with = "values::count_or_auto")]
+    burst: Option<usize>,
+    #[serde(deserialize_with = "values::count_or_auto")]
+    max_in_flight: Option<usize>,
+    #[serde(deserialize_with = "values::switch")]
+    adaptive: bool,
+    #[serde(deserialize_with = "values::timeout")]
+    slot_timeout: Duration,
+    #[serde(deserialize_with = "values::timeout_or_never")]
+    max_wait: Option<Duration>,
+    #[serde(deserialize_with = "values::namespaces")]
+    exempt_namespaces: Vec<String>,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        let Settings { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, .. } =
+            Settings::default();
+        let exempt_namespaces = Settings::default().exempt_namespaces;
+        Self { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, exempt_namespaces }
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "a table, under a [[weights]] line")]
+struct Weight {
+    #[serde(deserialize_with = "values::workload")]
+    workload: Name,
+    container: Name,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    image: Name,
+    #[serde(deserialize_with = "values::amount")]
+    cores: f64,
+    #[serde(deserialize_with = "values::amount")]
+    cpu_seconds: f64,
+    #[serde(default, deserialize_with = "values::amount")]
+    idle_seconds: f64,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let Document { mode: observe, pacing, weights } = file::read(path)?;
+        let count = weights.len();
+        anyhow::ensure!(count <= MAX_PROFILES, "{}: {count} [[weights]]; keep at most {MAX_PROFILES}", path.display());
+        let Pacing { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, exempt_namespaces } =
+            pacing;
+        let settings = Settings {
+            observe,
+            max_starting,
+            rate,
+            burst,
+            max_in_flight,
+            adaptive,
+            slot_timeout,
+            max_wait,
+            exempt_namespaces,
+        };
+        let profile = |Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight| Profile {
+            workload,
+            container,
+            image,
+            cost: Cost { weight: cores, work: cpu_seconds, idle: idle_seconds },
+        };
+        Ok(Self { settings, weights: weights.into_iter().map(profile).collect() })
+    }
+}
+
+/// `profiles` as lines to add to a configuration file.
+pub fn export_weights(mut profiles: Vec<Profile>) -> Result<String> {
+    #[derive(Serialize)]
+    struct Export {
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        weights: Vec<Weight>,
+    }
+    let round = |value: f64| (value * 100.0).round() / 100.0;
+    let weight = |Profile { workload, container, image, cost }: Profile| Weight {
+        workload,
+        container,
+        image,
+        cores: round(cost.weight),
+        cpu_seconds: round(cost.work),
+        idle_seconds: round(cost.idle),
+    };
+    profiles.sort_by(|a, b| (&a.workload, &a.container).cmp(&(&b.workload, &b.container)));
+    Ok(toml::to_string(&Export { weights: profiles.into_iter().map(weight).collect() })?)
+}

@@ -1,0 +1,36 @@
+//! Reads what pacing needs out of a copy of a message.
+
+use prost::Message;
+
+use super::{api, workload};
+use crate::pacer::{ContainerSpec, PodSpec};
+
+/// The one message in a unary gRPC body. `None` if it is compressed, cut short, followed by more, or not a `T`.
+pub fn message<T: Message + Default>(body: &[u8]) -> Option<T> {
+    let ([0, length @ ..], payload) = body.split_first_chunk::<5>()? else { return None };
+    (usize::try_from(u32::from_be_bytes(*length)) == Ok(payload.len())).then(|| T::decode(payload).ok())?
+}
+
+/// `None` without a UID, since pods are told apart by it.
+pub fn pod(config: api::PodSandboxConfig) -> Option<PodSpec> {
+    let metadata = config.metadata.filter(|metadata| !metadata.uid.is_empty())?;
+    let is_static = config.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api");
+    Some(PodSpec {
+        workload: format!("{}/{}", metadata.namespace, workload::of_pod(&metadata.name, &config.labels)).into(),
+        infrastructure: is_static || config.labels.contains_key("pod-template-generation"),
+        cgroup: config.linux.unwrap_or_default().cgroup_parent.into(),
+        uid: metadata.uid.into(),
+        namespace: metadata.namespace.into(),
+        name: metadata.name.into(),
+    })
+}
+
+pub fn container(config: api::ContainerConfig, sandbox: &str) -> ContainerSpec {
+    let resources = config.linux.and_then(|linux| linux.resources).filter(|it| it.cpu_quota > 0 && it.cpu_period > 0);
+    ContainerSpec {
+        name: config.metadata.unwrap_or_default().name.into(),
+        image: config.image.unwrap_or_default().image.into(),
+        sandbox: sandbox.into(),
+        cpu_limit: resources.map(|resources| resources.cpu_quota as f64 / resources.cpu_period as f64),
+    }
+}
