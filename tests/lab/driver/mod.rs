@@ -1,0 +1,160 @@
+//! The storm driver, which the lab's tests and the storm benchmark share. It runs on the lab's node.
+
+mod daemon;
+pub mod http;
+pub mod node;
+pub mod watch;
+pub mod workload;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use daemon::Daemon;
+pub use daemon::{Setup, Status};
+use watch::Watch;
+pub use watch::{History, timeline};
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// Whether `done` came true within `limit`.
+pub fn within(limit: Duration, mut done: impl FnMut() -> Result<bool>) -> Result<bool> {
+    let began = Instant::now();
+    while !done()? {
+        if began.elapsed() > limit {
+            return Ok(false);
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+    Ok(true)
+}
+
+pub fn wait_for(what: &str, limit: Duration, done: impl FnMut() -> Result<bool>) -> Result<()> {
+    ensure!(within(limit, done)?, "waited {limit:?} for {what}");
+    Ok(())
+}
+
+pub struct Lab {
+    watch: Watch,
+    daemon: Option<Daemon>,
+    log: PathBuf,
+    state: TempDir,
+}
+
+impl Lab {
+    /// Runs `body` on an empty node and leaves the node empty. cripace logs to `log`.
+    pub fn run<T>(log: &Path, body: impl FnOnce(&mut Lab) -> Result<T>) -> Result<T> {
+        ensure!(node::is_here(), "this runs only on the lab's node: use tests/lab/run");
+        fs::write(log, "").with_context(|| format!("cannot write {}", log.display()))?;
+        let mut lab = Lab { watch: Watch::start()?, daemon: None, log: log.to_owned(), state: node::scratch()? };
+        let result = body(&mut lab).and_then(|value| {
+            lab.clear()?;
+            lab.stop_daemon()?;
+            Ok(value)
+        });
+        if result.is_err() {
+            lab.describe();
+            // cripace may be what failed, so the pods are removed without it.
+            lab.daemon = None;
+            if let Err(error) = lab.bypass().and_then(|()| lab.clear()) {
+                eprintln!("and the node could not be emptied: {error:#}");
+            }
+        }
+        result
+    }
+
+    /// Puts a cripace that has learned nothing between the kubelet and containerd.
+    pub fn pace(&mut self, setup: &Setup) -> Result<()> {
+        self.stop_daemon()?;
+        self.state = node::scratch()?;
+        self.restart(setup)
+    }
+
+    /// Replaces cripace with one that has the same state folder.
+    pub fn restart(&mut self, setup: &Setup) -> Result<()> {
+        self.stop_daemon()?;
+        let daemon = self.daemon.insert(Daemon::start(setup, self.state.path(), &self.log)?);
+        node::point_kubelet(daemon::SOCKET, setup.request_timeout)?;
+        wait_for("the kubelet to connect to cripace", secs(20), || node::has_client(daemon::SOCKET))?;
+        wait_for("cripace's pod watch", secs(20), || Ok(daemon.status()?.watching() == setup.watch))
+    }
+
+    /// Has the kubelet talk to containerd itself.
+    pub fn bypass(&mut self) -> Result<()> {
+        node::point_kubelet(node::CONTAINERD, node::REQUEST_TIMEOUT)?;
+        self.stop_daemon()
+    }
+
+    fn stop_daemon(&mut self) -> Result<()> {
+        self.daemon.take().map_or(Ok(()), Daemon::stop)
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        self.daemon.as_ref().context("cripace is not running")?.status()
+    }
+
+    pub fn wait_until_held(&self, calls: usize) -> Result<()> {
+        wait_for(&format!("cripace to hold {calls} calls"), secs(30), || Ok(self.status()?.held_calls >= calls))
+    }
+
+    pub fn create(&self, manifests: &[Value]) -> Result<()> {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
+        node::kubectl_with_input(&["create", "--validate=false", "-f", "-"], &list.to_string()).map(drop)
+    }
+
+    /// Every pod whose name begins with `prefix` since the node was last emptied, in order of arrival.
+    pub fn pods(&self, prefix: &str) -> Vec<History> {
+        self.watch.pods(prefix)
+    }
+
+    /// Waits until `count` pods whose names begin with `prefix` are `such`, and returns them.
+    pub fn wait_for_pods(
+        &self,
+        prefix: &str,
+        count: usize,
+        limit: Duration,
+        such: impl Fn(&History) -> bool,
+    ) -> Result<Vec<History>> {
+        let mut pods = Vec::new();
+        let done = within(limit, || {
+            pods = self.pods(prefix).into_iter().filter(&such).collect();
+            Ok(pods.len() >= count)
+        })?;
+        ensure!(done, "after {limit:?}, only {} of {count} pods named {prefix}* were as awaited", pods.len());
+        Ok(pods)
+    }
+
+    pub fn wait_until_ready(&self, prefix: &str, count: usize, limit: Duration) -> Result<Vec<History>> {
+        self.wait_for_pods(prefix, count, limit, |pod| pod.ready().is_some())
+    }
+
+    /// Removes every pod, and forgets them.
+    pub fn clear(&self) -> Result<()> {
+        for manifest in fs::read_dir(node::folder()?.join("manifests"))? {
+            fs::remove_file(manifest?.path())?;
+        }
+        // Owned pods are left to the garbage collector, since their owners would replace them.
+        node::kubectl(&["delete", "deployments,daemonsets,jobs,pods", "--wait=false", "-l", workload::OWNERLESS])?;
+        wait_for("the pods to go", secs(120), || Ok(self.pods("").iter().all(|pod| pod.gone.is_some())))?;
+        wait_for("the sandboxes to stop", secs(60), || Ok(node::tasks()?.is_empty()))?;
+        self.watch.forget();
+        Ok(())
+    }
+
+    fn describe(&self) {
+        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        let lines: Vec<&str> = log.lines().collect();
+        eprintln!("\n--- the end of {}\n{}", self.log.display(), lines[lines.len().saturating_sub(40)..].join("\n"));
+        eprintln!("--- cripace status\n{:?}", self.status());
+        eprintln!("--- pods\n{}", node::kubectl(&["get", "pods"]).unwrap_or_else(|error| format!("{error:#}")));
+    }
+}

@@ -1,0 +1,122 @@
+//! Manifests. No pod requests CPU, so each has the same share of it.
+
+use serde_json::{Value, json};
+
+pub const PORT: u16 = 8080;
+pub const TOMCAT_PAGE: &str = "/examples/servlets/servlet/HelloWorldExample";
+/// Labels what the driver creates itself, as opposed to what controllers make of it.
+pub const OWNERLESS: &str = "ownerless";
+
+/// A container that runs a shell script.
+pub fn shell(name: &str, script: &str) -> Value {
+    json!({"name": name, "image": "lab.local/busybox:1", "imagePullPolicy": "Never", "command": ["sh", "-c", script]})
+}
+
+/// A script that serves /tmp on `port`. Process 1 ignores SIGTERM unless it asks for it, which would slow deletion.
+pub fn serve(port: u16) -> String {
+    format!("trap 'exit 0' TERM; echo ok >/tmp/index.html; httpd -f -p {port} -h /tmp & wait")
+}
+
+pub fn probe(port: u16, path: &str) -> Value {
+    json!({"httpGet": {"port": port, "path": path}, "periodSeconds": 1})
+}
+
+/// A pod's spec under a name.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub name: String,
+    spec: Value,
+}
+
+impl Workload {
+    pub fn new(name: &str, main: Value) -> Self {
+        let spec = json!({
+            "containers": [main],
+            "dnsPolicy": "Default",
+            "automountServiceAccountToken": false,
+            // At 0 the API server would drop a pod without waiting for the kubelet.
+            "terminationGracePeriodSeconds": 1,
+        });
+        Self { name: name.to_owned(), spec }
+    }
+
+    /// Killed if it does not serve its page some 10 s after its start. Alone, it needs under 3 s.
+    pub fn tomcat(name: &str) -> Self {
+        let liveness = json!({
+            "httpGet": {"port": PORT, "path": TOMCAT_PAGE},
+            "initialDelaySeconds": 6, "periodSeconds": 2, "failureThreshold": 3,
+        });
+        Self::new(name, json!({"name": "main", "image": "lab.local/tomcat:1", "imagePullPolicy": "Never"}))
+            .with_main("readinessProbe", probe(PORT, TOMCAT_PAGE))
+            .with_main("livenessProbe", liveness)
+    }
+
+    /// A web server that starts at once.
+    pub fn light(name: &str) -> Self {
+        Self::serving_after(name, "true")
+    }
+
+    /// A web server that is Ready when `script` has succeeded.
+    pub fn serving_after(name: &str, script: &str) -> Self {
+        Self::new(name, shell("main", &format!("trap 'exit 0' TERM; {script} || exit 1; {}", serve(PORT))))
+            .with_main("readinessProbe", probe(PORT, "/"))
+    }
+
+    /// Sets a field of the pod's spec.
+    pub fn with(mut self, field: &str, value: Value) -> Self {
+        self.spec[field] = value;
+        self
+    }
+
+    /// Sets a field of the main container.
+    pub fn with_main(mut self, field: &str, value: Value) -> Self {
+        self.spec["containers"][0][field] = value;
+        self
+    }
+
+    pub fn without(self, field: &str) -> Self {
+        self.with_main(field, Value::Null)
+    }
+
+    pub fn with_container(self, container: Value) -> Self {
+        let containers = json!([self.spec["containers"][0], container]);
+        self.with("containers", containers)
+    }
+
+    /// Mounts a volume of that `kind`, such as `emptyDir`, at /data.
+    pub fn with_data(self, kind: &str, source: Value) -> Self {
+        self.with("volumes", json!([{"name": "data", kind: source}]))
+            .with_main("volumeMounts", json!([{"name": "data", "mountPath": "/data"}]))
+    }
+
+    pub fn pod(&self) -> Value {
+        self.object("v1", "Pod", self.spec.clone())
+    }
+
+    pub fn deployment(&self, replicas: usize) -> Value {
+        let spec = json!({"replicas": replicas, "selector": self.selector(), "template": self.template()});
+        self.object("apps/v1", "Deployment", spec)
+    }
+
+    pub fn daemon_set(&self) -> Value {
+        self.object("apps/v1", "DaemonSet", json!({"selector": self.selector(), "template": self.template()}))
+    }
+
+    /// A Job that one failure or restart fails.
+    pub fn job(&self) -> Value {
+        self.object("batch/v1", "Job", json!({"backoffLimit": 0, "template": self.template()}))
+    }
+
+    fn selector(&self) -> Value {
+        json!({"matchLabels": {"app": self.name}})
+    }
+
+    fn template(&self) -> Value {
+        json!({"metadata": {"labels": {"app": self.name}}, "spec": self.spec})
+    }
+
+    fn object(&self, version: &str, kind: &str, spec: Value) -> Value {
+        let metadata = json!({"name": self.name, "namespace": "default", "labels": {OWNERLESS: ""}});
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
+    }
+}
