@@ -1,6 +1,15 @@
 //! What happened to each pod in a storm, as figures and as pictures.
 
+mod phase;
+mod svg;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+
 use std::time::Duration;
+
+pub use self::{svg::svg, table::table, text::text};
 
 /// One storm under one policy. Times count from the storm's beginning.
 #[derive(Clone, Debug, Default)]
