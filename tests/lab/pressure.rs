@@ -4,12 +4,14 @@ use std::{
     fs::File,
     hint::spin_loop,
     os::unix::fs::FileExt,
+    process::Command,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
+use nix::unistd::gettid;
 use procfs::{CpuPressure, Current, IoPressure};
 
 use crate::{
@@ -37,6 +39,8 @@ impl Load {
     fn work(self, stop: &AtomicBool) -> Result<()> {
         let (folder, block) = (node::scratch()?, vec![1; 1 << 20]);
         let file = File::create(folder.path().join("load"))?;
+        // Tasks stall all the same, but the kubelet and the runtime get enough CPU to keep up with the ceiling.
+        node::output(Command::new("chrt").args(["--idle", "--pid", "0", &gettid().to_string()]))?;
         while !stop.load(Relaxed) {
             match self {
                 Self::Cpu => spin_loop(),
