@@ -1,0 +1,106 @@
+//! The storm benchmark: scenarios against policies, on the lab's real node. See docs/lab.md.
+
+mod bystander;
+#[allow(dead_code, reason = "the lab's tests use other parts of it")]
+#[path = "../../tests/lab/driver/mod.rs"]
+mod driver;
+mod policy;
+mod record;
+mod report;
+mod scenario;
+mod storm;
+
+use std::{fs, path::PathBuf};
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use driver::{Lab, node};
+use policy::Policy;
+use record::{Results, Run};
+use scenario::Scenario;
+use storm::Cutoff;
+
+/// Runs pod storms on the lab's node under several policies. Results add up in the output folder.
+#[derive(Parser)]
+#[command(bin_name = "tests/lab/run bench")]
+struct Options {
+    /// Separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
+    scenario: Vec<Scenario>,
+    /// Separated by commas [default: all, with `learned` for the scenario `late` only]
+    #[arg(long, value_delimiter = ',')]
+    policy: Vec<Policy>,
+    /// Runs of each policy. The policies take turns
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// End a run of a fixed policy, or of none, at this many restarts: it can no longer be the best fixed
+    #[arg(long, value_name = "N")]
+    stop_at_restarts: Option<usize>,
+    /// Follow a storm for this long at most [default: set by the scenario]
+    #[arg(long, value_name = "SECONDS")]
+    limit: Option<u64>,
+    /// The folder for raw results, logs, the table and the pictures
+    #[arg(long, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/../lab/bench"))]
+    out: PathBuf,
+    /// Run nothing, and report on the results so far
+    #[arg(long)]
+    table: bool,
+    /// `cargo bench` passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if !options.table && !node::is_here() {
+        eprintln!("skipped: the storm benchmark needs the lab: tests/lab/run bench");
+        return Ok(());
+    }
+    fs::create_dir_all(options.out.join("logs"))?;
+    let mut results = Results::open(&options.out.canonicalize()?)?;
+    if !options.table {
+        for scenario in if options.scenario.is_empty() { Scenario::value_variants() } else { &options.scenario } {
+            time_alone(*scenario, &options, &mut results)?;
+            compare(*scenario, &options, &mut results)?;
+        }
+    }
+    println!("\n{}", report::write(&results)?);
+    println!("The table, the pictures and the logs are in {}", results.folder.display());
+    Ok(())
+}
+
+/// Measures the solo start of the scenario's kinds of pod, unless earlier runs have.
+fn time_alone(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
+    let plan = scenario.plan();
+    while plan.kinds().iter().any(|workload| results.solo_starts(scenario::kind(&workload.name)).len() < options.runs) {
+        let solo = Lab::run(&results.folder.join("logs/solo.log"), |lab| storm::alone(lab, &plan))?;
+        results.add(Run::new(scenario, None, &solo, None))?;
+    }
+    Ok(())
+}
+
+fn compare(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
+    let plan = scenario.plan();
+    let usual = Policy::value_variants().iter().filter(|it| **it != Policy::Learned || scenario == Scenario::Late);
+    let policies: Vec<Policy> =
+        if options.policy.is_empty() { usual.copied().collect() } else { options.policy.clone() };
+    for policy in (0..options.runs).flat_map(|_| policies.iter().copied()) {
+        let name = format!("{}-{}-{}", word(&scenario), word(&policy), results.of(scenario, policy).len() + 1);
+        let cutoff = Cutoff {
+            time: options.limit.map_or(plan.limit, driver::secs),
+            restarts: options.stop_at_restarts.filter(|_| policy.is_fixed() || policy == Policy::None),
+        };
+        let log = results.folder.join(format!("logs/{name}.log"));
+        let (timeline, p99) = Lab::run(&log, |lab| storm::run(lab, &plan, policy, cutoff))?;
+        let run = Run::new(scenario, Some(policy), &timeline, Some(p99));
+        println!("{name}: {}", report::line(&run, results));
+        results.add(run)?;
+    }
+    Ok(())
+}
+
+/// A scenario's or a policy's name on the command line.
+fn word(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}

@@ -1,0 +1,100 @@
+//! Raw results: one line of JSON a run, so that they add up over several invocations.
+
+use std::{
+    fs::File,
+    io::{BufReader, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use cripace::unstable::timeline::{Timeline, Track};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    policy::Policy,
+    scenario::{Scenario, kind},
+};
+
+/// Times are in seconds.
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    pub scenario: Scenario,
+    /// `None` for pods that were started one at a time, for their solo times.
+    pub policy: Option<Policy>,
+    pub bystander_p99: Option<f64>,
+    end: f64,
+    pub pods: Vec<Pod>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Pod {
+    pub name: String,
+    arrived: f64,
+    starts: Vec<f64>,
+    ready: Option<f64>,
+}
+
+impl Pod {
+    /// From its first start until it was Ready.
+    pub fn own_start(&self) -> Option<f64> {
+        Some(self.ready? - self.starts.first()?)
+    }
+}
+
+impl Run {
+    pub fn new(scenario: Scenario, policy: Option<Policy>, timeline: &Timeline, p99: Option<Duration>) -> Self {
+        let pod = |track: &Track| Pod {
+            name: track.name.clone(),
+            arrived: track.arrived.as_secs_f64(),
+            starts: track.starts.iter().map(Duration::as_secs_f64).collect(),
+            ready: track.ready.as_ref().map(Duration::as_secs_f64),
+        };
+        let (bystander_p99, end) = (p99.as_ref().map(Duration::as_secs_f64), timeline.end.as_secs_f64());
+        Self { scenario, policy, bystander_p99, end, pods: timeline.pods.iter().map(pod).collect() }
+    }
+
+    pub fn timeline(&self) -> Timeline {
+        let track = |pod: &Pod| Track {
+            name: pod.name.clone(),
+            arrived: Duration::from_secs_f64(pod.arrived),
+            starts: pod.starts.iter().copied().map(Duration::from_secs_f64).collect(),
+            ready: pod.ready.map(Duration::from_secs_f64),
+        };
+        Timeline {
+            title: self.policy.as_ref().map(crate::word).unwrap_or_default(),
+            end: Duration::from_secs_f64(self.end),
+            pods: self.pods.iter().map(track).collect(),
+        }
+    }
+}
+
+pub struct Results {
+    pub folder: PathBuf,
+    file: File,
+    runs: Vec<Run>,
+}
+
+impl Results {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join("runs.jsonl");
+        let file = File::options().read(true).append(true).create(true).open(&path)?;
+        let runs = serde_json::Deserializer::from_reader(BufReader::new(&file)).into_iter().collect::<Result<_, _>>();
+        Ok(Self { folder: folder.to_owned(), runs: runs.with_context(|| format!("in {}", path.display()))?, file })
+    }
+
+    pub fn add(&mut self, run: Run) -> Result<()> {
+        self.file.write_all((serde_json::to_string(&run)? + "\n").as_bytes())?;
+        self.runs.push(run);
+        Ok(())
+    }
+
+    pub fn of(&self, scenario: Scenario, policy: Policy) -> Vec<&Run> {
+        self.runs.iter().filter(|run| run.scenario == scenario && run.policy == Some(policy)).collect()
+    }
+
+    pub fn solo_starts(&self, of_kind: &str) -> Vec<f64> {
+        let pods = self.runs.iter().filter(|run| run.policy.is_none()).flat_map(|run| &run.pods);
+        pods.filter(|pod| kind(&pod.name) == of_kind).filter_map(Pod::own_start).collect()
+    }
+}

@@ -1,0 +1,138 @@
+//! Medians and ratios as Markdown, and a picture of each scenario.
+
+use std::{fs, time::Duration};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use comfy_table::{Table, presets::ASCII_MARKDOWN};
+use cripace::unstable::timeline::svg;
+
+use crate::{
+    policy::Policy,
+    record::{Pod, Results, Run},
+    scenario::{Scenario, kind},
+    word,
+};
+
+/// A time that never came, which sorts after all that did.
+const NEVER: f64 = f64::INFINITY;
+
+const LEGEND: &str = "Each figure is the median of a policy's runs, but for restarts, which are given for each run. \
+    Times are seconds from the first pod's creation, and a dash is one that never came. Own start is a pod's time from \
+    its first start to Ready, for the median pod and the slowest; \"solo\" is that time on an empty node. The best fixed \
+    policy is the one whose last pod is Ready soonest, of those that never caused a restart.\n";
+
+/// The upper one of two in the middle, so that an even number of runs does not flatter.
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(NEVER)
+}
+
+fn show(value: f64, decimals: usize) -> String {
+    if value.is_finite() { format!("{value:.decimals$}") } else { "-".to_owned() }
+}
+
+struct Figures {
+    restarts: Vec<usize>,
+    ready: f64,
+    first: f64,
+    median: f64,
+    last: f64,
+    /// Of the median pod and of the slowest: in seconds, and as multiples of their solo times.
+    own_start: [f64; 2],
+    slowdown: [f64; 2],
+    p99: f64,
+}
+
+impl Figures {
+    fn of(runs: &[&Run], results: &Results) -> Self {
+        let over_runs = |figure: &dyn Fn(&Run) -> f64| median(runs.iter().map(|run| figure(run)));
+        let over_pods = |figure: &dyn Fn(&Pod) -> f64| {
+            let slowest = over_runs(&|run| run.pods.iter().map(figure).fold(0.0, f64::max));
+            [over_runs(&|run| median(run.pods.iter().map(figure))), slowest]
+        };
+        let seconds = |time: Option<Duration>| time.map_or(NEVER, |time| time.as_secs_f64());
+        let own_start = |pod: &Pod| pod.own_start().unwrap_or(NEVER);
+        // Probes come a second apart, so a shorter solo time is luck.
+        let solo = |pod: &Pod| median(results.solo_starts(kind(&pod.name))).max(1.0);
+        Self {
+            restarts: runs.iter().map(|run| run.timeline().summary().restarts).collect(),
+            ready: over_runs(&|run| run.timeline().summary().ready as f64),
+            first: over_runs(&|run| seconds(run.timeline().summary().first)),
+            median: over_runs(&|run| seconds(run.timeline().summary().median)),
+            last: over_runs(&|run| seconds(run.timeline().summary().last)),
+            own_start: over_pods(&own_start),
+            slowdown: over_pods(&|pod| own_start(pod) / solo(pod)),
+            p99: over_runs(&|run| run.bystander_p99.unwrap_or(NEVER)),
+        }
+    }
+
+    const HEADINGS: [&str; 8] =
+        ["Restarts", "Ready", "First", "Median", "Last", "Own start", "× solo", "Bystander p99 ms"];
+
+    fn cells(&self) -> [String; 8] {
+        [
+            self.restarts.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
+            show(self.ready, 0),
+            show(self.first, 1),
+            show(self.median, 1),
+            show(self.last, 1),
+            self.own_start.map(|it| show(it, 1)).join(" / "),
+            self.slowdown.map(|it| show(it, 1)).join(" / "),
+            show(self.p99 * 1000.0, 0),
+        ]
+    }
+
+    fn against(&self, baseline: Option<&Self>) -> String {
+        let ratios = baseline.map(|base| [(self.median, base.median), (self.last, base.last), (self.p99, base.p99)]);
+        let ratio = |(own, base): (f64, f64)| show(if base.is_finite() { own / base } else { NEVER }, 2);
+        ratios.map_or("-".to_owned(), |ratios| ratios.map(ratio).join(" / "))
+    }
+}
+
+/// One run's figures.
+pub fn line(run: &Run, results: &Results) -> String {
+    let figures = Figures::HEADINGS.iter().zip(Figures::of(&[run], results).cells());
+    figures.map(|(heading, cell)| format!("{} {cell}", heading.to_lowercase())).collect::<Vec<_>>().join("; ")
+}
+
+fn table(policies: &[(Policy, Vec<&Run>)], results: &Results) -> Table {
+    let rows: Vec<_> = policies.iter().map(|(policy, runs)| (*policy, Figures::of(runs, results))).collect();
+    let no_proxy = rows.iter().find(|(policy, _)| *policy == Policy::None);
+    let sound = |figures: &Figures| figures.last.is_finite() && figures.restarts.iter().all(|count| *count == 0);
+    let fixed = rows.iter().filter(|(policy, figures)| policy.is_fixed() && sound(figures));
+    let best_fixed = fixed.min_by(|(_, a), (_, b)| a.last.total_cmp(&b.last));
+
+    let mut table = Table::new();
+    let ratios = ["Median / last / p99 × no proxy", "Median / last / p99 × best fixed"];
+    table.load_style(ASCII_MARKDOWN).set_header(["Policy"].into_iter().chain(Figures::HEADINGS).chain(ratios));
+    for (policy, figures) in &rows {
+        let note = if best_fixed.is_some_and(|(best, _)| best == policy) { " (best fixed)" } else { "" };
+        let ratios = [no_proxy, best_fixed].map(|baseline| figures.against(baseline.map(|(_, figures)| figures)));
+        table.add_row([word(policy) + note].into_iter().chain(figures.cells()).chain(ratios));
+    }
+    table
+}
+
+/// Writes results.md and the pictures, which show each policy's median run. Returns the Markdown.
+pub fn write(results: &Results) -> Result<String> {
+    let mut markdown = LEGEND.to_owned();
+    for scenario in Scenario::value_variants() {
+        let runs = Policy::value_variants().iter().map(|policy| (*policy, results.of(*scenario, *policy)));
+        let mut policies: Vec<_> = runs.filter(|(_, runs)| !runs.is_empty()).collect();
+        if policies.is_empty() {
+            continue;
+        }
+        let about = scenario.to_possible_value().and_then(|value| value.get_help().cloned()).unwrap_or_default();
+        markdown += &format!("\n## {}: {about}\n\n{}\n", word(scenario), table(&policies, results));
+
+        let median_runs = policies.iter_mut().map(|(_, runs)| {
+            runs.sort_by_key(|run| run.timeline().summary().last.unwrap_or(Duration::MAX));
+            runs[runs.len() / 2].timeline()
+        });
+        fs::write(results.folder.join(word(scenario) + ".svg"), svg(&median_runs.collect::<Vec<_>>())?)?;
+    }
+    fs::write(results.folder.join("results.md"), &markdown)?;
+    Ok(markdown)
+}

@@ -1,0 +1,123 @@
+//! The storms.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    bystander::Bystander,
+    driver::{
+        node, secs,
+        workload::{PORT, Workload, probe},
+    },
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scenario {
+    /// 30 Tomcats
+    Tomcats,
+    /// 30 Tomcats with no liveness probe
+    NoLiveness,
+    /// 20 Tomcats, each a different workload
+    Distinct,
+    /// 20 Tomcats with no readiness probe, judged by when the page answers
+    NoReadiness,
+    /// 30 light pods
+    Light,
+    /// 20 light pods first probed after 10 s
+    Late,
+    /// 15 Tomcats mixed with 30 light pods first probed after 10 s
+    Mixed,
+    /// 10 Tomcats with no liveness probe, while one pod burns every core
+    Burner,
+    /// 20 pods that write and sync at start, beside a bystander that syncs
+    Disk,
+    /// 20 clients that need a database, which is queued last
+    Database,
+}
+
+pub struct Plan {
+    /// Deployments with their replicas, which are created together.
+    pub storm: Vec<(Workload, usize)>,
+    /// A pod that is created when the others have queued.
+    pub last: Option<Workload>,
+    pub bystander: Bystander,
+    pub burner: bool,
+    /// A pod counts as Ready when its page answers.
+    pub by_page: bool,
+    /// Long enough for the slowest policy that gets every pod up.
+    pub limit: Duration,
+}
+
+/// Pods whose names begin with the same word have the same solo time.
+pub fn kind(name: &str) -> &str {
+    name.split_once('-').map_or(name, |(kind, _)| kind)
+}
+
+impl Plan {
+    fn new(storm: Vec<(Workload, usize)>, limit: u64) -> Self {
+        Self { storm, last: None, bystander: Bystander::Serving, burner: false, by_page: false, limit: secs(limit) }
+    }
+
+    pub fn pods(&self) -> usize {
+        self.storm.iter().map(|(_, replicas)| replicas).sum::<usize>() + self.last.iter().len()
+    }
+
+    /// One workload of each kind. The last pod comes first, since the others may need it.
+    pub fn kinds(&self) -> Vec<&Workload> {
+        let mut kinds: Vec<_> = self.last.iter().chain(self.storm.iter().map(|(workload, _)| workload)).collect();
+        kinds.dedup_by(|a, b| kind(&a.name) == kind(&b.name));
+        kinds
+    }
+}
+
+impl Scenario {
+    pub fn plan(self) -> Plan {
+        let tomcat = Workload::tomcat("tomcat");
+        let immortal = tomcat.clone().without("livenessProbe");
+        match self {
+            Self::Tomcats => Plan::new(vec![(tomcat, 30)], 180),
+            Self::NoLiveness => Plan::new(vec![(immortal, 30)], 180),
+            Self::Distinct => {
+                Plan::new((0..20).map(|n| (Workload::tomcat(&format!("tomcat-app{n}")), 1)).collect(), 150)
+            }
+            Self::NoReadiness => {
+                let unprobed = Workload::tomcat("unprobed").without("readinessProbe");
+                Plan { by_page: true, ..Plan::new(vec![(unprobed, 20)], 180) }
+            }
+            Self::Light => Plan::new(vec![(Workload::light("light"), 30)], 120),
+            Self::Late => Plan::new(vec![(late(), 20)], 300),
+            Self::Mixed => Plan::new(vec![(tomcat, 15), (late(), 30)], 480),
+            Self::Burner => Plan { burner: true, ..Plan::new(vec![(immortal, 10)], 180) },
+            Self::Disk => Plan { bystander: Bystander::Syncing, ..Plan::new(vec![(writer(), 20)], 180) },
+            // Fixed slots stall here until they expire, which is not worth waiting for.
+            Self::Database => Plan { last: Some(database()), ..Plan::new(vec![(client(), 20)], 75) },
+        }
+    }
+}
+
+fn late() -> Workload {
+    let mut readiness = probe(PORT, "/");
+    readiness["initialDelaySeconds"] = json!(10);
+    Workload::light("late").with_main("readinessProbe", readiness)
+}
+
+/// Writes past the page cache, which would make this a CPU storm too.
+fn writer() -> Workload {
+    let write = "dd if=/dev/zero of=/data/file bs=16M count=4 oflag=direct conv=notrunc,fsync";
+    Workload::serving_after("writer", &format!("for _ in $(seq 5); do {write} || exit 1; done"))
+        .with_data("emptyDir", json!({}))
+}
+
+/// The lab has no services, so it listens on the node's address.
+fn database() -> Workload {
+    Workload::light("database").with("hostNetwork", json!(true))
+}
+
+fn client() -> Workload {
+    let connect = format!("wget -qO /dev/null http://{}:{PORT}/", node::ADDRESS);
+    Workload::serving_after("client", &format!("until {connect}; do sleep 1; done"))
+}

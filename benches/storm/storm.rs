@@ -1,0 +1,139 @@
+//! One run of a scenario under a policy.
+
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use cripace::unstable::timeline::Timeline;
+
+use crate::{
+    bystander,
+    driver::{
+        History, Lab, http, node, secs, timeline, within,
+        workload::{PORT, TOMCAT_PAGE, Workload},
+    },
+    policy::Policy,
+    scenario::Plan,
+};
+
+const BURNER: &str = "burner";
+
+/// When a storm that is not over stops being followed.
+#[derive(Clone, Copy)]
+pub struct Cutoff {
+    pub time: Duration,
+    pub restarts: Option<usize>,
+}
+
+/// The storm's timeline and the bystander's p99 latency.
+pub fn run(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result<(Timeline, Duration)> {
+    let setup = policy.setup(node::cores()?);
+    match setup {
+        // This one only gets the other pods running: the one that is measured finds them there.
+        Some(_) => lab.pace(&Default::default())?,
+        None => lab.bypass()?,
+    }
+    if policy == Policy::Learned {
+        storm(lab, plan, cutoff)?;
+        lab.clear()?;
+    }
+    let page = plan.bystander.start(lab)?;
+    node::wait_until_quiet()?;
+    if plan.burner {
+        let burn = "for _ in $(seq $(nproc)); do while :; do :; done & done";
+        lab.create(&[Workload::serving_after(BURNER, burn).pod()])?;
+        lab.wait_until_ready(BURNER, 1, secs(60))?;
+    }
+    match &setup {
+        Some(setup) if policy == Policy::Learned => lab.restart(setup)?,
+        Some(setup) => lab.pace(setup)?,
+        None => {}
+    }
+    // A daemon that had been running would know the node's load by now.
+    thread::sleep(secs(3));
+    page.p99_during(|| storm(lab, plan, cutoff))
+}
+
+/// Starts one pod of each kind on a quiet node with no proxy, each when the one before is Ready.
+pub fn alone(lab: &mut Lab, plan: &Plan) -> Result<Timeline> {
+    lab.bypass()?;
+    let (mut pages, mut solo) = (Pages::default(), Timeline::default());
+    for (before, workload) in plan.kinds().into_iter().enumerate() {
+        node::wait_until_quiet()?;
+        lab.create(&[workload.pod()])?;
+        solo = follow(lab, before + 1, plan.by_page.then_some(&mut pages), Cutoff { time: secs(60), restarts: None })?;
+        ensure!(solo.summary().ready > before, "{} did not start even alone", workload.name);
+    }
+    Ok(solo)
+}
+
+fn storm(lab: &Lab, plan: &Plan, cutoff: Cutoff) -> Result<Timeline> {
+    lab.create(&plan.storm.iter().map(|(workload, replicas)| workload.deployment(*replicas)).collect::<Vec<_>>())?;
+    if let Some(last) = &plan.last {
+        // The kubelet takes about a second to ask for a storm's sandboxes.
+        thread::sleep(secs(3));
+        lab.create(&[last.deployment(1)])?;
+    }
+    follow(lab, plan.pods(), plan.by_page.then_some(&mut Pages::default()), cutoff)
+}
+
+fn follow(lab: &Lab, count: usize, mut pages: Option<&mut Pages>, cutoff: Cutoff) -> Result<Timeline> {
+    let mut storm = Timeline::default();
+    within(cutoff.time, || {
+        let mut pods = lab.pods("");
+        pods.retain(|pod| pod.name != bystander::NAME && pod.name != BURNER);
+        storm = timeline("", &pods);
+        if let Some(pages) = &mut pages {
+            for (track, pod) in storm.pods.iter_mut().zip(&pods) {
+                track.ready = pages.answered(pod).map(|at| track.arrived + (at - pod.arrived()));
+            }
+        }
+        let summary = storm.summary();
+        Ok(summary.ready >= count || cutoff.restarts.is_some_and(|most| summary.restarts >= most))
+    })?;
+    ensure!(storm.pods.len() == count, "the storm had {} pods, not {count}", storm.pods.len());
+    Ok(storm)
+}
+
+/// When each pod's page first answered after its latest start.
+#[derive(Default)]
+struct Pages(HashMap<(String, usize), Asker>);
+
+impl Pages {
+    fn answered(&mut self, pod: &History) -> Option<Instant> {
+        let ip = pod.now().ip.filter(|_| !pod.starts.is_empty())?;
+        self.0.remove(&(pod.name.clone(), pod.starts.len() - 1));
+        let asker = self.0.entry((pod.name.clone(), pod.starts.len())).or_insert_with(|| Asker::start(ip));
+        if let Some(thread) = asker.thread.take_if(|thread| thread.is_finished()) {
+            asker.answered = thread.join().ok()?;
+        }
+        asker.answered
+    }
+}
+
+/// Asks for a Tomcat's page until it answers, or until this is dropped.
+struct Asker {
+    thread: Option<JoinHandle<Option<Instant>>>,
+    answered: Option<Instant>,
+    _stop: mpsc::Sender<()>,
+}
+
+impl Asker {
+    fn start(ip: IpAddr) -> Self {
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::spawn(move || {
+            while http::get((ip, PORT).into(), TOMCAT_PAGE).is_err() {
+                if stopped.recv_timeout(Duration::from_millis(200)) != Err(RecvTimeoutError::Timeout) {
+                    return None;
+                }
+            }
+            Some(Instant::now())
+        });
+        Self { thread: Some(thread), answered: None, _stop: stop }
+    }
+}
