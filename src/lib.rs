@@ -8,6 +8,7 @@ mod cluster;
 mod config;
 mod cri;
 mod daemon;
+mod demo;
 mod driver;
 mod pacer;
 mod proxy;

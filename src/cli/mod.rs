@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod config;
+mod demo;
 mod run;
 mod status;
 mod weights;
@@ -23,6 +24,8 @@ struct Cli {
 enum Command {
     /// Serve CRI to the kubelet, and pace the pods that it starts
     Run(run::Run),
+    /// Run a storm of real processes on this machine, without pacing and with it
+    Demo(demo::Demo),
     /// Show who is starting, who waits, and what limits the pace
     Status(status::Status),
     /// Check a configuration file, or print the default one
@@ -43,6 +46,7 @@ struct Listen {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(command) => command.run(),
+        Command::Demo(command) => command.run(),
         Command::Status(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Weights(command) => command.run(),

@@ -1,0 +1,60 @@
+//! `cripace demo`
+
+use std::{
+    fs::{self, File},
+    io::{Write, stdout},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use crate::{
+    demo::{self, Storm, process, story},
+    timeline,
+};
+
+/// The picture fits the narrowest usual terminal, as the sentences do.
+const WIDTH: usize = 79;
+
+#[derive(Args)]
+pub struct Demo {
+    /// Also draw the timelines into this file
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    /// A storm of another size, for tests
+    #[arg(long, hide = true, value_names = ["PODS", "WORK_MS", "DEADLINE_MS", "CUT_OFF_MS"])]
+    storm: Vec<u32>,
+    /// Be one of the demo's containers
+    #[arg(long, hide = true, value_name = "WORK_MS")]
+    compute: Option<u64>,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        if let Some(work) = self.compute {
+            return Ok(process::compute(Duration::from_millis(work))?);
+        }
+        let mut storm = Storm::for_this_machine()?;
+        if let [pods, work, deadline, cut_off] = self.storm[..] {
+            let [work, deadline, cut_off] = [work, deadline, cut_off].map(|it| Duration::from_millis(it.into()));
+            storm = Storm { pods: pods.try_into()?, work, deadline, cut_off, ..storm };
+        }
+        let unwritable = |path: &Path| format!("cannot write {}", path.display());
+        if let Some(path) = &self.svg {
+            // Better known now than in a minute.
+            File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
+        }
+
+        writeln!(stdout(), "{}", story::before(&storm))?;
+        let outcome = demo::run(&storm)?;
+        let story = story::after(&outcome);
+        let timelines = [outcome.direct, outcome.paced];
+        writeln!(stdout(), "\n{}\n\n{}\n\n{story}", timeline::text(&timelines, WIDTH), timeline::table(&timelines))?;
+        if let Some(path) = &self.svg {
+            fs::write(path, timeline::svg(&timelines)?).with_context(|| unwritable(path))?;
+        }
+        Ok(())
+    }
+}

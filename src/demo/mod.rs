@@ -1,0 +1,116 @@
+//! A storm of real processes on this machine: once straight at a small runtime, and once through the real daemon.
+
+mod cgroups;
+mod kubelet;
+pub mod process;
+mod progress;
+mod runtime;
+mod storm;
+pub mod story;
+
+use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::Path, time::Duration};
+
+use anyhow::{Result, bail};
+use futures_util::future::select_all;
+use tempfile::TempDir;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use self::storm::Storm;
+use self::{cgroups::Cgroups, kubelet::Kubelet, runtime::Runtime};
+use crate::{
+    config::Config,
+    daemon::{self, Daemon, Options},
+    driver::Handle,
+    pacer::{Cost, Event},
+    signals::Roots,
+    socket,
+    timeline::Timeline,
+};
+
+const RUNTIME_SOCKET: &str = "runtime.sock";
+const CRIPACE_SOCKET: &str = "cripace.sock";
+const CGROUPS: &str = "cgroup";
+
+pub struct Outcome {
+    pub direct: Timeline,
+    pub paced: Timeline,
+    /// What the daemon made of the pods.
+    pub learned: Option<Cost>,
+}
+
+pub fn run(storm: &Storm) -> Result<Outcome> {
+    storm.pin()?;
+    let tasks = daemon::runtime()?;
+    // Caught so that the folder is removed. The processes need no such help to end.
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    let mut stops = tasks.block_on(async { kinds.map(signal).into_iter().collect::<Result<Vec<_>, _>>() })?;
+
+    let node = Node::new(storm)?;
+    let direct = tasks.block_on(node.run("Without cripace", None, storm.cut_off, &mut stops))?;
+
+    let node = Node::new(storm)?;
+    let daemon = Daemon::start(node.options())?;
+    tasks.block_on(async {
+        daemon.pacer.send(Event::WatchUp(true));
+        let paced = node.run("With cripace", Some(&daemon.pacer), storm.paced_cut_off(), &mut stops).await;
+        let learned = daemon.pacer.ask(|pacer, _| pacer.profiles().first().map(|it| it.cost)).await.flatten();
+        daemon.stop().await;
+        Ok(Outcome { direct, paced: paced?, learned })
+    })
+}
+
+/// The private folder in which one run keeps its sockets and cgroups.
+struct Node<'a> {
+    storm: &'a Storm,
+    folder: TempDir,
+    cgroups: Cgroups,
+}
+
+impl<'a> Node<'a> {
+    fn new(storm: &'a Storm) -> Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("cripace-demo-").permissions(private).tempdir()?;
+        Ok(Self { storm, cgroups: Cgroups::new(folder.path().join(CGROUPS), &storm.cpus)?, folder })
+    }
+
+    fn options(&self) -> Options {
+        let folder = self.folder.path();
+        Options {
+            config: Config::default(),
+            listen: folder.join(CRIPACE_SOCKET),
+            runtime: folder.join(RUNTIME_SOCKET),
+            roots: Roots { proc: Path::new("/proc").into(), cgroup: folder.join(CGROUPS) },
+            state_dir: folder.into(),
+            metrics: None,
+        }
+    }
+
+    /// One storm: through the daemon if there is a `pacer`, and otherwise straight at the runtime.
+    async fn run(
+        &self,
+        title: &str,
+        pacer: Option<&Handle>,
+        cut_off: Duration,
+        stops: &mut [Signal],
+    ) -> Result<Timeline> {
+        let listener = socket::listen(&self.folder.path().join(RUNTIME_SOCKET))?;
+        let runtime = Runtime::new(self.cgroups.clone(), self.storm.work);
+        let endpoint = self.folder.path().join(if pacer.is_some() { CRIPACE_SOCKET } else { RUNTIME_SOCKET });
+        let kubelet = Kubelet::new(self.storm, &endpoint, &runtime, pacer)?;
+        let result = async {
+            tokio::select! {
+                _ = select_all(stops.iter_mut().map(|stop| Box::pin(stop.recv()))) => bail!("interrupted"),
+                result = kubelet.start_all() => result,
+                result = runtime.serve(listener) => result,
+                () = tokio::time::sleep(cut_off) => Ok(()),
+                never = progress::show(|| kubelet.timeline(title)) => match never {},
+            }
+        }
+        .await;
+        let timeline = kubelet.timeline(title);
+        runtime.kill_all().await?;
+        result?;
+        progress::line(&timeline);
+        Ok(timeline)
+    }
+}
