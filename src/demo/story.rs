@@ -40,7 +40,7 @@ fn account(timeline: &Timeline) -> String {
         Some(last) => format!("All were Ready after {:.0} s.", last.as_secs_f64()),
         None => format!("The run was cut off at {:.0} s, with {} Ready.", timeline.end.as_secs_f64(), summary.ready),
     };
-    format!("{}, up to {} were starting at once. {probes} {end}", timeline.title, most_starting(timeline))
+    format!("{}, pods started up to {} at a time. {probes} {end}", timeline.title, most_starting(timeline))
 }
 
 /// The most pods that had been started and were not Ready, at any one time.
@@ -70,7 +70,7 @@ mod tests {
     fn a_run_that_went_well_is_told_so() {
         assert_eq!(
             told(&[(&[0], Some(4)), (&[1], Some(5)), (&[4], Some(7))]),
-            "Here, up to 2 were starting at once. No pod missed its deadline. All were Ready after 7 s."
+            "Here, pods started up to 2 at a time. No pod missed its deadline. All were Ready after 7 s."
         );
     }
 
@@ -78,7 +78,7 @@ mod tests {
     fn a_run_that_went_badly_is_told_so() {
         assert_eq!(
             told(&[(&[0, 9], Some(12)), (&[0, 9, 18], None), (&[1], Some(7)), (&[], None)]),
-            "Here, up to 3 were starting at once. 2 of 4 missed the deadline and lost their work. \
+            "Here, pods started up to 3 at a time. 2 of 4 missed the deadline and lost their work. \
              The run was cut off at 30 s, with 2 Ready."
         );
     }
