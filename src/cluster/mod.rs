@@ -16,6 +16,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::{
     Api, Client, Config,
     api::PostParams,
+    client::AuthError,
     config::{KubeConfigOptions, Kubeconfig},
     runtime::watcher,
 };
@@ -60,7 +61,7 @@ impl Watch {
             let began = Instant::now();
             let usual = || KUBECONFIGS.iter().map(PathBuf::from).find(|path| path.exists());
             let problem = match self.kubeconfig.clone().or_else(usual) {
-                Some(path) if path.exists() => self.follow(&path).await.err().map(|error| format!("{error:#}")),
+                Some(path) if path.exists() => self.follow(&path).await.err().map(|error| describe(&error)),
                 // Looking for a file troubles nobody.
                 missing => {
                     wait = RETRY.0;
@@ -84,7 +85,10 @@ impl Watch {
             // The parser's own message can quote the file, credentials and all.
             anyhow::anyhow!("{} is not a readable kubeconfig", kubeconfig.display())
         })?;
-        let client = Client::try_from(Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?)?;
+        let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        // kube is built without proxy support, and would refuse to connect on a node that sets HTTPS_PROXY.
+        config.proxy_url = None;
+        let client = Client::try_from(config)?;
         let node = match &self.node {
             Some(node) => node.clone(),
             None => node_name(&client).await?,
@@ -124,6 +128,15 @@ impl Watch {
     fn remove(&mut self, uid: Name) {
         self.known.remove(&uid);
         self.pacer.send(Event::Removed { uid });
+    }
+}
+
+/// The error of a credential plugin that failed holds all that it printed, which may be a token.
+fn describe(error: &anyhow::Error) -> String {
+    match error.chain().find_map(|cause| cause.downcast_ref()) {
+        Some(AuthError::AuthExecRun { cmd, out }) => format!("the credential plugin {cmd} failed: {}", out.status),
+        Some(_) => "the kubeconfig's credentials cannot be used".to_owned(),
+        None => format!("{error:#}"),
     }
 }
 

@@ -171,3 +171,6 @@ impl Probe {
         )
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,78 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+fn facts(pod: Value) -> PodFacts {
+    serde_json::from_value::<Pod>(pod).unwrap().facts()
+}
+
+fn owned_by(kind: &str, name: &str, controller: bool) -> PodFacts {
+    let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "o", "controller": controller});
+    facts(
+        json!({"metadata": {"namespace": "shop", "labels": {"pod-template-hash": "6d4b"}, "ownerReferences": [owner]}}),
+    )
+}
+
+#[test]
+fn the_controller_names_the_workload_and_a_daemon_set_is_critical() {
+    let deployed = owned_by("ReplicaSet", "cart-6d4b", true);
+    assert_eq!((deployed.workload.as_deref(), deployed.critical), (Some("shop/cart"), false));
+    assert!(owned_by("DaemonSet", "agent", true).critical);
+    assert_eq!(owned_by("DaemonSet", "agent", false), PodFacts::default());
+}
+
+#[test]
+fn priority_deadline_deletion_and_the_end_are_read() {
+    let pod = json!({
+        "metadata": {"uid": "u", "deletionTimestamp": "2026-01-01T00:00:00Z"},
+        "spec": {"priority": -5, "priorityClassName": "system-cluster-critical", "activeDeadlineSeconds": 60},
+        "status": {"phase": "Failed"},
+    });
+    let PodFacts { uid, priority, active_deadline, critical, deleted, ended, .. } = facts(pod);
+    assert_eq!((&*uid, priority, active_deadline), ("u", -5, Some(Duration::from_secs(60))));
+    assert!(critical && deleted && ended);
+    assert_eq!(facts(json!({"spec": {"containers": null}, "status": {"phase": "Running"}})), PodFacts::default());
+}
+
+#[test]
+fn a_native_sidecar_lasts_and_an_init_container_does_not() {
+    let pod = facts(json!({"spec": {
+        "initContainers": [{"name": "setup"}, {"name": "mesh", "restartPolicy": "Always"}],
+        "containers": [{"name": "app"}],
+        "ephemeralContainers": [{"name": "debug"}],
+    }}));
+    let roles: Vec<Role> = pod.containers.iter().map(|container| container.role).collect();
+    assert_eq!(roles, [Role::Init, Role::Lasting, Role::Lasting, Role::Ephemeral]);
+}
+
+#[test]
+fn the_budget_is_that_of_the_first_probe_that_can_kill() {
+    let liveness = json!({"initialDelaySeconds": 6, "periodSeconds": 2, "failureThreshold": 3});
+    for (container, probed, budget) in [
+        (json!({}), false, None),
+        (json!({"readinessProbe": {}}), true, None),
+        (json!({"livenessProbe": liveness}), false, Some(10)),
+        (json!({"livenessProbe": liveness, "startupProbe": {}}), true, Some(20)),
+    ] {
+        let read = facts(json!({"spec": {"containers": [container]}})).containers.remove(0);
+        assert_eq!((read.probed, read.budget), (probed, budget.map(Duration::from_secs)), "{container}");
+    }
+}
+
+#[test]
+fn a_state_is_about_the_latest_instance() {
+    let crashed = json!({"terminated": {"exitCode": 137, "containerID": "containerd://old"}});
+    for (mut status, id, state) in [
+        (json!({"state": {"waiting": {}}}), "new", State::Absent),
+        (json!({"state": {"running": {}}, "lastState": crashed}), "new", State::Running),
+        (json!({"state": {"running": {}}, "ready": true}), "new", State::Ready),
+        (json!({"state": {"terminated": {"exitCode": 0}}, "ready": true}), "new", State::Succeeded),
+        (json!({"state": {"waiting": {}}, "lastState": crashed}), "old", State::Failed),
+    ] {
+        (status["name"], status["containerID"]) = ("app".into(), "containerd://new".into());
+        for list in ["containerStatuses", "initContainerStatuses"] {
+            let pod = facts(json!({"spec": {"containers": [{"name": "app"}]}, "status": {list: [status]}}));
+            assert_eq!((pod.containers[0].id.as_deref(), pod.containers[0].state), (Some(id), state), "{status}");
+        }
+    }
+}
