@@ -10,7 +10,10 @@ const MAX_BYTES: usize = 1 << 20;
 /// Characters of the offending line that an error quotes.
 const QUOTED: usize = 120;
 
-pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+const SYNTAX: &str = r#"write each key once, as key = value, with text in plain quotes, such as rate = "2/s""#;
+
+/// `advise` is given the complaint about a key or a value, and may add a fix.
+pub fn read<T: DeserializeOwned>(path: &Path, advise: fn(&str) -> Option<&'static str>) -> Result<T> {
     let (name, mut bytes) = (path.display(), Vec::new());
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -24,6 +27,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
         let line = line_at(error.span().map_or(0, |span| span.start));
         let source = text.lines().nth(line - 1).unwrap_or_default().trim().chars().take(QUOTED);
         let source: String = source.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
-        anyhow!("{name}, line {line}: {}\n    {source}", error.message().replace("field `", "key `"))
+        let problem = error.message().replace("field `", "key `");
+        let fix = if text.parse::<toml::Table>().is_ok() { advise(&problem) } else { Some(SYNTAX) };
+        anyhow!("{name}, line {line}: {problem}{}\n    {source}", fix.map(|it| format!("; {it}")).unwrap_or_default())
     })
 }

@@ -64,8 +64,9 @@ impl Default for Pacing {
 struct Weight {
     #[serde(deserialize_with = "values::workload")]
     workload: Name,
+    #[serde(deserialize_with = "values::name")]
     container: Name,
-    #[serde(default, skip_serializing_if = "str::is_empty")]
+    #[serde(default, deserialize_with = "values::name", skip_serializing_if = "str::is_empty")]
     image: Name,
     #[serde(deserialize_with = "values::amount")]
     cores: f64,
@@ -77,7 +78,7 @@ struct Weight {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let Document { mode: observe, pacing, weights } = file::read(path)?;
+        let Document { mode: observe, pacing, weights } = file::read(path, advise)?;
         let count = weights.len();
         anyhow::ensure!(count <= MAX_PROFILES, "{}: {count} [[weights]]; keep at most {MAX_PROFILES}", path.display());
         let Pacing { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, exempt_namespaces } =
@@ -101,6 +102,20 @@ impl Config {
         };
         Ok(Self { settings, weights: weights.into_iter().map(profile).collect() })
     }
+}
+
+/// Fixes for the mistakes that are not in one value.
+fn advise(problem: &str) -> Option<&'static str> {
+    if let Some((key, _)) = problem.strip_prefix("unknown key `").and_then(|rest| rest.split_once('`')) {
+        let (top, pacing) = DEFAULT_TEXT.split_once("\n[pacing]")?;
+        let has_key = |part: &str| part.contains(&format!("\n{key} = "));
+        let above = has_key(top).then_some("move it above the first line in brackets");
+        return above.or(has_key(pacing).then_some("move it under a [pacing] line"));
+    }
+    if problem.starts_with("missing key") {
+        return Some("each [[weights]] needs workload, container, cores and cpu_seconds");
+    }
+    problem.ends_with("expected a sequence").then_some("begin each weight with a [[weights]] line, in double brackets")
 }
 
 /// `profiles` as lines to add to a configuration file.

@@ -119,3 +119,7 @@ pub fn workload<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::E
             .map(|_| text.into())
     })
 }
+
+pub fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
+    checked(deserializer, r#"a name in quotes, such as "app""#, |value| Some(value.as_str()?.trim().into()))
+}
