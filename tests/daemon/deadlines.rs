@@ -1,0 +1,52 @@
+//! What becomes of a call that is still held near its deadline.
+
+use crate::support::{client::*, node::*, pod::Pod};
+
+const SHORT: &[(&str, &str)] = &[("grpc-timeout", "4S")];
+
+#[tokio::test]
+async fn a_sandbox_is_refused_with_the_reason_for_the_wait() {
+    let (node, kubelet) = Node::start(ONE_TOKEN).await;
+    kubelet.call(SANDBOX, Pod::new("first").sandbox()).succeeds().await;
+    let call = kubelet.call_with(SANDBOX, SHORT, Pod::new("cart").sandbox());
+    call.gets_unavailable("for the rate of starts to allow it. It keeps its place").await;
+    assert_eq!(node.runtime.seen(SANDBOX).len(), 1);
+    assert_eq!(node.metric(r#"refusals_total{call="RunPodSandbox",reason="deadline"}"#).await, 1.0);
+}
+
+#[tokio::test]
+async fn a_create_is_refused_and_so_are_the_later_ones_of_its_sync() {
+    let (node, kubelet) = Node::start(ONE_SLOT).await;
+    let (occupant, pod) = (kubelet.occupy_slot().await, Pod::new("cart"));
+    kubelet.call_with(CREATE, SHORT, pod.create("mesh")).gets_unavailable("for other pods to finish starting").await;
+    kubelet.stop(&occupant).await;
+    kubelet.call(CREATE, pod.create("app")).gets_unavailable("an earlier container of this pod still waits").await;
+    assert_eq!(node.runtime.seen(CREATE).len(), 1);
+    for container in ["mesh", "app"] {
+        kubelet.call(CREATE, pod.create(container)).succeeds().await;
+    }
+}
+
+#[tokio::test]
+async fn a_refused_pod_keeps_its_rank_over_the_retry() {
+    let (node, kubelet) = Node::start(ONE_SLOT).await;
+    let (occupant, early) = (kubelet.occupy_slot().await, Pod::new("early"));
+    kubelet.call_with(CREATE, SHORT, early.create("app")).gets_unavailable("It keeps its place").await;
+    let _late = kubelet.call(CREATE, Pod::new("late").create("app"));
+    node.holds(1, "slots").await;
+    let retry = kubelet.call(CREATE, early.create("app"));
+    node.holds(2, "slots").await;
+    kubelet.stop(&occupant).await;
+    retry.succeeds().await;
+    assert_eq!(stages(&node.status().await), ["early starting", "late waiting"]);
+}
+
+#[tokio::test]
+async fn a_start_from_before_the_daemon_is_traced_to_its_pod_and_held_but_never_refused() {
+    let (node, kubelet) = Node::start(ONE_SLOT).await;
+    let (_, pod) = (kubelet.occupy_slot().await, Pod::new("cart"));
+    node.runtime.set_existing(&pod);
+    kubelet.call_with(START, SHORT, pod.start("app")).succeeds().await;
+    assert_eq!(node.metric(r#"releases_total{call="StartContainer",reason="deadline"}"#).await, 1.0);
+    assert_eq!(stages(&node.status().await), ["occupant starting", "cart starting"]);
+}

@@ -1,0 +1,27 @@
+//! Tests through the real binary that need no root. They share one program, which keeps linking short.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod admin;
+mod config;
+mod deadlines;
+mod docs;
+mod held;
+mod limits;
+mod outage;
+mod secrets;
+mod signals;
+mod sockets;
+#[cfg(feature = "k8s-cri")]
+mod typed;
+mod watch;
+mod weights;
+mod wire;
+
+#[cfg(not(feature = "k8s-cri"))]
+#[test]
+#[ignore = "needs --features k8s-cri, and protoc"]
+fn typed_calls_agree_with_the_k8s_cri_crate() {
+    panic!("run this with --features k8s-cri");
+}

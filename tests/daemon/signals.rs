@@ -1,0 +1,169 @@
+//! Reading /proc and the cgroups.
+
+use std::{sync::Arc, time::Duration};
+
+use cripace::unstable::{
+    pacer::{PodSpec, Usage},
+    signals::{Request, Sampler},
+};
+use tempfile::TempDir;
+
+use crate::support::{client::*, kernel::Kernel, node::*, pod::Pod, until};
+
+const SECOND: Duration = Duration::from_secs(1);
+const CGROUPFS: &str = "/kubepods/burstable/poda-1";
+const SYSTEMD: &str = "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-poda_1.slice";
+
+fn kernel() -> (TempDir, Kernel) {
+    let folder = tempfile::tempdir().unwrap();
+    let kernel = Kernel::new(folder.path());
+    (folder, kernel)
+}
+
+fn measuring(kernel: &Kernel, cgroup: &str) -> Sampler {
+    let mut sampler = Sampler::new(kernel.0.clone());
+    let pod = PodSpec { uid: "a-1".into(), cgroup: cgroup.into(), ..PodSpec::default() };
+    sampler.apply(Request::Measure(Arc::new(pod)));
+    sampler
+}
+
+#[test]
+fn a_pod_is_measured_on_either_cgroup_version_under_either_driver() {
+    let slice = "kubepods-burstable-poda_1.slice";
+    for (given, folder) in [(CGROUPFS, CGROUPFS), (SYSTEMD, SYSTEMD), (slice, SYSTEMD), ("", CGROUPFS), ("", SYSTEMD)] {
+        for v1 in [None, Some("cpuacct"), Some("cpu,cpuacct")] {
+            let (_folder, kernel) = kernel();
+            let used = |millis: u64| match v1 {
+                Some(mount) => kernel.cgroup(&format!("{mount}{folder}/cpuacct.usage"), &format!("{millis}000000\n")),
+                None => kernel.usage(&folder[1..], millis * 1000),
+            };
+            used(7000);
+            let mut sampler = measuring(&kernel, given);
+            used(10_000);
+            let busy = Usage { cpu: 1.5, runnable: true, on_disk: false };
+            assert_eq!(sampler.sample(2 * SECOND).pods, [("a-1".into(), busy)], "{given} {v1:?}");
+            assert_eq!(sampler.sample(SECOND).pods, [("a-1".into(), Usage::default())]);
+            sampler.apply(Request::Unmeasure("a-1".into()));
+            assert!(sampler.sample(SECOND).pods.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_cgroup_that_appears_late_is_measured_from_then_on() {
+    let (_folder, kernel) = kernel();
+    let mut sampler = measuring(&kernel, CGROUPFS);
+    kernel.usage(&CGROUPFS[1..], 9_000_000);
+    assert!(sampler.sample(SECOND).pods.is_empty());
+    kernel.usage(&CGROUPFS[1..], 9_250_000);
+    assert_eq!(sampler.sample(SECOND).pods[0].1.cpu, 0.25);
+}
+
+#[test]
+fn a_cgroup_outside_the_root_is_not_read() {
+    let (_folder, kernel) = kernel();
+    kernel.usage("../outside", 1);
+    assert!(measuring(&kernel, "/../outside").sample(SECOND).pods.is_empty());
+}
+
+#[test]
+fn on_a_saturated_node_a_starved_pod_is_told_from_an_idle_one() {
+    for (state, runnable, on_disk) in [('R', true, false), ('D', false, true), ('S', false, false)] {
+        let (_folder, kernel) = kernel();
+        kernel.cpus(&[(0, 0)], 1);
+        kernel.usage(&CGROUPFS[1..], 0);
+        kernel.cgroup(&format!("{}/app/cgroup.threads", &CGROUPFS[1..]), "41\n");
+        kernel.proc("41/task/41/stat", &format!("41 (odd) R name) {state} 1 1\n"));
+        let mut sampler = measuring(&kernel, CGROUPFS);
+        kernel.cpus(&[(100, 0)], 1);
+        assert_eq!(sampler.sample(SECOND).pods[0].1, Usage { cpu: 0.0, runnable, on_disk });
+    }
+}
+
+#[test]
+fn stalls_are_differences_of_the_totals() {
+    let (_folder, kernel) = kernel();
+    ["cpu", "io", "memory"].iter().for_each(|resource| kernel.stall(resource, 5_000_000));
+    let mut sampler = Sampler::new(kernel.0.clone());
+    kernel.stall("cpu", 6_000_000);
+    kernel.stall("io", 5_500_000);
+    let sample = sampler.sample(2 * SECOND);
+    assert_eq!((sample.cpu_stall, sample.disk_stall, sample.memory_stall), (Some(0.5), Some(0.25), Some(0.0)));
+    kernel.stall("memory", 1);
+    assert_eq!(sampler.sample(SECOND).memory_stall, None);
+}
+
+#[test]
+fn without_psi_the_run_queue_and_the_disks_stand_in() {
+    let (_folder, kernel) = kernel();
+    let disk = |name, requests, busy, queued| format!("8 0 {name} {requests} 0 0 0 0 0 0 0 0 {busy} {queued}\n");
+    kernel.cpus(&[(0, 0); 2], 1);
+    kernel.proc("diskstats", &(disk("sda", 0, 0, 0) + &disk("loop0", 0, 0, 0)));
+    let mut sampler = Sampler::new(kernel.0.clone());
+    kernel.cpus(&[(100, 0), (50, 50)], 4);
+    kernel.proc("diskstats", &(disk("sda", 10, 500, 4000) + &disk("loop0", 1, 1000, 1000)));
+    let sample = sampler.sample(SECOND);
+    assert_eq!(sample.busy, Some(1.5));
+    assert_eq!((sample.cpu_stall, sample.disk_stall, sample.memory_stall), (Some(0.5), Some(0.5), None));
+}
+
+#[test]
+fn only_the_cpus_that_pods_may_use_are_counted() {
+    for file in ["kubepods.slice/cpuset.cpus.effective", "cpuset/kubepods/cpuset.effective_cpus"] {
+        let (_folder, kernel) = kernel();
+        kernel.cgroup("cpuset.cpus.effective", "0-4\n");
+        kernel.cgroup(file, "1-2,4\n");
+        kernel.cpus(&[(0, 0); 5], 1);
+        let mut sampler = Sampler::new(kernel.0.clone());
+        kernel.cpus(&[(100, 0), (50, 50), (0, 100), (100, 0), (100, 0)], 1);
+        assert_eq!((sampler.cores(), sampler.sample(SECOND).busy), (Some(3.0), Some(1.5)));
+    }
+}
+
+#[test]
+fn a_missing_or_garbled_file_is_a_missing_signal() {
+    let (_folder, kernel) = kernel();
+    let mut sampler = measuring(&kernel, CGROUPFS);
+    for text in ["", "some cpu0 \ncpu0 1 2\n", "cpu0 x\n", ""] {
+        let sample = sampler.sample(SECOND);
+        assert_eq!([sample.cores, sample.busy, sample.cpu_stall, sample.disk_stall, sample.memory_stall], [None; 5]);
+        assert!(sample.pods.is_empty());
+        ["stat", "diskstats", "pressure/cpu", "pressure/io"].iter().for_each(|name| kernel.proc(name, text));
+    }
+}
+
+#[tokio::test]
+async fn without_the_watch_a_pod_is_up_when_its_cpu_use_settles() {
+    let (node, kubelet) = Node::start(ONE_SLOT).await;
+    let mut micros = 0;
+    node.kernel.usage("kubepods/poduid-cart", micros);
+    kubelet.launch(&Pod::new("cart")).await;
+    let next = kubelet.call(CREATE, Pod::new("next").create("app"));
+    let burn = async || {
+        micros += 200_000;
+        node.kernel.usage("kubepods/poduid-cart", micros);
+        let status = node.status().await;
+        // Longer than a pod that does nothing keeps its slot.
+        (status["pods"][0]["seconds"].as_f64() > Some(3.0)).then_some(status)
+    };
+    assert_eq!(stages(&until("the pod to work", burn).await), ["cart starting", "next waiting"]);
+    next.succeeds().await;
+    assert_eq!(node.metric(r#"settled_pods_total{outcome="quiet"}"#).await, 1.0);
+    assert!(node.ask(&["weights"]).await.contains("shop/cart"));
+}
+
+#[tokio::test]
+async fn pressure_lowers_the_rate_unless_it_is_not_adaptive() {
+    let (adaptive, _) = Node::start("[pacing]\nrate = '8/s'").await;
+    let (fixed, _) = Node::start("[pacing]\nrate = '8/s'\nadaptive = false").await;
+    let mut micros = 0;
+    let stall = async || {
+        micros += 1_000_000;
+        [&adaptive, &fixed].iter().for_each(|node| node.kernel.stall("io", micros));
+        let (lowered, control) = (adaptive.status().await, fixed.status().await);
+        let felt = lowered["rate"].as_f64() < Some(4.0) && control["pressure"]["disk"].as_f64() > Some(2.0);
+        felt.then_some((lowered, control))
+    };
+    let (lowered, control) = until("the rate to fall", stall).await;
+    assert_eq!((lowered["max_rate"].as_f64(), control["rate"].as_f64()), (Some(8.0), Some(8.0)));
+}

@@ -1,0 +1,138 @@
+//! The pod watch, against a scripted API server.
+
+use serde_json::{Value, json};
+
+use crate::support::{api_server::ApiServer, client::*, node::*, pod::Pod, until};
+
+/// A pod with one container, `app`, that has a readiness probe.
+fn object(name: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": name, "namespace": "shop", "uid": Pod::new(name).uid()},
+        "spec": {"containers": [{"name": "app", "readinessProbe": {}}]},
+    })
+}
+
+fn ready(name: &str, id: &str) -> Value {
+    let mut pod = object(name);
+    let id = format!("containerd://{id}");
+    pod["status"] =
+        json!({"containerStatuses": [{"name": "app", "containerID": id, "ready": true, "state": {"running": {}}}]});
+    pod
+}
+
+async fn watched() -> (Node, Client, ApiServer) {
+    let (mut node, server) = (Node::new(ONE_SLOT), ApiServer::start().await);
+    server.write_kubeconfig(&node.path("kubeconfig"));
+    let kubelet = node.boot().await;
+    server.is_watched().await;
+    (node, kubelet, server)
+}
+
+fn selectors(server: &ApiServer) -> Vec<String> {
+    let selector = |target: &String| {
+        let mut pairs = target.strip_prefix("/api/v1/pods?")?.split('&');
+        Some(pairs.find_map(|pair| pair.strip_prefix("fieldSelector=")).unwrap_or_default().to_owned())
+    };
+    server.requests().iter().filter_map(selector).collect()
+}
+
+#[tokio::test]
+async fn credentials_are_taken_up_when_they_appear_and_name_the_node() {
+    let ((node, kubelet), server) = (Node::start("").await, ApiServer::start().await);
+    node.logs("the pod watch is away").await;
+    kubelet.launch(&Pod::new("cart")).await;
+    assert_eq!(node.status().await["watch"], "down");
+    server.write_kubeconfig(&node.path("kubeconfig"));
+    node.shows("watch", "up").await;
+    server.is_watched().await;
+    assert_eq!(selectors(&server), ["spec.nodeName%3Dnode-7"; 2]);
+}
+
+#[tokio::test]
+async fn a_given_node_name_is_used_and_a_proxy_in_the_environment_is_not() {
+    let (mut node, server, proxy) = (Node::new(""), ApiServer::start().await, ApiServer::start().await);
+    server.write_kubeconfig(&node.path("kubeconfig"));
+    let mut command = node.command();
+    command.args(["--node-name", "given"]).env("HTTPS_PROXY", format!("http://{}", proxy.address));
+    node.spawn(command).await;
+    server.is_watched().await;
+    assert_eq!(selectors(&server), ["spec.nodeName%3Dgiven"; 2]);
+    assert!(proxy.requests().is_empty());
+}
+
+#[tokio::test]
+async fn a_pod_is_up_when_the_very_container_that_was_started_is_ready() {
+    let (node, kubelet, server) = watched().await;
+    let pod = Pod::new("cart");
+    kubelet.launch(&pod).await;
+    let next = kubelet.call(CREATE, Pod::new("next").create("app"));
+    let marker = kubelet.call(CREATE, Pod::new("marker").create("app"));
+    node.holds(2, "slots").await;
+    server.emit("ADDED", ready("cart", "from-before-the-reboot"));
+    // Events are taken in order, so this refusal shows that the one before has been.
+    server.emit("DELETED", object("marker"));
+    marker.gets_unavailable("deleted").await;
+    assert_eq!(stages(&node.status().await), ["cart starting", "next waiting"]);
+
+    server.emit("MODIFIED", ready("cart", &pod.container_id("app")));
+    next.succeeds().await;
+    assert_eq!(node.metric(r#"settled_pods_total{outcome="ready"}"#).await, 1.0);
+}
+
+#[tokio::test]
+async fn every_call_of_a_pod_that_is_being_deleted_is_refused() {
+    let (node, kubelet, server) = watched().await;
+    let (_, pod, mut deleted) = (kubelet.occupy_slot().await, Pod::new("cart"), object("cart"));
+    let held = kubelet.call(CREATE, pod.create("app"));
+    node.holds(1, "slots").await;
+    deleted["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    server.emit("MODIFIED", deleted);
+    held.gets_unavailable("it has been deleted").await;
+    kubelet.call(SANDBOX, pod.sandbox()).gets_unavailable("it has been deleted").await;
+    assert_eq!((node.runtime.seen(CREATE).len(), node.runtime.seen(SANDBOX).len()), (1, 0));
+}
+
+#[tokio::test]
+async fn a_higher_priority_goes_first_and_a_critical_one_at_once() {
+    let (node, kubelet, server) = watched().await;
+    let occupant = kubelet.occupy_slot().await;
+    let [_low, high, critical] = ["low", "high", "critical"].map(|it| kubelet.call(CREATE, Pod::new(it).create("app")));
+    node.holds(3, "slots").await;
+    let (mut higher, mut vital) = (object("high"), object("critical"));
+    higher["spec"]["priority"] = 1000.into();
+    vital["spec"]["priorityClassName"] = "system-node-critical".into();
+    server.emit("ADDED", higher);
+    server.emit("ADDED", vital);
+    critical.succeeds().await;
+    kubelet.stop(&Pod::new("critical")).await;
+    kubelet.stop(&occupant).await;
+    high.succeeds().await;
+    assert_eq!(stages(&node.status().await), ["high starting", "low waiting"]);
+}
+
+#[tokio::test]
+async fn a_deletion_while_the_server_was_away_is_seen_when_it_returns() {
+    let (node, kubelet, server) = watched().await;
+    kubelet.occupy_slot().await;
+    server.emit("ADDED", object("cart"));
+    let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
+    node.holds(1, "slots").await;
+    server.set_away(true);
+    node.shows("watch", "down").await;
+    server.emit("DELETED", object("cart"));
+    server.set_away(false);
+    held.gets_unavailable("deleted").await;
+    node.shows("watch", "up").await;
+}
+
+#[tokio::test]
+async fn a_watch_that_ends_goes_on_from_its_bookmark_without_a_new_list() {
+    let (mut node, _, server) = watched().await;
+    let empty = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {"containers": null}, "status": {}});
+    server.emit("BOOKMARK", empty);
+    server.end_watches();
+    let again = until("another watch", async || server.requests().get(3).cloned()).await;
+    assert!(again.contains("watch=true") && again.contains("resourceVersion=1"), "{again}");
+    assert!(!node.stop().await.contains("the pod watch is away"));
+}
