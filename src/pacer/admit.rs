@@ -71,7 +71,7 @@ impl Pacer {
         let cap = self.settings.in_flight(self.pressure.cores);
         let (wait, cap) = match held.step.kind() {
             Kind::Sandbox => (self.sandbox_tokens.wait(0, Duration::ZERO), cap),
-            Kind::Create => (self.start_tokens.wait(self.flight.promised(), LEAD), cap),
+            Kind::Create => (self.start_tokens.wait(self.flight.promised(now), LEAD), cap),
             Kind::Start => {
                 let kept = usize::from(self.flight.has_promised(&held.uid));
                 (self.start_tokens.wait(0, Duration::ZERO), cap.saturating_add(kept))
@@ -91,11 +91,12 @@ impl Pacer {
     fn next_waiting(&self, now: Time) -> Result<Option<CallId>, Limit> {
         let mut full = false;
         self.choose(&self.waiting, self.slot_turns, now, |load, _, call| {
-            let (container, context) = (self.held.get(&call)?.step.container()?, self.context(self.pod_of(call)?));
+            let pod = self.pod_of(call)?;
+            let (container, context) = (self.held.get(&call)?.step.container()?, self.context(pod));
             if full {
                 return Some(self.is_weightless(container, context));
             }
-            let room = self.room(load, container, context);
+            let room = self.room(load, container, context, now.saturating_sub(pod.arrived));
             full = matches!(room, Room::Full);
             Some(matches!(room, Room::Enough))
         })

@@ -24,7 +24,9 @@ impl Pacer {
         self.enrol(&spec, now);
         self.advance(uid, &step, now);
         let out_of_order = self.follows_refusal(uid, &step, now);
-        let hold = deadline::longest_hold(step.kind(), timeout, self.flight.latency(), id);
+        let (turn, arrived) = self.pods.get(uid).map_or((0, now), |pod| (pod.rank.arrival, pod.arrived));
+        let hold =
+            deadline::longest_hold(step.kind(), timeout, self.flight.latency(), turn, now.saturating_sub(arrived));
         self.timers.set(Timer::Deadline(id), now.saturating_add(hold));
         self.held.insert(id, Held { uid: uid.clone(), step, since: now });
         if let Some(pod) = self.pods.get_mut(uid) {

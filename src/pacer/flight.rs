@@ -23,7 +23,7 @@ pub(super) struct Forwarded {
 #[derive(Debug, Default)]
 pub(super) struct Flight {
     calls: BTreeMap<CallId, Forwarded>,
-    /// Pods whose create was released and whose start has not come: a token and a place are kept for each.
+    /// Pods whose container was created and whose start has not come: a token and a place are kept for each.
     promises: BTreeMap<Name, Time>,
     best: BTreeMap<Kind, f64>,
     /// Running means over answered calls.
@@ -43,10 +43,8 @@ impl Flight {
     }
 
     pub fn forward(&mut self, id: CallId, call: Forwarded) {
-        match call.step.kind() {
-            Kind::Create => drop(self.promises.insert(call.uid.clone(), call.since.saturating_add(HUNG))),
-            Kind::Start => drop(self.promises.remove(&call.uid)),
-            Kind::Sandbox => {}
+        if call.step.kind() == Kind::Start {
+            self.promises.remove(&call.uid);
         }
         self.calls.insert(id, call);
     }
@@ -54,11 +52,8 @@ impl Flight {
     pub fn land(&mut self, id: CallId, succeeded: bool, now: Time) -> Option<Forwarded> {
         let call = self.calls.remove(&id)?;
         let kind = call.step.kind();
-        if kind == Kind::Create {
-            match self.promises.get_mut(&call.uid) {
-                Some(until) if succeeded => *until = now.saturating_add(PROMISE),
-                _ => drop(self.promises.remove(&call.uid)),
-            }
+        if kind == Kind::Create && succeeded {
+            self.promises.insert(call.uid.clone(), now.saturating_add(PROMISE));
         }
         self.unreported += 1;
         // A quick failure says nothing about how fast the runtime can be.
@@ -81,8 +76,9 @@ impl Flight {
         }
     }
 
-    pub fn promised(&self) -> usize {
-        self.promises.len()
+    /// Starts that are on their way: of containers that have been created, or are being.
+    pub fn promised(&self, now: Time) -> usize {
+        self.live(now).filter(|call| call.step.kind() == Kind::Create).count() + self.promises.len()
     }
 
     pub fn has_promised(&self, uid: &Name) -> bool {
@@ -91,8 +87,7 @@ impl Flight {
 
     /// Places taken under the cap. A create keeps its place for its start, so that starts are not held.
     pub fn taken(&self, now: Time) -> usize {
-        let others = self.calls.values().filter(|call| call.step.kind() != Kind::Create);
-        others.filter(|call| now.saturating_sub(call.since) < HUNG).count() + self.promises.len()
+        self.live(now).count() + self.promises.len()
     }
 
     pub fn latency(&self) -> Duration {
@@ -101,16 +96,19 @@ impl Flight {
 
     /// The share of recent calls that were slow, or of open ones that already are. One slow call is its pod's affair.
     pub fn slowness(&self, now: Time) -> f64 {
-        let late = self.calls.values().filter(|call| {
-            let age = now.saturating_sub(call.since);
-            age < HUNG && age.as_secs_f64() > self.threshold(call.step.kind())
-        });
+        let late = self
+            .live(now)
+            .filter(|call| now.saturating_sub(call.since).as_secs_f64() > self.threshold(call.step.kind()));
         (late.count() as f64 / self.calls.len().max(3) as f64).max(self.slow)
     }
 
     /// Calls answered since the last time this was asked.
     pub fn take_answered(&mut self) -> usize {
         std::mem::take(&mut self.unreported)
+    }
+
+    fn live(&self, now: Time) -> impl Iterator<Item = &Forwarded> {
+        self.calls.values().filter(move |call| now.saturating_sub(call.since) < HUNG)
     }
 
     fn threshold(&self, kind: Kind) -> f64 {

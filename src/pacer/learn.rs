@@ -51,10 +51,12 @@ impl Pacer {
         let stretch = self.pressure.stretch(sample);
         let on_disk = pods.iter().filter(|(_, usage)| usage.on_disk).count().max(1) as f64;
         let disk = FULL_DISK * self.pressure.cores * sample.disk_stall.unwrap_or(0.0) / on_disk;
+        let mut starts = self.measured.iter().filter_map(|uid| self.pods.get(uid)?.start.as_ref());
+        let lull = starts.all(|start| start.quiet() > 0.0);
         for (uid, usage) in pods {
             let demand = (usage.cpu * stretch).max(if usage.on_disk { disk } else { 0.0 });
             let blocked = usage.runnable || usage.on_disk;
-            self.meter(uid, Reading { seconds, cpu: usage.cpu, demand, blocked }, usage.runnable);
+            self.meter(uid, Reading { seconds, cpu: usage.cpu, demand, blocked, lull }, usage.runnable);
             self.learn_early(uid);
         }
     }
@@ -101,8 +103,10 @@ impl Pacer {
         let context = self.context(pod);
         let whole = |member: &&Member| {
             let expected = context.expect(&member.spec);
-            let finished =
-                matches!(outcome, Outcome::Ready | Outcome::Quiet) || context.state(member) == Some(State::Succeeded);
+            // Without the watch, a pod that skipped its usual work is more likely stuck than light.
+            let vouched = context.facts.is_some() || expected.known.is_none() || member.worked(&expected);
+            let finished = (vouched && matches!(outcome, Outcome::Ready | Outcome::Quiet))
+                || context.state(member) == Some(State::Succeeded);
             // A start that was cut short shows only the least that it costs.
             let telling = expected.known.map_or(member.worked(&expected), |cost| member.meter.work > cost.work);
             member.meter.measured > 0.0 && (finished || telling)

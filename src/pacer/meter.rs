@@ -19,6 +19,8 @@ pub(super) struct Reading {
     pub demand: f64,
     /// It was waiting for a CPU or the disk.
     pub blocked: bool,
+    /// No starting pod was busy.
+    pub lull: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +33,8 @@ pub(super) struct Meter {
     pub measured: f64,
     pub busy: f64,
     pub quiet: f64,
+    /// The quiet seconds in which it cannot have been waiting for another starting pod's work.
+    pub lull: f64,
     /// Demand summed over the busy seconds.
     demanded: f64,
     /// Quiet seconds that work followed.
@@ -42,7 +46,7 @@ pub(super) struct Meter {
 
 impl Meter {
     pub fn absorb(&mut self, reading: Reading, cpu_limit: Option<f64>) {
-        let Reading { seconds, cpu, demand, blocked } = reading;
+        let Reading { seconds, cpu, demand, blocked, lull } = reading;
         smooth(&mut self.demand, demand, seconds, SMOOTHING);
         self.peak = self.peak.max(self.demand);
         self.measured += seconds;
@@ -51,7 +55,7 @@ impl Meter {
             self.busy += seconds;
             self.work += cpu * seconds;
             self.demanded += demand * seconds;
-            self.quiet = 0.0;
+            (self.quiet, self.lull) = (0.0, 0.0);
             self.spurt += cpu * seconds;
             // Answering a probe is no sign that the pause before it was part of starting.
             if self.spurt >= 0.25 {
@@ -59,6 +63,7 @@ impl Meter {
             }
         } else {
             self.quiet += seconds;
+            self.lull += if lull { seconds } else { 0.0 };
             self.pause += seconds;
             self.spurt = 0.0;
         }

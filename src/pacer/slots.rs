@@ -9,8 +9,12 @@ use super::{
 
 /// Starting pods may together want this many times the free cores: enough that no core idles between two of them.
 const OVERCOMMIT: f64 = 1.25;
+/// The same if that takes in the whole backlog. A small last wave would leave most cores idle while it ran.
+const OVERCOMMIT_LAST: f64 = 1.75;
 /// The same on a node that other work saturates, where starts get CPU only by competing for it.
 const OVERCOMMIT_CROWDED: f64 = 4.0;
+/// Until a pod has waited this long, the rest of its storm may not have arrived.
+const ARRIVING: Duration = Duration::from_secs(5);
 /// The share of the cores that starts keep, however busy the node.
 const FLOOR: f64 = 0.25;
 /// A pod this light needs no room.
@@ -99,16 +103,19 @@ impl Pacer {
     }
 
     /// The pod that crosses the capacity is still admitted, so that a node never idles for want of a smaller one.
-    pub(super) fn room(&self, load: &Load, container: &ContainerSpec, context: Context<'_>) -> Room {
+    pub(super) fn room(&self, load: &Load, container: &ContainerSpec, context: Context<'_>, waited: Duration) -> Room {
         if let Some(slots) = self.settings.max_starting {
             return if load.slots < slots { Room::Enough } else { Room::Full };
         }
         let weight = context.expect(container).weight;
         let tolerance = least(load.tolerance, tolerance(container, context));
+        let backlog = (self.queued.len() + self.fresh.len() + self.waiting.len()) as f64 * weight;
         let fits = |extra: f64| {
             let (total, paced) = (load.weight + extra, load.paced + extra);
             let safe = tolerance.is_none_or(|slowdown| total + weight <= slowdown * self.pressure.free());
-            paced < WEIGHTLESS || paced + weight <= FLOOR * self.pressure.cores || (total < self.capacity() && safe)
+            let last = waited >= ARRIVING && total + backlog <= OVERCOMMIT_LAST * self.pressure.free();
+            let wanted = total < self.capacity() || last;
+            paced < WEIGHTLESS || paced + weight <= FLOOR * self.pressure.cores || (wanted && safe)
         };
         if weight <= WEIGHTLESS || fits(load.dormant_of(context.workload)) {
             Room::Enough

@@ -63,7 +63,11 @@ impl Pacer {
         let tables = [
             self.pods.len() + self.facts.len() + self.sandboxes.len() + self.ranks.len() + self.timers.len(),
             self.held.len() + self.queued.len() + self.waiting.len() + self.admitted.len(),
-            self.measured.len() + self.preparing.len() + self.fresh.len() + self.flight.len() + self.flight.promised(),
+            self.measured.len()
+                + self.preparing.len()
+                + self.fresh.len()
+                + self.flight.len()
+                + self.flight.promised(now),
         ];
         Snapshot {
             settings: self.settings.clone(),

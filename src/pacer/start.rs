@@ -17,8 +17,8 @@ const TRUST: f64 = 4.0;
 /// Quiet seconds after which CPU use has settled, and the same for a container that did next to nothing.
 const SETTLED: f64 = 0.8;
 const SETTLED_UNBEGUN: f64 = 2.0;
-/// Quiet seconds, beyond the usual, after which a container that has not begun stops counting against other
-/// workloads, and against its own. It may be waiting for one of their pods, or for a peer.
+/// Seconds, beyond the usual, after which a container that has not begun stops counting: against other workloads if
+/// no starting pod is busy, since it may be waiting for one of theirs, and in the end against its own peers too.
 const DORMANT: f64 = 3.0;
 const FORGOTTEN: f64 = 15.0;
 /// A pod whose cgroup cannot be read counts as starting for this long.
@@ -60,9 +60,13 @@ impl Member {
         self.meter.work >= expected.known.map_or(BEGUN, |cost| if cost.work < BEGUN { 0.0 } else { DONE * cost.work })
     }
 
-    /// Quiet seconds beyond those that it is known to need.
-    fn overslept(&self, expected: &Expectation) -> f64 {
-        self.meter.quiet - expected.known.map_or(0.0, |cost| cost.idle)
+    /// It has not begun, and the node has been idle for long enough that it may be waiting for a pod in the queue.
+    fn dormant(&self, expected: &Expectation) -> bool {
+        self.meter.lull - expected.known.map_or(0.0, |cost| cost.idle) >= DORMANT
+    }
+
+    fn forgotten(&self, expected: &Expectation) -> bool {
+        self.meter.quiet - expected.known.map_or(0.0, |cost| cost.idle) >= FORGOTTEN
     }
 
     fn weight(&self, expected: &Expectation) -> Weight {
@@ -72,12 +76,9 @@ impl Member {
             return both(expected.weight);
         }
         if meter.quiet > 0.0 {
-            return match self.overslept(expected) {
-                _ if self.worked(expected) => both(meter.demand),
-                quiet if quiet >= FORGOTTEN => both(meter.demand),
-                quiet if quiet >= DORMANT => Weight { shared: meter.demand, own: expected.weight },
-                _ => both(expected.weight),
-            };
+            let done = self.worked(expected) || self.forgotten(expected);
+            let own = if done { meter.demand } else { expected.weight };
+            return Weight { shared: if self.dormant(expected) { meter.demand } else { own }, own };
         }
         let usual = match expected.known {
             Some(cost) if meter.work < cost.work => expected.weight,
@@ -87,14 +88,19 @@ impl Member {
         both(meter.demand.max(usual))
     }
 
-    fn settled(&self, expected: &Expectation, now: Time) -> bool {
+    fn settled(&self, expected: &Expectation, watched: bool, now: Time) -> bool {
         let Some((_, since)) = self.running else { return false };
         if self.meter.measured == 0.0 {
             now.saturating_sub(since) >= UNMEASURED
         } else if self.worked(expected) {
             self.meter.quiet >= SETTLED
+        } else if expected.known.is_some() {
+            self.forgotten(expected)
+        } else if watched {
+            self.meter.quiet >= SETTLED_UNBEGUN
         } else {
-            self.overslept(expected) >= SETTLED_UNBEGUN
+            // It may well have a probe that it has not passed.
+            self.dormant(expected) || self.forgotten(expected)
         }
     }
 }
@@ -204,7 +210,7 @@ impl Start {
 fn member_outcome(member: &Member, context: Context<'_>, now: Time) -> Option<Outcome> {
     let (_, since) = member.running.as_ref()?;
     let facts = context.facts.and_then(|facts| facts.container(&member.spec.name));
-    let by_cpu = || member.settled(&context.expect(&member.spec), now).then_some(Outcome::Quiet);
+    let by_cpu = || member.settled(&context.expect(&member.spec), facts.is_some(), now).then_some(Outcome::Quiet);
     // An init container is not up but done, and only the API says so.
     let told = context.probed(member) || context.is_init(member);
     match context.state(member) {
