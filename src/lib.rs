@@ -13,6 +13,7 @@ mod driver;
 mod pacer;
 mod proxy;
 mod signals;
+mod sim;
 mod socket;
 mod store;
 mod timeline;
@@ -30,6 +31,9 @@ pub mod unstable {
     }
     pub mod signals {
         pub use crate::signals::*;
+    }
+    pub mod sim {
+        pub use crate::sim::*;
     }
     pub mod timeline {
         pub use crate::timeline::*;

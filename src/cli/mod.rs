@@ -3,6 +3,7 @@
 mod config;
 mod demo;
 mod run;
+mod simulate;
 mod status;
 mod weights;
 
@@ -28,6 +29,8 @@ enum Command {
     Demo(demo::Demo),
     /// Show who is starting, who waits, and what limits the pace
     Status(status::Status),
+    /// Show what a configuration would do to a described storm
+    Simulate(simulate::Simulate),
     /// Check a configuration file, or print the default one
     #[command(subcommand)]
     Config(config::Config),
@@ -48,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Status(command) => command.run(),
+        Command::Simulate(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Weights(command) => command.run(),
     };

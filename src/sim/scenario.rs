@@ -1,0 +1,214 @@
+//! A described storm. `docs/simulator.md` lists the keys.
+
+use std::{collections::HashSet, path::Path, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Deserializer};
+use toml::Value;
+
+use crate::config::{
+    file,
+    values::{self, checked},
+};
+
+/// Ten times what a node can run.
+const MAX_PODS: usize = 2500;
+const MAX_CONTAINERS: usize = 16;
+const MAX_LOADS: usize = 100;
+const MAX_TIME: Duration = Duration::from_secs(6 * 3600);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    #[serde(deserialize_with = "count")]
+    pub cores: usize,
+    #[serde(default = "seconds::<1800>", deserialize_with = "period")]
+    pub give_up_after: Duration,
+    /// The kubelet's `runtimeRequestTimeout`.
+    #[serde(default = "seconds::<120>", deserialize_with = "period")]
+    pub call_timeout: Duration,
+    #[serde(default = "yes", deserialize_with = "values::switch")]
+    pub watch: bool,
+    #[serde(default = "amount::<250>", deserialize_with = "positive")]
+    pub disk_mb_per_second: f64,
+    #[serde(default, rename = "load")]
+    pub loads: Vec<Load>,
+    #[serde(rename = "workload")]
+    pub workloads: Vec<Workload>,
+}
+
+/// Work that was there before the storm.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, under a [[load]] line")]
+pub struct Load {
+    #[serde(default, deserialize_with = "values::amount")]
+    pub cores: f64,
+    /// What `cores` comes down to as the storm's pods become Ready.
+    #[serde(default, deserialize_with = "some_amount")]
+    pub eases_to: Option<f64>,
+    /// It competes for the CPUs as this many pods do.
+    #[serde(default = "number::<1>", deserialize_with = "count")]
+    pub pods: usize,
+    #[serde(default, deserialize_with = "values::amount")]
+    pub disk_writers: f64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, under a [[workload]] line")]
+pub struct Workload {
+    pub name: String,
+    #[serde(default = "default_namespace")]
+    pub namespace: String,
+    #[serde(default = "number::<1>", deserialize_with = "count")]
+    pub replicas: usize,
+    /// Stands for this many workloads that are alike, and that cripace cannot know to be.
+    #[serde(default = "number::<1>", deserialize_with = "count")]
+    pub copies: usize,
+    #[serde(default, deserialize_with = "time")]
+    pub arrives_at: Duration,
+    #[serde(default, deserialize_with = "time")]
+    pub arrives_over: Duration,
+    #[serde(default)]
+    pub priority: i32,
+    #[serde(default, deserialize_with = "values::switch")]
+    pub daemon_set: bool,
+    /// Its pods have their sandboxes, and their containers were killed.
+    #[serde(default, deserialize_with = "values::switch")]
+    pub restarting: bool,
+    /// Its pods do nothing until a pod of this workload is Ready.
+    pub needs: Option<String>,
+    #[serde(rename = "container")]
+    pub containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, under a [[workload.container]] line")]
+pub struct Container {
+    #[serde(default, deserialize_with = "values::switch")]
+    pub init: bool,
+    /// The least and the most; each pod takes a value between them.
+    #[serde(deserialize_with = "range")]
+    pub cpu_seconds: (f64, f64),
+    /// What it uses while it starts, if nothing holds it back.
+    #[serde(default = "amount::<1>", deserialize_with = "positive")]
+    pub cores: f64,
+    #[serde(default, deserialize_with = "some_positive")]
+    pub cpu_limit: Option<f64>,
+    #[serde(default, deserialize_with = "time")]
+    pub pull: Duration,
+    #[serde(default, deserialize_with = "time")]
+    pub sleep: Duration,
+    #[serde(default, deserialize_with = "values::amount")]
+    pub write_mb: f64,
+    /// Work that goes on, on one core, after it is able to serve.
+    #[serde(default, deserialize_with = "values::amount")]
+    pub warm_up_cpu_seconds: f64,
+    pub readiness: Option<Probe>,
+    pub liveness: Option<Probe>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"a table such as { initial_delay = "30s", period = "10s", failures = 3 }"#)]
+pub struct Probe {
+    #[serde(default, deserialize_with = "time")]
+    pub initial_delay: Duration,
+    #[serde(default = "seconds::<10>", deserialize_with = "period")]
+    pub period: Duration,
+    #[serde(default = "number::<3>", deserialize_with = "count")]
+    pub failures: usize,
+}
+
+impl Scenario {
+    pub fn load(path: &Path) -> Result<Self> {
+        let scenario: Self = file::read(path)?;
+        scenario.check().with_context(|| path.display().to_string())?;
+        Ok(scenario)
+    }
+
+    fn check(&self) -> Result<()> {
+        let pods: usize = self.workloads.iter().map(|it| it.replicas * it.copies).sum();
+        ensure!((1..=MAX_PODS).contains(&pods), "it has {pods} pods; describe from 1 to {MAX_PODS}");
+        ensure!(self.loads.len() <= MAX_LOADS, "it has more than {MAX_LOADS} [[load]] tables; add some together");
+        let mut names = HashSet::new();
+        for Workload { name, containers, needs, arrives_at, arrives_over, .. } in &self.workloads {
+            ensure!(names.insert(name), "two workloads are named {name:?}; rename one");
+            ensure!(containers.len() <= MAX_CONTAINERS, "workload {name:?} has more than {MAX_CONTAINERS} containers");
+            ensure!(
+                containers.last().is_some_and(|last| !last.init) && containers.is_sorted_by_key(|it| !it.init),
+                "workload {name:?} must list its init containers first, and then at least one that is not"
+            );
+            let known = |needed: &String| needed != name && self.workloads.iter().any(|it| it.name == *needed);
+            ensure!(needs.iter().all(known), "workload {name:?} must name another workload of this file in `needs`");
+            ensure!(
+                *arrives_at + *arrives_over < self.give_up_after,
+                "workload {name:?} arrives after the end; raise `give_up_after`"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn seconds<const N: u64>() -> Duration {
+    Duration::from_secs(N)
+}
+
+fn number<const N: usize>() -> usize {
+    N
+}
+
+fn amount<const N: u32>() -> f64 {
+    f64::from(N)
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn default_namespace() -> String {
+    "default".to_owned()
+}
+
+fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    checked(deserializer, "a whole number from 1 to 1000000", values::count)
+}
+
+fn some_time(value: &Value) -> Option<Duration> {
+    match values::number(value) {
+        Some(number) => (number == 0.0).then_some(Duration::ZERO),
+        None => values::duration(value.as_str()?).filter(|time| *time <= MAX_TIME),
+    }
+}
+
+fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    checked(deserializer, r#"a time with its unit, such as "30s" or "5m", up to "6h""#, some_time)
+}
+
+fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    checked(deserializer, r#"a time with its unit, such as "30s" or "5m", from "1s" to "6h""#, |value| {
+        some_time(value).filter(|time| time.as_secs() >= 1)
+    })
+}
+
+fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    checked(deserializer, "a number from 0.01 to 1000000, such as 1.5", |value| {
+        values::number(value).filter(|number| (0.01..=1e6).contains(number))
+    })
+}
+
+fn some_positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    positive(deserializer).map(Some)
+}
+
+fn some_amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    values::amount(deserializer).map(Some)
+}
+
+fn range<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(f64, f64), D::Error> {
+    checked(deserializer, "a number such as 45, or the least and the most, such as [30, 60]", |value| {
+        let (least, most) = match value.as_array().map(Vec::as_slice) {
+            Some([least, most]) => (values::number(least)?, values::number(most)?),
+            _ => (values::number(value)?, values::number(value)?),
+        };
+        (0.0 <= least && least <= most && most <= 1e6).then_some((least, most))
+    })
+}

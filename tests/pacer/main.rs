@@ -1,0 +1,10 @@
+//! The pacer in virtual time.
+
+mod auto;
+mod deadlines;
+mod node;
+mod order;
+mod properties;
+mod rate;
+mod scenarios;
+mod slots;

@@ -1,0 +1,203 @@
+//! What holds whatever the kubelet, the runtime and the API server do, in any order.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use cripace::unstable::pacer::*;
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+
+use crate::node::*;
+
+const PODS: usize = 8;
+
+#[derive(Clone, Debug)]
+enum Action {
+    Sandbox,
+    Create(&'static str),
+    Start,
+    /// Closes the call that the index picks, whether it is held, forwarded or over.
+    Close(prop::sample::Index, bool),
+    /// The runtime answers every forwarded call.
+    Answer,
+    Show(State, i32),
+    Delete,
+    Pull(bool),
+    Stop,
+    Watch(bool),
+    Runtime(bool),
+    Burn(f64),
+    Stall(f64),
+    Wait(f64),
+}
+
+fn action() -> impl Strategy<Value = Action> {
+    let state = prop::sample::select(vec![State::Absent, State::Running, State::Ready, State::Failed]);
+    prop_oneof![
+        6 => Just(Action::Sandbox),
+        8 => prop::sample::select(vec!["app", "sidecar"]).prop_map(Action::Create),
+        1 => Just(Action::Start),
+        3 => (any::<prop::sample::Index>(), any::<bool>()).prop_map(|(index, ok)| Action::Close(index, ok)),
+        8 => Just(Action::Answer),
+        5 => (state, -1..2).prop_map(|(state, priority)| Action::Show(state, priority)),
+        1 => Just(Action::Delete),
+        2 => any::<bool>().prop_map(Action::Pull),
+        1 => Just(Action::Stop),
+        1 => any::<bool>().prop_map(Action::Watch),
+        1 => prop::bool::weighted(0.8).prop_map(Action::Runtime),
+        2 => (0.0..3.0).prop_map(Action::Burn),
+        1 => (0.0..1.0).prop_map(Action::Stall),
+        8 => (0.0..4.0).prop_map(Action::Wait),
+    ]
+}
+
+fn settings() -> impl Strategy<Value = Settings> {
+    (prop::option::of(1..4_usize), 0.2..5.0, 1..4_usize, 1..4_usize, any::<bool>()).prop_map(
+        |(max_starting, rate, burst, in_flight, adaptive)| Settings {
+            max_starting,
+            rate: Some(rate),
+            burst: Some(burst),
+            max_in_flight: Some(in_flight),
+            adaptive,
+            slot_timeout: Duration::from_secs(15),
+            ..Settings::default()
+        },
+    )
+}
+
+fn uid(number: usize) -> String {
+    format!("{}-{number}", ["x/a", "x/b", "y/c"][number % 3])
+}
+
+/// Plays the actions, and checks the limits after each.
+struct Run {
+    node: Node,
+    /// When each call was made, and when it was closed.
+    calls: BTreeMap<CallId, (Time, Option<Time>)>,
+    pulls: Vec<Name>,
+}
+
+impl Run {
+    fn play(settings: &Settings, actions: Vec<(usize, Action)>) -> Self {
+        let mut run = Self { node: Node::new(settings.clone(), 2.0), calls: BTreeMap::new(), pulls: Vec::new() };
+        (run.node.prompt, run.node.timeout) = (false, Duration::from_secs(20));
+        for (number, action) in actions {
+            run.act(&uid(number), action);
+            let forced = run.node.released.iter().any(|(.., reason)| *reason != Release::Turn);
+            let state = run.node.snapshot();
+            let starting = state.pods.iter().filter(|pod| pod.stage == Stage::Starting).count();
+            assert!(forced || settings.max_starting.is_none_or(|slots| starting <= slots));
+            let recent = |(at, answer, _): &&(Time, Answer, Release)| {
+                run.calls[&answer.call].1.is_none() && run.node.now - *at < Duration::from_secs(30)
+            };
+            assert!(forced || run.node.released.iter().filter(recent).count() <= state.max_in_flight);
+        }
+        run
+    }
+
+    fn call(&mut self, uid: &str, step: Step) {
+        let call = self.node.call(pod(uid), step);
+        self.calls.insert(call, (self.node.now, None));
+    }
+
+    fn close(&mut self, call: CallId, succeeded: bool) {
+        self.calls.get_mut(&call).unwrap().1.get_or_insert(self.node.now);
+        self.node.send(Event::Closed { call, succeeded });
+    }
+
+    fn act(&mut self, uid: &str, action: Action) {
+        let start = |uid: &str| Step::Start { container: container(uid, "app"), id: "app".into() };
+        match action {
+            Action::Sandbox => self.call(uid, Step::Sandbox),
+            Action::Create(name) => self.call(uid, Step::Create(container(uid, name))),
+            Action::Start => self.call(uid, start(uid)),
+            Action::Close(index, ok) if !self.calls.is_empty() => self.close(index.index(self.calls.len()) as u64, ok),
+            Action::Close(..) => {}
+            Action::Answer => {
+                let answers = self.node.released.iter().map(|(_, answer, _)| answer.clone());
+                for answer in answers.filter(|it| self.calls[&it.call].1.is_none()).collect::<Vec<_>>() {
+                    self.close(answer.call, true);
+                    if answer.kind == Kind::Create {
+                        self.call(&answer.pod.uid, start(&answer.pod.uid));
+                    }
+                }
+            }
+            Action::Show(state, priority) => {
+                self.node.tell(PodFacts { priority, ..facts(uid, &[probed("app", state)]) })
+            }
+            Action::Delete => self.node.send(Event::Removed { uid: uid.into() }),
+            Action::Pull(true) => {
+                self.pulls.push(uid.into());
+                self.node.send(Event::PullBegan { uid: uid.into() });
+            }
+            Action::Pull(false) => {
+                self.pulls.pop().into_iter().for_each(|uid| self.node.send(Event::PullEnded { uid }))
+            }
+            Action::Stop => self.node.send(Event::SandboxStopped { sandbox: uid.into() }),
+            Action::Watch(up) => self.node.send(Event::WatchUp(up)),
+            Action::Runtime(up) => self.node.send(Event::RuntimeUp(up)),
+            Action::Burn(cpu) => self.node.burn(uid, cpu),
+            Action::Stall(stall) => self.node.weather.disk_stall = Some(stall),
+            Action::Wait(seconds) => self.node.wait(seconds),
+        }
+    }
+}
+
+fn actions() -> impl Strategy<Value = Vec<(usize, Action)>> {
+    prop::collection::vec((0..PODS, action()), 0..120)
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn every_held_call_gets_exactly_one_answer_before_its_deadline(settings in settings(), actions in actions()) {
+        let mut run = Run::play(&settings, actions);
+        run.node.wait(20.0);
+        let Run { node, calls, .. } = run;
+        let released = node.released.iter().map(|(at, answer, _)| (answer.call, *at));
+        let answers: Vec<_> = released.chain(node.refused.iter().map(|(at, answer, ..)| (answer.call, *at))).collect();
+        for (call, (made, closed)) in calls {
+            match answers.iter().filter(|(answered, _)| *answered == call).collect::<Vec<_>>()[..] {
+                [] => prop_assert!(closed.is_some_and(|at| at - made <= backstop(Some(node.timeout)))),
+                [(_, at)] => prop_assert!(*at - made < backstop(Some(node.timeout)) && closed.is_none_or(|it| *at <= it)),
+                _ => prop_assert!(false, "call {call} was answered twice"),
+            }
+        }
+        for (_, answer, reason, _) in &node.refused {
+            prop_assert!(answer.kind != Kind::Start || *reason == Refusal::Deleted);
+        }
+    }
+
+    #[test]
+    fn the_rate_holds_over_every_interval(settings in settings(), actions in actions()) {
+        let Run { node, .. } = Run::play(&settings, actions);
+        for kind in [Kind::Sandbox, Kind::Start] {
+            let turns = node.released.iter().filter(|(_, answer, reason)| answer.kind == kind && *reason == Release::Turn);
+            let times: Vec<f64> = turns.map(|(at, ..)| at.as_secs_f64()).collect();
+            for (first, from) in times.iter().enumerate() {
+                for (more, to) in times[first..].iter().enumerate() {
+                    let allowed = settings.burst.unwrap() as f64 + (to - from) * settings.rate.unwrap();
+                    prop_assert!((more + 1) as f64 <= allowed + 1e-3);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn no_state_outlives_its_pod(settings in settings(), actions in actions(), watched in any::<bool>()) {
+        // Without the watch nothing tells of a pod's end but its silence.
+        let actions = actions.into_iter().filter(|(_, action)| watched || !matches!(action, Action::Show(..)));
+        let mut run = Run::play(&settings, actions.collect());
+        (0..run.calls.len() as u64).for_each(|call| run.close(call, false));
+        (0..run.pulls.len()).for_each(|_| run.act("", Action::Pull(false)));
+        (0..PODS).filter(|_| watched).for_each(|number| run.act(&uid(number), Action::Delete));
+        for _ in 0..1000 {
+            let Some(wake) = run.node.pacer.next_wake() else { break };
+            run.node.now = wake;
+            run.node.send(Event::Tick);
+        }
+        prop_assert_eq!((run.node.snapshot().records, run.node.pacer.next_wake()), (0, None));
+    }
+}
