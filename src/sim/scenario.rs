@@ -120,7 +120,7 @@ pub struct Probe {
 
 impl Scenario {
     pub fn load(path: &Path) -> Result<Self> {
-        let scenario: Self = file::read(path)?;
+        let scenario: Self = file::read(path, |_| None)?;
         scenario.check().with_context(|| path.display().to_string())?;
         Ok(scenario)
     }
