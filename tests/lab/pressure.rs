@@ -23,7 +23,8 @@ use crate::{
 const CEILING: usize = 2;
 /// Time for cripace to notice the load.
 const LEAD: Duration = secs(3);
-const WINDOW: Duration = secs(8);
+/// Under CPU load the first start alone takes some 5 s of this.
+const WINDOW: Duration = secs(13);
 /// Enough for the window, the recovery, and `TAIL` more.
 const PODS: usize = 26;
 /// The last starts, which show the recovered rate.
