@@ -4,7 +4,8 @@ use super::{
     Cost, Name, Outcome, Pacer, Sample, State, Usage,
     meter::Reading,
     pressure::Attribution,
-    start::{Context, Member},
+    probes::tolerance,
+    start::{BEGUN, Context, Member},
 };
 
 /// Pods on a disk that stalls all the time weigh this many times the cores together. It is more than is ever
@@ -116,6 +117,11 @@ impl Pacer {
         let workload = pod.workload.clone();
         for (container, cost) in seen {
             self.weights.learn(&workload, &container, cost);
+            if cost.work >= BEGUN
+                && let Some(tolerance) = tolerance(&container, self.context(self.pods.get(uid)?))
+            {
+                self.habit.note(tolerance);
+            }
         }
         Some(())
     }

@@ -10,6 +10,7 @@ mod learn;
 mod meter;
 mod pod;
 mod pressure;
+mod probes;
 mod queue;
 mod review;
 mod settings;
@@ -33,6 +34,7 @@ use self::{
     flight::Flight,
     pod::Pod,
     pressure::Pressure,
+    probes::Habit,
     queue::{Queue, Ranks},
     timers::{Timer, Timers},
     weights::Weights,
@@ -81,6 +83,7 @@ pub struct Pacer {
     start_tokens: Bucket,
     flight: Flight,
     weights: Weights,
+    habit: Habit,
 
     timers: Timers,
     token_due: Option<Time>,
@@ -118,6 +121,7 @@ impl Pacer {
             throttle: Throttle::new(),
             flight: Flight::default(),
             weights: Weights::default(),
+            habit: Habit::default(),
             timers: Timers::default(),
             token_due: None,
             reviewed: Time::ZERO,

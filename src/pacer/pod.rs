@@ -138,6 +138,12 @@ impl Pacer {
 
     pub(super) fn context<'a>(&'a self, pod: &'a Pod) -> Context<'a> {
         let facts = self.facts.get(&pod.spec.uid).filter(|_| self.watch_up).map(Arc::as_ref);
-        Context { workload: &pod.workload, weights: &self.weights, facts, cores: self.pressure.cores }
+        Context {
+            workload: &pod.workload,
+            weights: &self.weights,
+            facts,
+            cores: self.pressure.cores,
+            habit: self.habit,
+        }
     }
 }

@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use super::{
     ContainerSpec, Name, Pacer,
+    probes::tolerance,
     start::{Context, Start},
 };
 
 /// Starting pods may together want this many times the free cores: enough that no core idles between two of them.
 const OVERCOMMIT: f64 = 1.25;
-/// The same if that takes in the whole backlog. A small last wave would leave most cores idle while it ran.
+/// On few cores that is too little. A start's demand comes in fits, and the margin that evens out those of n pods
+/// grows as the square root of n.
+const JITTER: f64 = 0.75;
+/// The overcommit if that takes in the whole backlog. A small last wave would leave most cores idle while it ran.
 const OVERCOMMIT_LAST: f64 = 1.75;
-/// The same on a node that other work saturates, where starts get CPU only by competing for it.
+/// The overcommit on a node that other work saturates, where starts get CPU only by competing for it.
 const OVERCOMMIT_CROWDED: f64 = 4.0;
 /// Until a pod has waited this long, the rest of its storm may not have arrived.
 const ARRIVING: Duration = Duration::from_secs(5);
@@ -19,10 +23,6 @@ const ARRIVING: Duration = Duration::from_secs(5);
 const FLOOR: f64 = 0.25;
 /// A pod this light needs no room.
 const WEIGHTLESS: f64 = 0.2;
-/// The share of a probe's budget that a start is planned to use.
-const MARGIN: f64 = 0.75;
-/// The slowdown that a probe is assumed to allow, until its workload has been seen to start.
-const UNTESTED: f64 = 1.5;
 /// Even with one slot, one pod is made ready to take it and one is on its way.
 const MIN_AHEAD: usize = 2;
 /// Each pod counts as this many cores at least while it is being prepared: that is work too.
@@ -48,16 +48,6 @@ pub(super) enum Room {
     Full,
     /// Only this workload has to wait.
     NotForThis,
-}
-
-/// How many times slower than alone a container may start before a probe kills it. `None` if no probe can, or if
-/// one would even on an idle node: holding others back would not save it.
-fn tolerance(container: &ContainerSpec, context: Context<'_>) -> Option<f64> {
-    let budget = context.budget(container).as_ref().map(Duration::as_secs_f64)?;
-    let expected = context.expect(container);
-    let Some(cost) = expected.known else { return Some(UNTESTED) };
-    let busy = cost.work / expected.weight.max(0.01);
-    (busy > 0.0 && cost.idle + busy < budget).then(|| ((MARGIN * budget - cost.idle) / busy).max(1.0))
 }
 
 fn least(a: Option<f64>, b: Option<f64>) -> Option<f64> {
@@ -99,7 +89,8 @@ impl Pacer {
     /// The weight up to which `"auto"` admits pods, in cores.
     pub(super) fn capacity(&self) -> f64 {
         let overcommit = if self.pressure.crowded() { OVERCOMMIT_CROWDED } else { OVERCOMMIT };
-        (overcommit * self.pressure.free()).max(FLOOR * self.pressure.cores)
+        let free = self.pressure.free();
+        (overcommit * free).max(free + JITTER * free.sqrt()).max(FLOOR * self.pressure.cores)
     }
 
     /// The pod that crosses the capacity is still admitted, so that a node never idles for want of a smaller one.

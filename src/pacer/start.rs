@@ -5,11 +5,12 @@ use std::time::Duration;
 use super::{
     ContainerSpec, Name, Outcome, PodFacts, Role, State, Time,
     meter::Meter,
+    probes::Habit,
     weights::{Expectation, Weights},
 };
 
 /// An unknown container that has used this many core-seconds has begun its work, so its quiet means it is done.
-const BEGUN: f64 = 0.5;
+pub(super) const BEGUN: f64 = 0.5;
 /// A known container is done when it goes quiet after this share of its usual work.
 const DONE: f64 = 0.6;
 /// Busy seconds over which an unknown container's weight moves from the guess to what is measured.
@@ -113,6 +114,7 @@ pub(super) struct Context<'a> {
     /// `None` while the watch is away, or does not know the pod.
     pub facts: Option<&'a PodFacts>,
     pub cores: f64,
+    pub habit: Habit,
 }
 
 impl Context<'_> {
