@@ -27,6 +27,7 @@ pub fn effect(effect: &Effect) {
         Effect::Settled { pod, outcome, took } => {
             tracing::info!(pod = name(pod), seconds = seconds(took), outcome = outcome.word(), "settled");
         }
+        Effect::Slowed(signal) => tracing::info!(signal = signal.word(), "pressure has lowered the rate"),
         _ => {}
     }
 }

@@ -62,7 +62,7 @@ impl Metrics {
                 self.settled.get_or_create(&[("outcome", outcome.word())]).inc();
                 return self.starts.observe(took.as_secs_f64());
             }
-            Effect::Measure(_) | Effect::Unmeasure(_) => return,
+            Effect::Measure(_) | Effect::Unmeasure(_) | Effect::Slowed(_) => return,
         };
         let call = ("call", answer.kind.method());
         counters.get_or_create(&[call, ("reason", reason)]).inc();

@@ -20,19 +20,21 @@ const FORGET: f64 = 5.0;
 pub(super) struct Throttle {
     share: f64,
     rested: f64,
+    reported: bool,
 }
 
 impl Throttle {
     pub fn new() -> Self {
-        Self { share: 1.0, rested: 0.0 }
+        Self { share: 1.0, rested: 0.0, reported: false }
     }
 
     pub fn share(&self) -> f64 {
         self.share
     }
 
-    /// `pressure` is 1 at the threshold. `wanted` says that calls are held.
-    pub fn follow(&mut self, pressure: f64, wanted: bool, seconds: f64) {
+    /// `pressure` is 1 at the threshold. `wanted` says that calls are held. The result is true the first time that
+    /// held calls meet a rate that is down by half, and not again until it has recovered.
+    pub fn follow(&mut self, pressure: f64, wanted: bool, seconds: f64) -> bool {
         self.rested = if pressure < CALM && !wanted { self.rested + seconds } else { 0.0 };
         if pressure > 1.0 {
             self.share *= 0.5_f64.powf(seconds / HALVING * (pressure - 1.0).min(1.0));
@@ -42,6 +44,9 @@ impl Throttle {
             self.share = 1.0;
         }
         self.share = self.share.clamp(FLOOR, 1.0);
+        let news = wanted && self.share <= 0.5 && !self.reported;
+        self.reported = (self.reported || news) && self.share < 1.0;
+        news
     }
 }
 

@@ -209,6 +209,8 @@ pub enum Effect {
     /// Report this pod's use in each sample from now on.
     Measure(Arc<PodSpec>),
     Unmeasure(Name),
+    /// Pressure has brought the rate down while pods wait.
+    Slowed(Signal),
     /// A pod gave up its slot after `took`.
     Settled {
         pod: Arc<PodSpec>,

@@ -46,6 +46,7 @@ impl Flight {
         if call.step.kind() == Kind::Start {
             self.promises.remove(&call.uid);
         }
+        self.unreported += 1;
         self.calls.insert(id, call);
     }
 
@@ -55,7 +56,6 @@ impl Flight {
         if kind == Kind::Create && succeeded {
             self.promises.insert(call.uid.clone(), now.saturating_add(PROMISE));
         }
-        self.unreported += 1;
         // A quick failure says nothing about how fast the runtime can be.
         if succeeded {
             let took = now.saturating_sub(call.since).as_secs_f64();
@@ -102,8 +102,8 @@ impl Flight {
         (late.count() as f64 / self.calls.len().max(3) as f64).max(self.slow)
     }
 
-    /// Calls answered since the last time this was asked.
-    pub fn take_answered(&mut self) -> usize {
+    /// Calls forwarded since the last time this was asked.
+    pub fn take_forwarded(&mut self) -> usize {
         std::mem::take(&mut self.unreported)
     }
 

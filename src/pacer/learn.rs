@@ -1,7 +1,7 @@
 //! Turns samples into each pod's demand, the node's pressure and each workload's cost.
 
 use super::{
-    Cost, Name, Outcome, Pacer, Sample, State, Usage,
+    Cost, Effect, Name, Outcome, Pacer, Sample, State, Usage,
     meter::Reading,
     pressure::Attribution,
     probes::tolerance,
@@ -43,11 +43,16 @@ impl Pacer {
         let pods: Vec<&(Name, Usage)> = sample.pods.iter().filter(|(uid, _)| self.measured.contains(uid)).collect();
         let ours = Attribution {
             pods: pods.iter().map(|(_, usage)| usage.cpu).sum(),
-            answered_calls: self.flight.take_answered(),
+            on_disk: pods.iter().any(|(_, usage)| usage.on_disk),
+            calls: self.flight.take_forwarded(),
             slots_adapt: self.settings.max_starting.is_none(),
         };
         self.pressure.absorb(sample, &ours, self.flight.slowness(now));
-        self.throttle.follow(self.pressure.worst(), !self.held.is_empty(), seconds);
+        let (signal, level) = self.pressure.worst();
+        let slowed = self.throttle.follow(level, !self.held.is_empty(), seconds);
+        if slowed && self.settings.adaptive {
+            self.effects.push(Effect::Slowed(signal));
+        }
 
         let stretch = self.pressure.stretch(sample);
         let on_disk = pods.iter().filter(|(_, usage)| usage.on_disk).count().max(1) as f64;

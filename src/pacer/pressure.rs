@@ -21,7 +21,9 @@ const SMOOTHING: f64 = 1.0;
 pub(super) struct Attribution {
     /// Cores used by pods that are starting or warming up.
     pub pods: f64,
-    pub answered_calls: usize,
+    /// One of them was waiting for the disk.
+    pub on_disk: bool,
+    pub calls: usize,
     /// Slots adapt to what those pods use, so the rate need not.
     pub slots_adapt: bool,
 }
@@ -72,10 +74,10 @@ impl Pressure {
         for (mean, value) in [
             (&mut self.busy, busy),
             (&mut self.others, (busy - ours.pods).max(0.0)),
-            (&mut self.runtime, ours.answered_calls as f64 * CALL_COST / seconds),
+            (&mut self.runtime, ours.calls as f64 * CALL_COST / seconds),
             (&mut self.unpaced, if ours.slots_adapt { 0.0 } else { ours.pods }),
             (&mut self.cpu_stall, sample.cpu_stall.unwrap_or(0.0)),
-            (&mut self.disk_stall, sample.disk_stall.unwrap_or(0.0)),
+            (&mut self.disk_stall, sample.disk_stall.filter(|_| !(ours.slots_adapt && ours.on_disk)).unwrap_or(0.0)),
             (&mut self.memory_stall, sample.memory_stall.unwrap_or(0.0)),
         ] {
             smooth(mean, value, seconds, SMOOTHING);
@@ -122,8 +124,9 @@ impl Pressure {
         }
     }
 
-    pub fn worst(&self) -> f64 {
-        Signal::ALL.iter().map(|signal| self.level(*signal)).fold(0.0, f64::max)
+    pub fn worst(&self) -> (Signal, f64) {
+        let levels = Signal::ALL.iter().map(|signal| (*signal, self.level(*signal)));
+        levels.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or((Signal::Cpu, 0.0))
     }
 
     fn foreign(&self) -> f64 {

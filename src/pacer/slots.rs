@@ -25,6 +25,12 @@ const FLOOR: f64 = 0.25;
 const WEIGHTLESS: f64 = 0.2;
 /// Even with one slot, one pod is made ready to take it and one is on its way.
 const MIN_AHEAD: usize = 2;
+/// While no starting pod is at work, the cores may as well make this many sandboxes for the pods to come.
+const IDLE_AHEAD: usize = 12;
+/// Busy seconds from which a pod is at work, and not merely being launched.
+const WORKING: f64 = 0.5;
+/// The wave that is starting, and one that is ready to follow it.
+const WAVES: f64 = 2.0;
 /// Each pod counts as this many cores at least while it is being prepared: that is work too.
 const MIN_PREPARING: f64 = 0.1;
 
@@ -40,6 +46,8 @@ pub(super) struct Load {
     dormant: Vec<(Name, f64)>,
     /// The least slowdown that a busy pod's probes allow.
     tolerance: Option<f64>,
+    /// A starting pod has been seen to be doing real work.
+    working: bool,
 }
 
 pub(super) enum Room {
@@ -60,6 +68,7 @@ impl Load {
         self.slots += 1;
         self.weight += weight.shared;
         self.paced += if exempt { 0.0 } else { weight.shared };
+        self.working |= start.members.iter().any(|it| it.meter.quiet == 0.0 && it.meter.busy >= WORKING);
         if weight.own > weight.shared {
             self.dormant.push((context.workload.clone(), weight.own - weight.shared));
         }
@@ -130,7 +139,7 @@ impl Pacer {
         self.settings.max_starting.is_none() && wanted > WEIGHTLESS && (wanted > 2.0 * granted || slept)
     }
 
-    /// Whether to make one more sandbox for `workload`. One wave is kept ready behind the one that is starting.
+    /// Whether to make one more sandbox for `workload`.
     /// `outranks` says that the pod has a higher priority than all that wait for a slot.
     pub(super) fn room_to_prepare(&self, load: &Load, workload: &Name, outranks: bool) -> Room {
         // In slots or in cores.
@@ -140,27 +149,27 @@ impl Pacer {
             None => self.weights.of_workload(workload, self.pressure.cores).max(MIN_PREPARING),
         };
         let (used, wave) = strict.map_or((load.weight, self.capacity()), |slots| (load.slots as f64, slots));
-        // Idle cores may as well make sandboxes for the pods that are to come.
-        let waves = if strict.is_none() && !self.pressure.saturated() { 4.0 } else { 2.0 };
+        let known_heavy = self.weights.knows(workload) && size(workload) > WEIGHTLESS;
+        let ahead = if strict.is_none() && !load.working && !known_heavy { IDLE_AHEAD } else { MIN_AHEAD };
 
         // Pods that are stuck count here and nowhere else, or a cold image would let its whole workload through.
         let own = self.preparing.get(workload).map_or(0, |pods| pods.len()) + self.waiting.lane_len(workload);
-        if own >= 2 * MIN_AHEAD && own as f64 * size(workload) >= waves * wave {
+        if own >= ahead.max(2 * MIN_AHEAD) && own as f64 * size(workload) >= WAVES * wave {
             return Room::NotForThis;
         }
         let coming = self.fresh.iter().filter_map(|uid| self.pods.get(uid));
         let mut claimed = used + coming.map(|pod| size(&pod.workload)).sum::<f64>();
-        let few = self.fresh.len() + if outranks { 0 } else { self.waiting.len() } < MIN_AHEAD;
+        let few = self.fresh.len() + if outranks { 0 } else { self.waiting.len() } < ahead;
         // Pods that wait while there is room cannot use it, so they keep nobody from it.
         if few || (claimed < wave && own == 0) {
             return Room::Enough;
         }
         for pod in self.waiting.by_arrival().filter_map(|(_, call)| self.pod_of(call)).take_while(|_| !outranks) {
-            if claimed >= waves * wave {
+            if claimed >= WAVES * wave {
                 break;
             }
             claimed += size(&pod.workload);
         }
-        if claimed < waves * wave { Room::Enough } else { Room::Full }
+        if claimed < WAVES * wave { Room::Enough } else { Room::Full }
     }
 }

@@ -57,6 +57,10 @@ impl Weights {
         Expectation { weight: weight.min(container.cpu_limit.unwrap_or(heaviest)).min(heaviest), known, earlier }
     }
 
+    pub fn knows(&self, workload: &Name) -> bool {
+        self.workloads.contains_key(workload)
+    }
+
     /// For a pod whose containers have not been named yet.
     pub fn of_workload(&self, workload: &Name, heaviest: f64) -> f64 {
         let containers = self.workloads.get(workload).into_iter().flat_map(BTreeMap::values);

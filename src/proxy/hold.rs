@@ -3,12 +3,12 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use tokio::time::sleep;
 
-use super::{Proxy, forward::Call, upstream::REDIAL};
+use super::{Proxy, forward::Call};
 use crate::{
     cri::{Method, api, client, decode, timeout},
     driver::Verdict,
@@ -43,6 +43,16 @@ impl Owners {
 pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<()> {
     let arrived = Instant::now();
     let body = call.read().await?;
+    // Failing a start costs a restart, and its owner may be known to the runtime alone.
+    if method == Method::StartContainer {
+        let limit = backstop(allowed(&mut call));
+        tokio::select! {
+            biased;
+            () = call.abandoned() => return None,
+            () = proxy.upstream.serving() => {}
+            () = sleep(limit) => {}
+        }
+    }
     if let Some((pod, step)) = paced(proxy, method, &body).await {
         return pace(proxy, call, pod, step, arrived).await;
     }
@@ -85,15 +95,19 @@ async fn paced(proxy: &Proxy, method: Method, body: &[u8]) -> Option<(Arc<PodSpe
     }
 }
 
+fn allowed(call: &mut Call) -> Option<Duration> {
+    timeout::parse(call.headers().get(timeout::HEADER)?.to_str().ok()?)
+}
+
 async fn pace(proxy: &Proxy, mut call: Call, pod: Arc<PodSpec>, step: Step, arrived: Instant) -> Option<()> {
-    let allowed = call.headers().get(timeout::HEADER).and_then(|value| timeout::parse(value.to_str().ok()?));
+    let allowed = allowed(&mut call);
     let left = || allowed.map(|allowed| allowed.saturating_sub(arrived.elapsed()));
     let mut ticket = proxy.pacer.hold(pod.clone(), step.clone(), left());
     let turn = async {
         let verdict = ticket.verdict().await;
         // The runtime may have gone before the pacer heard of it.
-        while verdict == Verdict::Forward && proxy.upstream.sender().await.is_err() {
-            sleep(REDIAL).await;
+        if verdict == Verdict::Forward {
+            proxy.upstream.serving().await;
         }
         verdict
     };

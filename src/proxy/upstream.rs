@@ -18,7 +18,7 @@ use super::{CONNECTION_WINDOW, RESETS, STREAM_WINDOW};
 use crate::{cri::client, driver::Handle, pacer::Event};
 
 /// Between attempts to reach a runtime that is away. A call does not wait for it, but dials at once.
-pub const REDIAL: Duration = Duration::from_millis(200);
+const REDIAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 struct Link {
@@ -30,11 +30,12 @@ struct Link {
 pub struct Upstream {
     socket: PathBuf,
     link: Mutex<Option<Link>>,
+    serving: watch::Sender<bool>,
 }
 
 impl Upstream {
     pub fn new(socket: &Path) -> Self {
-        Self { socket: socket.to_owned(), link: Mutex::new(None) }
+        Self { socket: socket.to_owned(), link: Mutex::new(None), serving: watch::Sender::new(false) }
     }
 
     pub fn socket(&self) -> &Path {
@@ -43,6 +44,14 @@ impl Upstream {
 
     pub async fn sender(&self) -> io::Result<SendRequest<Bytes>> {
         Ok(self.link().await?.sender)
+    }
+
+    /// Completes when the runtime can take a call that must not fail.
+    pub async fn serving(&self) {
+        // It may have gone without the monitor having seen it yet.
+        while self.serving.subscribe().wait_for(|serving| *serving).await.is_ok() && self.link().await.is_err() {
+            sleep(REDIAL).await;
+        }
     }
 
     async fn link(&self) -> io::Result<Link> {
@@ -77,6 +86,7 @@ impl Upstream {
         let mut reported = None;
         let mut report = |problem: Option<String>| {
             if reported.replace(problem.is_none()) != Some(problem.is_none()) {
+                self.serving.send_replace(problem.is_none());
                 pacer.send(Event::RuntimeUp(problem.is_none()));
                 match problem {
                     None => tracing::info!(socket = ?self.socket, "the runtime is up"),

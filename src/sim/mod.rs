@@ -162,7 +162,7 @@ impl<'a> Node<'a> {
                 }
                 Effect::Measure(pod) => drop(self.machine.measured.insert(pod.uid.clone(), Usage::default())),
                 Effect::Unmeasure(uid) => drop(self.machine.measured.remove(&uid)),
-                Effect::Settled { .. } => {}
+                Effect::Settled { .. } | Effect::Slowed(_) => {}
             }
         }
     }

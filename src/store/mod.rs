@@ -1,10 +1,11 @@
 //! Learned weights on disk, since a reboot is when they are needed most.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io::{ErrorKind, Read, Write},
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -36,34 +37,43 @@ struct Entry {
 }
 
 #[derive(Clone, Debug)]
-pub struct WeightsFile(PathBuf);
+pub struct WeightsFile {
+    path: PathBuf,
+    /// The configuration's weights are not stored, or editing them would change nothing.
+    given: Arc<[Profile]>,
+}
 
 impl WeightsFile {
-    pub fn new(state_dir: &Path) -> Self {
-        Self(state_dir.join("weights.json"))
+    pub fn new(state_dir: &Path, given: &[Profile]) -> Self {
+        Self { path: state_dir.join("weights.json"), given: given.into() }
     }
 
     /// A file that cannot be used is set aside, so that saving does not destroy it, and nothing is known.
     pub fn load(&self) -> Vec<Profile> {
         let mut bytes = Vec::new();
-        match File::open(&self.0).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
+        match File::open(&self.path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::NotFound => return Vec::new(),
             Err(error) => {
-                tracing::warn!(file = ?self.0, %error, "cannot read the learned weights");
+                tracing::warn!(file = ?self.path, %error, "cannot read the learned weights");
                 return Vec::new();
             }
         }
         parse(&bytes).unwrap_or_else(|error| {
-            let aside = self.0.with_added_extension("damaged");
-            let moved_to = fs::rename(&self.0, &aside).map(|()| aside).ok();
-            tracing::warn!(file = ?self.0, ?moved_to, problem = error.to_string(), "the learned weights are set aside");
+            let aside = self.path.with_added_extension("damaged");
+            let moved_to = fs::rename(&self.path, &aside).map(|()| aside).ok();
+            tracing::warn!(file = ?self.path, ?moved_to, problem = error.to_string(), "the learned weights are set aside");
             Vec::new()
         })
     }
 
     /// The old file stays whole until the new one is on disk.
-    pub fn save(&self, profiles: Vec<Profile>) -> Result<()> {
+    pub fn save(&self, mut profiles: Vec<Profile>) -> Result<()> {
+        let given: HashMap<_, _> = self.given.iter().map(|it| ((&it.workload, &it.container), it)).collect();
+        profiles.retain(|it| given.get(&(&it.workload, &it.container)) != Some(&it));
+        if profiles.is_empty() {
+            return Ok(());
+        }
         let entry = |Profile { workload, container, image, cost }: Profile| Entry {
             workload,
             container,
@@ -76,15 +86,15 @@ impl WeightsFile {
             serde_json::to_vec(&Stored { version: VERSION, weights: profiles.into_iter().map(entry).collect() })?;
         let write = || {
             let _writing = WRITING.lock();
-            let (folder, draft) = (self.0.parent().unwrap_or(Path::new(".")), self.0.with_added_extension("new"));
+            let (folder, draft) = (self.path.parent().unwrap_or(Path::new(".")), self.path.with_added_extension("new"));
             fs::create_dir_all(folder)?;
             let mut file = File::create(&draft)?;
             file.write_all(&bytes)?;
             file.sync_all()?;
-            fs::rename(&draft, &self.0)?;
+            fs::rename(&draft, &self.path)?;
             File::open(folder)?.sync_all()
         };
-        write().with_context(|| format!("cannot write {}", self.0.display()))
+        write().with_context(|| format!("cannot write {}", self.path.display()))
     }
 }
 

@@ -65,3 +65,14 @@ async fn pods_wait_for_a_runtime_that_is_not_there_and_then_not_initialized() {
     held.succeeds().await;
     assert_eq!(node.get("/readyz").await.0, 200);
 }
+
+#[tokio::test]
+async fn a_start_whose_owner_only_the_runtime_knows_waits_for_the_runtime() {
+    let (mut node, pod) = (Node::new(""), Pod::new("cart"));
+    let kubelet = node.spawn(node.command()).await;
+    let start = kubelet.call(START, pod.start("app"));
+    kubelet.call(UNKNOWN, frame(b"")).gets_unavailable(AWAY).await;
+    node.runtime.set_existing(&pod);
+    node.runtime.start();
+    start.succeeds().await;
+}

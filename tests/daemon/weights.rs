@@ -56,13 +56,20 @@ async fn a_file_that_cannot_be_used_is_set_aside_with_a_warning() {
 }
 
 #[tokio::test]
-async fn exported_weights_are_a_configuration_that_a_new_daemon_uses_and_stores() {
+async fn exported_weights_are_a_configuration_that_a_new_daemon_uses_and_does_not_store() {
     let exported = with_stored(VERSION_1, "").await.ask(&["weights"]).await;
     let (mut node, kubelet) = Node::start(&format!("{ONE_SLOT}\n{exported}")).await;
     let checked = output(cripace(&["config", "check"]).arg(node.path("config.toml"))).await.unwrap();
     assert!(checked.ends_with(EXPORTED), "{checked}");
     kubelet.call(SANDBOX, Pod::new("cart-x7k2p").sandbox()).succeeds().await;
     assert_eq!(node.status().await["pods"][0]["weight"], 1.75);
+    node.stop().await;
+    assert!(!node.path("state/weights.json").exists());
+}
+
+#[tokio::test]
+async fn weights_are_written_as_version_1() {
+    let mut node = with_stored(&VERSION_1.replace(',', ", "), "").await;
     node.stop().await;
     assert_eq!(fs::read_to_string(node.path("state/weights.json")).unwrap(), VERSION_1.trim_end());
 }

@@ -25,6 +25,7 @@ pub struct Node {
     pub released: Vec<(Time, Answer, Release)>,
     pub refused: Vec<(Time, Answer, Refusal, String)>,
     pub settled: Vec<(String, Outcome)>,
+    pub slowed: Vec<Signal>,
     measured: BTreeSet<Name>,
     calls: Vec<Call>,
     sampled: Time,
@@ -75,6 +76,7 @@ impl Node {
             released: Vec::new(),
             refused: Vec::new(),
             settled: Vec::new(),
+            slowed: Vec::new(),
             measured: BTreeSet::new(),
             calls: Vec::new(),
             sampled: Time::ZERO,
@@ -92,6 +94,7 @@ impl Node {
                     self.released.push((self.now, answer, reason));
                 }
                 Effect::Refuse { answer, reason, message } => self.refused.push((self.now, answer, reason, message)),
+                Effect::Slowed(signal) => self.slowed.push(signal),
                 Effect::Measure(pod) => assert!(self.measured.insert(pod.uid.clone())),
                 Effect::Unmeasure(uid) => assert!(self.measured.remove(&uid)),
                 Effect::Settled { pod, outcome, .. } => self.settled.push((pod.uid.to_string(), outcome)),

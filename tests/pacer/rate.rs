@@ -58,12 +58,13 @@ fn a_burst_goes_together_and_no_more() {
 
 #[test]
 fn each_pressure_lowers_the_rate_to_a_floor_and_it_recovers_gradually() {
-    for storm in storms(&rated(4.0, true).weather) {
+    for (storm, signal) in storms(&rated(4.0, true).weather).into_iter().zip(Signal::ALL) {
         let mut node = rated(4.0, true);
         backlog(&mut node, 200);
         assert!((39..=41).contains(&pace(&mut node, 0.0)));
         let calm = std::mem::replace(&mut node.weather, storm.clone());
         assert!((2..=3).contains(&pace(&mut node, 5.0)), "{storm:?}");
+        assert_eq!(node.slowed, [*signal]);
         node.weather = calm;
         assert!((10..30).contains(&pace(&mut node, 0.0)), "{storm:?}");
         assert!((39..=41).contains(&pace(&mut node, 3.0)), "{storm:?}");
