@@ -77,6 +77,7 @@ impl Pacer {
             pod.rank = self.ranks.take(pod.rank.priority.0, &pod.spec.namespace, &pod.workload);
             pod.arrived = now;
             pod.started.clear();
+            pod.warm.iter_mut().for_each(|warm| warm.paused = false);
         }
     }
 
@@ -96,12 +97,13 @@ impl Pacer {
             }
         }
         if stage == Stage::Starting {
-            (pod.start, pod.warm) = (Some(Start::new(now)), None);
+            let members = pod.warm.take().filter(|warm| warm.paused).map(|warm| warm.members).unwrap_or_default();
+            pod.start = Some(Start { members, ..Start::new(now) });
             if self.measured.insert(uid.clone()) {
                 self.effects.push(Effect::Measure(pod.spec.clone()));
             }
         } else if let Some(start) = pod.start.take() {
-            pod.warm = Some(start);
+            pod.warm = Some(Start { paused: stage != Stage::Settled, ..start });
         }
         self.requeue(uid);
     }

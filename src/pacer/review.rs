@@ -35,13 +35,21 @@ impl Pacer {
         self.watched(Arc::new(PodFacts { uid, deleted: true, ended: true, ..PodFacts::default() }), now);
     }
 
-    /// A pull can take minutes, so the pod gives up its slot and asks again.
     pub(super) fn pull_began(&mut self, uid: &Name, now: Time) {
         let Some(pod) = self.pods.get_mut(uid) else { return };
         pod.pulls += 1;
         pod.heard = now;
         self.fresh.remove(uid);
-        self.enter(uid, Stage::Preparing, now);
+        self.yield_to_pull(uid, now);
+    }
+
+    /// A pull can take minutes, so the pod gives up its slot and asks again. It waits for its earlier containers to
+    /// go quiet first: under `imagePullPolicy: Always` every JVM with a sidecar would otherwise start at once.
+    fn yield_to_pull(&mut self, uid: &Name, now: Time) {
+        let Some(pod) = self.pods.get(uid).filter(|pod| pod.pulls > 0) else { return };
+        if !pod.start.as_ref().is_some_and(|start| start.is_working(self.context(pod), now)) {
+            self.enter(uid, Stage::Preparing, now);
+        }
     }
 
     pub(super) fn pull_ended(&mut self, uid: &Name, now: Time) {
@@ -85,6 +93,9 @@ impl Pacer {
     }
 
     fn review(&mut self, uid: &Name, now: Time) {
+        if self.pods.get(uid).is_some_and(|pod| pod.stage == Stage::Starting) {
+            self.yield_to_pull(uid, now);
+        }
         if let Some(outcome) = self.outcome(uid, now) {
             self.settle(uid, outcome, now);
         }

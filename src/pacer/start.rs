@@ -53,6 +53,8 @@ pub(super) struct Start {
     /// When a member was last seen not to be up, and when one was last seen to await a probe.
     pub unsettled: Time,
     pub probed: Time,
+    /// It gave up its slot for a pull or for more room, and goes on in the pod's next slot.
+    pub paused: bool,
 }
 
 impl Member {
@@ -143,7 +145,7 @@ impl Context<'_> {
 
 impl Start {
     pub fn new(now: Time) -> Self {
-        Self { since: now, members: Vec::new(), unsettled: now, probed: now }
+        Self { since: now, members: Vec::new(), unsettled: now, probed: now, paused: false }
     }
 
     pub fn member(&mut self, name: &Name) -> Option<&mut Member> {
@@ -169,6 +171,15 @@ impl Start {
     /// Seconds since the pod was last busy.
     pub fn quiet(&self) -> f64 {
         self.members.iter().map(|member| member.meter.quiet).fold(0.0, f64::max)
+    }
+
+    /// Whether a container that was started may still be doing its start-up work.
+    pub fn is_working(&self, context: Context<'_>, now: Time) -> bool {
+        let running =
+            self.members.iter().filter(|it| matches!(context.state(it), None | Some(State::Running | State::Ready)));
+        running.filter_map(|member| Some((&member.meter, member.running.as_ref()?.1))).any(|(meter, since)| {
+            now.saturating_sub(since).as_secs_f64() < SETTLED || (meter.measured > 0.0 && meter.quiet < SETTLED)
+        })
     }
 
     /// Every meter reads the whole pod, so the heaviest member stands for all.

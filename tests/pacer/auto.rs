@@ -46,7 +46,7 @@ fn an_unknown_workload_is_heavy_until_its_pods_show_otherwise() {
 fn a_cpu_limit_caps_the_weight() {
     let mut node = auto(8.0);
     storm(&mut node, "web", 100, 0.5, |uid| ContainerSpec { cpu_limit: Some(0.5), ..app(uid) });
-    assert_eq!(node.started().len(), 20);
+    assert_eq!(node.started().len(), 21, "8 cores admit up to a weight of 10.1");
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn one_ready_light_pod_lets_its_whole_workload_through() {
 #[test]
 fn a_pod_that_has_done_its_work_and_awaits_its_probe_weighs_nothing() {
     let mut node = auto(2.0);
-    storm(&mut node, "web", 4, 1.0, app);
+    storm(&mut node, "web", 4, 1.8, app);
     node.wait(3.0);
     assert_eq!(node.started().len(), 2);
     node.burn("web-0", 0.0);
@@ -85,8 +85,8 @@ fn a_pod_that_has_done_its_work_and_awaits_its_probe_weighs_nothing() {
 #[test]
 fn warming_up_after_ready_still_counts() {
     let mut node = auto(2.0);
-    node.pacer.adopt([profile("web", 1.3, 30.0)]);
-    storm(&mut node, "web", 4, 1.3, app);
+    node.pacer.adopt([profile("web", 1.8, 30.0)]);
+    storm(&mut node, "web", 4, 1.8, app);
     node.wait(3.0);
     node.show("web-0", State::Ready);
     node.wait(3.0);
@@ -106,7 +106,7 @@ fn idle_holders_make_way_for_another_workload_first_and_later_for_their_own() {
 
 #[test]
 fn a_tight_probe_admits_fewer_and_an_impossible_one_holds_nobody_back() {
-    for (budget, expected) in [(60, 10), (12, 8), (5, 10)] {
+    for (budget, expected) in [(60, 11), (12, 8), (5, 11)] {
         let mut node = auto(8.0);
         node.pacer.adopt([profile("web", 1.0, 10.0)]);
         for uid in (0..20).map(|number| format!("web-{number}")) {
@@ -129,7 +129,7 @@ fn light_pods_pass_heavy_ones_that_wait_for_room() {
 
 #[test]
 fn a_new_image_is_heavy_until_a_pod_behaves_as_the_old_one_did() {
-    for (cpu, expected) in [(0.0, 30), (1.0, 2)] {
+    for (cpu, expected) in [(0.0, 30), (1.8, 2)] {
         let mut node = auto(2.0);
         node.pacer.adopt([profile("web", 0.05, 0.05)]);
         storm(&mut node, "web", 30, cpu, new_image);
@@ -156,6 +156,19 @@ fn a_heavy_container_after_a_light_one_asks_for_room_again() {
         (0..10).for_each(|number| _ = node.create(&format!("web-{number}"), name));
     }
     assert!((11..=12).contains(&node.started().len()), "{:?}", node.started());
+}
+
+#[test]
+fn pods_on_a_full_disk_weigh_what_they_take_of_it_and_leave_the_rate_alone() {
+    let mut node = auto(16.0);
+    node.pacer.adopt([profile("index", 1.0, 0.1)]);
+    node.weather.disk_stall = Some(0.9);
+    storm(&mut node, "index", 2, 0.0, app);
+    node.usage.values_mut().for_each(|usage| usage.on_disk = true);
+    node.wait(5.0);
+    storm(&mut node, "next", 1, 0.0, app);
+    let state = node.snapshot();
+    assert_eq!((node.started().len(), state.rate), (2, state.ceiling));
 }
 
 #[test]

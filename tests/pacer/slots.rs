@@ -55,9 +55,31 @@ fn a_slot_is_freed_at_once_when_its_pod_ends_is_stopped_or_begins_a_pull() {
         Event::PullBegan { uid: "a".into() },
     ] {
         let mut node = contended();
+        node.wait(2.0);
         node.send(event.clone());
         assert_eq!(node.started(), ["a", "b"], "{event:?}");
     }
+}
+
+#[test]
+fn a_pull_between_two_containers_does_not_hide_the_first() {
+    let mut node = contended();
+    node.burn("a", 1.0);
+    node.send(Event::PullBegan { uid: "a".into() });
+    node.wait(5.0);
+    assert_eq!(node.started(), ["a"], "its first container is still at work");
+    node.burn("a", 0.0);
+    node.wait(1.5);
+    assert_eq!(node.started(), ["a", "b"]);
+
+    node.send(Event::PullEnded { uid: "a".into() });
+    node.create("a", "sidecar");
+    node.launch("c");
+    node.show("b", State::Ready);
+    node.tell(facts("a", &[probed("app", State::Running), probed("sidecar", State::Ready)]));
+    assert_eq!(node.started(), ["a", "b", "a"], "its first container is not Ready");
+    node.tell(facts("a", &[probed("app", State::Ready), probed("sidecar", State::Ready)]));
+    assert_eq!(node.started(), ["a", "b", "a", "c"]);
 }
 
 #[test]
