@@ -11,7 +11,7 @@ use super::Roots;
 use crate::pacer::PodSpec;
 
 /// Where CPU time is accounted under the cgroup root: v2, then v1.
-const MOUNTS: [&str; 3] = ["", "cpuacct", "cpu,cpuacct"];
+pub(super) const MOUNTS: [&str; 3] = ["", "cpuacct", "cpu,cpuacct"];
 /// Threads looked at in one pod, which bounds the cost of a sample.
 const MAX_THREADS: usize = 256;
 
@@ -51,7 +51,7 @@ impl PodCgroup {
     }
 }
 
-fn read(path: &Path) -> Option<String> {
+pub(super) fn read(path: &Path) -> Option<String> {
     fs::read_to_string(path).ok()
 }
 
@@ -61,7 +61,7 @@ fn state(thread: &Path) -> Option<char> {
     stat.rsplit(|byte| *byte == b')').next()?.get(1).copied().map(char::from)
 }
 
-fn cpu_time(folder: &Path) -> Option<Duration> {
+pub(super) fn cpu_time(folder: &Path) -> Option<Duration> {
     if let Some(nanos) = read(&folder.join("cpuacct.usage")) {
         return nanos.trim().parse().ok().map(Duration::from_nanos);
     }

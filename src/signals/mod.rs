@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod node;
+mod quota;
 
 use std::{
     collections::BTreeMap,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, ops::RangeInclusive, time::Duration};
 
-use super::Roots;
+use super::{Roots, quota::Quota};
 use crate::pacer::Sample;
 
 /// Where the set of CPUs that pods may use is written, most exact first: cgroup v2 and v1, by either driver.
@@ -39,6 +39,7 @@ struct Disk {
 #[derive(Debug)]
 pub(super) struct Counters {
     cpus: Option<Cpus>,
+    quota: Option<Quota>,
     /// Microseconds of stall for the CPU, the disk and memory.
     stalls: [Option<u64>; 3],
     disks: BTreeMap<String, Disk>,
@@ -54,13 +55,14 @@ impl Counters {
         let disks = if disk_stall.is_none() { read("diskstats") } else { None };
         Self {
             cpus: read("stat").and_then(|text| cpus(&text, allowed.as_deref())),
+            quota: Quota::read(roots),
             stalls,
             disks: disks.iter().flat_map(|text| text.lines()).filter_map(disk).collect(),
         }
     }
 
     pub fn cores(&self) -> Option<f64> {
-        self.cpus.map(|cpus| cpus.count as f64)
+        self.cpus.map(|cpus| self.quota.map_or(f64::MAX, |quota| quota.cores).min(cpus.count as f64))
     }
 
     /// A counter that went backwards, as when a CPU goes offline, is a signal missing for one sample.
@@ -82,15 +84,19 @@ impl Counters {
             let latency = now.queued.checked_sub(then.queued)? as f64 / requests as f64;
             Some(busy.min(1.0) * (latency / SLOW_REQUEST).min(1.0))
         });
-        Sample {
+        let mut sample = Sample {
             span,
-            cores: self.cores(),
+            cores: self.cpus.map(|cpus| cpus.count as f64),
             busy,
             cpu_stall: stall(0).or(self.cpus.map(queueing)),
             disk_stall: stall(1).or(disks.reduce(f64::max)),
             memory_stall: stall(2),
             pods: Vec::new(),
+        };
+        if let Some(quota) = self.quota {
+            quota.confine(earlier.quota, &mut sample);
         }
+        sample
     }
 }
 

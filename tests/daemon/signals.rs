@@ -121,6 +121,28 @@ fn only_the_cpus_that_pods_may_use_are_counted() {
 }
 
 #[test]
+fn a_quota_over_all_pods_shrinks_the_node() {
+    for (files, cores, busy) in [
+        (&[("cpu.max", "200000 100000\n")][..], 2.0, 1.5),
+        (&[("cpu/cpu.cfs_quota_us", "200000\n"), ("cpu/cpu.cfs_period_us", "100000\n")], 2.0, 1.5),
+        (&[("cpu.max", "max 100000\n")], 8.0, 4.0),
+        (&[("cpu/cpu.cfs_quota_us", "-1\n"), ("cpu/cpu.cfs_period_us", "100000\n")], 8.0, 4.0),
+        // The machine's other work leaves less than the quota does.
+        (&[("cpu.max", "700000 100000\n")], 7.0, 3.0),
+    ] {
+        let (_folder, kernel) = kernel();
+        files.iter().for_each(|(name, text)| kernel.cgroup(name, text));
+        kernel.cpus(&[(0, 0); 8], 1);
+        kernel.usage(".", 0);
+        let mut sampler = Sampler::new(kernel.0.clone());
+        kernel.cpus(&[(50, 50); 8], 1);
+        kernel.usage(".", 1_500_000);
+        let sample = sampler.sample(SECOND);
+        assert_eq!([sampler.cores(), sample.cores, sample.busy], [cores, cores, busy].map(Some), "{files:?}");
+    }
+}
+
+#[test]
 fn a_missing_or_garbled_file_is_a_missing_signal() {
     let (_folder, kernel) = kernel();
     let mut sampler = measuring(&kernel, CGROUPFS);
