@@ -94,7 +94,7 @@ impl Pacer {
             let pod = self.pod_of(call)?;
             let (container, context) = (self.held.get(&call)?.step.container()?, self.context(pod));
             if full {
-                return Some(self.is_weightless(container, context));
+                return Some(self.slips_past(load, context.expect(container).weight));
             }
             let room = self.room(load, container, context, now.saturating_sub(pod.arrived));
             full = matches!(room, Room::Full);
@@ -106,12 +106,13 @@ impl Pacer {
         let best_waiting = self.waiting.heads().next().map(|(rank, _)| rank.priority);
         let mut full = false;
         self.choose(&self.queued, self.sandbox_turns, now, |load, rank, call| {
-            if full {
+            let workload = &self.pod_of(call)?.workload;
+            if full && !self.slips_past(load, self.weights.of_workload(workload, self.pressure.cores)) {
                 return None;
             }
             let outranks = best_waiting.is_some_and(|priority| rank.priority < priority);
-            let room = self.room_to_prepare(load, &self.pod_of(call)?.workload, outranks);
-            full = matches!(room, Room::Full);
+            let room = self.room_to_prepare(load, workload, outranks);
+            full |= matches!(room, Room::Full);
             Some(matches!(room, Room::Enough))
         })
         // Whatever holds up the pods ahead is what the backlog waits for.

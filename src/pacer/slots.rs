@@ -117,7 +117,7 @@ impl Pacer {
             let wanted = total < self.capacity() || last;
             paced < WEIGHTLESS || paced + weight <= FLOOR * self.pressure.cores || (wanted && safe)
         };
-        if weight <= WEIGHTLESS || fits(load.dormant_of(context.workload)) {
+        if self.slips_past(load, weight) || fits(load.dormant_of(context.workload)) {
             Room::Enough
         } else if fits(0.0) {
             Room::NotForThis
@@ -126,8 +126,11 @@ impl Pacer {
         }
     }
 
-    pub(super) fn is_weightless(&self, container: &ContainerSpec, context: Context<'_>) -> bool {
-        self.settings.max_starting.is_none() && context.expect(container).weight <= WEIGHTLESS
+    /// Whether a pod of `weight` needs no room. The runtime's work on a stream of them is real, though, so they go
+    /// only while the starting pods' probes can bear it.
+    pub(super) fn slips_past(&self, load: &Load, weight: f64) -> bool {
+        let safe = load.tolerance.is_none_or(|slowdown| load.weight <= slowdown * self.pressure.free());
+        self.settings.max_starting.is_none() && weight <= WEIGHTLESS && safe
     }
 
     /// Whether a container that joins a starting pod is so much heavier than expected that it must ask for room.
@@ -161,7 +164,7 @@ impl Pacer {
         let mut claimed = used + coming.map(|pod| size(&pod.workload)).sum::<f64>();
         let few = self.fresh.len() + if outranks { 0 } else { self.waiting.len() } < ahead;
         // Pods that wait while there is room cannot use it, so they keep nobody from it.
-        if few || (claimed < wave && own == 0) {
+        if few || (claimed < wave && own == 0) || self.slips_past(load, size(workload)) {
             return Room::Enough;
         }
         for pod in self.waiting.by_arrival().filter_map(|(_, call)| self.pod_of(call)).take_while(|_| !outranks) {

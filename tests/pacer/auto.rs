@@ -128,6 +128,23 @@ fn light_pods_pass_heavy_ones_that_wait_for_room() {
 }
 
 #[test]
+fn light_pods_wait_while_a_starting_pod_is_near_its_probes_limit() {
+    let mut node = auto(2.0);
+    node.pacer.adopt([profile("light", 0.05, 0.05), profile("heavy", 2.0, 10.0)]);
+    let budget = Some(Duration::from_secs(10));
+    node.tell(facts("heavy", &[ContainerFacts { budget, ..probed("app", State::Running) }]));
+    node.create("heavy", "app");
+    node.burn("heavy", 1.0);
+    node.weather.busy = Some(1.0);
+    node.wait(3.0);
+    storm(&mut node, "light", 5, 0.0, app);
+    assert_eq!(node.started().len(), 1);
+    node.weather.busy = Some(0.2);
+    node.wait(2.0);
+    assert_eq!(node.started().len(), 6);
+}
+
+#[test]
 fn a_new_image_is_heavy_until_a_pod_behaves_as_the_old_one_did() {
     for (cpu, expected) in [(0.0, 30), (1.8, 2)] {
         let mut node = auto(2.0);
