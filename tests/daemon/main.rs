@@ -12,6 +12,7 @@ mod limits;
 mod outage;
 mod secrets;
 mod signals;
+mod simulate;
 mod sockets;
 #[cfg(feature = "k8s-cri")]
 mod typed;

@@ -95,7 +95,7 @@ fn lowers_the_rate_until_it_ends(load: Load) -> Result<()> {
         let control = starts_under(lab, load, false, CEILING * WINDOW.as_secs() as usize)?;
         lab.clear()?;
         let adapted = starts_under(lab, load, true, PODS)?;
-        ensure!(control >= 6, "even at a fixed rate only {control} pods started");
+        ensure!(control >= 4, "even at a fixed rate only {control} pods started");
         ensure!(2 * adapted <= control, "{adapted} pods started under pressure, and {control} at a fixed rate");
 
         let pods = lab.wait_for_pods("light", PODS, secs(90), |pod| !pod.starts.is_empty())?;

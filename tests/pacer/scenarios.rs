@@ -104,6 +104,21 @@ fn an_overloaded_node_recovers_no_later_than_unpaced() {
 }
 
 #[test]
+fn the_labs_storms_cause_no_restart() {
+    for name in ["tomcats", "no-liveness", "distinct", "light", "late", "mixed", "burner"] {
+        paced(&load(&format!("lab/{name}")));
+    }
+}
+
+#[test]
+fn a_mix_ends_far_sooner_than_under_one_slot_a_core() {
+    let scenario = load("lab/mixed");
+    let mut fixed = Pacer::new(Settings { max_starting: Some(2), ..Settings::default() }, 2.0);
+    let fixed = sim::run(&scenario, Some(&mut fixed), "").summary();
+    assert!(paced(&scenario).last.unwrap() < fixed.last.unwrap().mul_f64(0.6));
+}
+
+#[test]
 fn a_scenario_gives_the_same_result_every_time() {
     let ready = || paced_timeline(&load("drain")).pods.into_iter().map(|pod| pod.ready).collect::<Vec<_>>();
     assert_eq!(ready(), ready());

@@ -1,0 +1,69 @@
+//! `cripace simulate`
+
+use std::fs;
+
+use crate::support::node::*;
+
+const SCENARIO: &str = r#"cores = 2
+give_up_after = "1m"
+
+[[workload]]
+name = "web"
+replicas = 8
+
+[[workload.container]]
+cpu_seconds = 4
+readiness = { period = "1s" }
+liveness = { initial_delay = "6s", period = "2s" }
+"#;
+
+async fn simulate(scenario: &str, config: &str) -> Result<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("storm.toml"), scenario).unwrap();
+    fs::write(folder.path().join("config.toml"), config).unwrap();
+    let arguments = ["simulate", "storm.toml", "--config", "config.toml", "--svg", "storm.svg"];
+    let text = output(cripace(&arguments).current_dir(&folder)).await?;
+    assert!(fs::read_to_string(folder.path().join("storm.svg")).unwrap().contains("cripace (simulated)"));
+    Ok(text)
+}
+
+#[tokio::test]
+async fn a_storm_is_shown_unpaced_and_under_the_given_configuration() {
+    let text = simulate(SCENARIO, "").await.unwrap();
+    assert!(text.contains("unpaced (simulated): 0 of 8 Ready"), "{text}");
+    assert!(text.contains("cripace (simulated): 8 of 8 Ready, 0 restarts"), "{text}");
+    let text = simulate(SCENARIO, "mode = 'observe'").await.unwrap();
+    assert!(text.contains("cripace (simulated): 0 of 8 Ready"), "{text}");
+}
+
+#[tokio::test]
+async fn a_scenario_is_read_the_same_however_it_was_saved_or_spelled() {
+    let other = SCENARIO.replace('\n', "\r\n").replace("\"1m\"", "'60 seconds'").replace("= 4", "= [4, 4.0]");
+    assert_eq!(simulate(&format!("\u{feff}{other}"), "").await.unwrap(), simulate(SCENARIO, "").await.unwrap());
+}
+
+#[tokio::test]
+async fn a_mistake_in_a_scenario_is_named_with_its_fix() {
+    for (from, to, expected) in [
+        ("replicas", "replica", "line 6: unknown key `replica`"),
+        ("replicas = 8", "replicas = 2501", "2501 pods; describe from 1 to 2500"),
+        ("replicas = 8", "needs = 'db'", "must name another workload"),
+        ("replicas = 8", "arrives_at = '2m'", "raise `give_up_after`"),
+        ("cpu_seconds = 4", "cpu_seconds = [4, 2]", "line 9: invalid value: write a number such as 45"),
+        ("cpu_seconds = 4", "", "needs a [[workload.container]] with cpu_seconds"),
+        ("cpu_seconds = 4", "cpu_seconds = 4\ninit = true", "at least one that is not"),
+        ("period = \"1s\"", "period = 1", "line 10: invalid value: write a time with its unit"),
+        ("[[workload]]", "[workload]", "use double brackets"),
+    ] {
+        let error = simulate(&SCENARIO.replace(from, to), "").await.unwrap_err();
+        assert!(error.contains("storm.toml") && error.contains(expected), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_manuals_example_runs() {
+    let page = include_str!("../../docs/simulator.md");
+    let example = page.split("```").find_map(|block| block.strip_prefix("toml\n")).unwrap();
+    let text = simulate(&format!("give_up_after = '3m'\n{example}"), "").await.unwrap();
+    assert!(text.contains("cripace (simulated)"), "{text}");
+}
