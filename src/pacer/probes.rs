@@ -31,6 +31,10 @@ impl Habit {
 /// How many times slower than alone a container may start. `None` if no probe can kill it, or if one would even on
 /// an idle node: holding others back would not save it.
 pub(super) fn tolerance(container: &ContainerSpec, context: Context<'_>) -> Option<f64> {
+    // Without the watch its probes cannot be seen, so it is taken to have a tight one.
+    if context.facts.is_none() {
+        return Some(UNTESTED.0);
+    }
     let budget = context.budget(container).as_ref().map(Duration::as_secs_f64)?;
     let expected = context.expect(container);
     let Some(cost) = expected.known else { return Some(context.habit.0) };

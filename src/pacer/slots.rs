@@ -127,9 +127,10 @@ impl Pacer {
     }
 
     /// Whether a pod of `weight` needs no room. The runtime's work on a stream of them is real, though, so they go
-    /// only while the starting pods' probes can bear it.
+    /// only while the starting pods' probes can bear it. They get half of that slack, since their work shows in the
+    /// samples only after several have gone.
     pub(super) fn slips_past(&self, load: &Load, weight: f64) -> bool {
-        let safe = load.tolerance.is_none_or(|slowdown| load.weight <= slowdown * self.pressure.free());
+        let safe = load.tolerance.is_none_or(|slowdown| load.weight <= slowdown.midpoint(1.0) * self.pressure.free());
         self.settings.max_starting.is_none() && weight <= WEIGHTLESS && safe
     }
 

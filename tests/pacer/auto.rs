@@ -119,6 +119,17 @@ fn a_tight_probe_admits_fewer_and_an_impossible_one_holds_nobody_back() {
 }
 
 #[test]
+fn without_the_watch_every_pod_is_taken_to_have_a_tight_probe() {
+    for (watch, expected) in [(true, 2), (false, 1)] {
+        let mut node = auto(2.0);
+        node.send(Event::WatchUp(watch));
+        storm(&mut node, "web", 5, 1.8, app);
+        node.wait(6.0);
+        assert_eq!(node.started().len(), expected);
+    }
+}
+
+#[test]
 fn light_pods_pass_heavy_ones_that_wait_for_room() {
     let mut node = auto(2.0);
     node.pacer.adopt([profile("light", 0.05, 0.05)]);
