@@ -2,7 +2,7 @@
 
 use super::{
     Cost, Effect, Name, Outcome, Pacer, Sample, State, Usage,
-    meter::Reading,
+    meter::{Meter, Reading},
     pressure::Attribution,
     probes::tolerance,
     start::{BEGUN, Context, Member},
@@ -117,8 +117,9 @@ impl Pacer {
             let telling = expected.known.map_or(member.worked(&expected), |cost| member.meter.work > cost.work);
             member.meter.measured > 0.0 && (finished || telling)
         };
-        let seen: Vec<_> = pod.start.as_ref()?.members.iter().filter(whole).collect();
-        let seen: Vec<_> = seen.into_iter().map(|member| (member.spec.clone(), member.meter.cost())).collect();
+        let cost = if outcome == Outcome::Ready { Meter::cost_until_ready } else { Meter::cost };
+        let members = pod.start.as_ref()?.members.iter().filter(whole);
+        let seen: Vec<_> = members.map(|member| (member.spec.clone(), cost(&member.meter))).collect();
         let workload = pod.workload.clone();
         for (container, cost) in seen {
             self.weights.learn(&workload, &container, cost);

@@ -9,6 +9,10 @@ const SERVING: f64 = 0.4;
 /// Seconds over which demand is averaged: about one sample, so that a freed core is seen at once.
 const SMOOTHING: f64 = 0.2;
 
+/// Seconds from a container's first good answer until the API shows it as ready, at the least: half of the shortest
+/// probe period, and the kubelet's report.
+const READY_LAG: f64 = 0.7;
+
 /// One sample of one pod.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reading {
@@ -67,6 +71,13 @@ impl Meter {
             self.pause += seconds;
             self.spurt = 0.0;
         }
+    }
+
+    /// Its cost without what it did while the news that it is ready was on its way. That is much of a short start,
+    /// and counting it would make its probes look tighter than they are.
+    pub fn cost_until_ready(&self) -> Cost {
+        let lag = (READY_LAG - self.quiet).max(0.0) / self.busy.max(4.0 * READY_LAG);
+        Cost { work: self.work * (1.0 - lag), ..self.cost() }
     }
 
     /// A burst shorter than a second is spread over one: it is over before it can hold anyone up.

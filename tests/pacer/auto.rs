@@ -83,6 +83,20 @@ fn a_pod_that_has_done_its_work_and_awaits_its_probe_weighs_nothing() {
 }
 
 #[test]
+fn the_work_that_is_learned_ends_where_the_pod_could_serve() {
+    for (pause, expected) in [(0.0, 9.3), (2.0, 10.0)] {
+        let mut node = auto(2.0);
+        storm(&mut node, "web", 1, 1.0, app);
+        node.wait(10.0);
+        node.burn("web-0", 0.0);
+        node.wait(pause);
+        node.show("web-0", State::Ready);
+        let work = node.pacer.profiles()[0].cost.work;
+        assert!((work - expected).abs() < 0.05, "{work}");
+    }
+}
+
+#[test]
 fn warming_up_after_ready_still_counts() {
     let mut node = auto(2.0);
     node.pacer.adopt([profile("web", 1.8, 30.0)]);
