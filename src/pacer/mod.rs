@@ -19,6 +19,7 @@ mod snapshot;
 mod start;
 mod timers;
 mod weights;
+mod words;
 
 use std::{
     cmp::Reverse,
@@ -45,6 +46,7 @@ pub use self::{
     settings::Settings,
     snapshot::{PodView, Snapshot},
     weights::{Cost, MAX_PROFILES, Profile},
+    words::*,
 };
 
 /// How often pods on their way up are looked at when no sample comes to prompt it.

@@ -1,0 +1,106 @@
+//! Reasons, limits and stages, each with the one word that operators know it by.
+
+/// Declares an enum with the word that stands for each variant in metrics, logs and JSON.
+macro_rules! worded {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$note])* $variant,)+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)+ }
+            }
+        }
+    };
+}
+
+worded! {
+    /// Why a call was forwarded.
+    Release {
+        /// The limits allowed it.
+        Turn = "turn",
+        Exempt = "exempt",
+        /// A `StartContainer` came near its deadline, or the daemon is stopping.
+        Deadline = "deadline",
+        /// `max_wait` or the pod's `activeDeadlineSeconds` brought it forward.
+        Overdue = "overdue",
+        /// `mode = "observe"`.
+        Observed = "observed",
+    }
+}
+
+worded! {
+    /// Why a call was handed back to the kubelet.
+    Refusal {
+        Deadline = "deadline",
+        Deleted = "deleted",
+        /// An earlier container of the pod was refused in the same sync.
+        Order = "order",
+        /// The daemon is stopping.
+        Shutdown = "shutdown",
+    }
+}
+
+worded! {
+    /// Why a pod gave up its slot.
+    Outcome {
+        /// The API server shows its containers as ready.
+        Ready = "ready",
+        /// Its CPU use settled.
+        Quiet = "quiet",
+        /// Its containers ended, or could not start.
+        Ended = "ended",
+        Expired = "expired",
+    }
+}
+
+worded! {
+    /// What keeps a call held.
+    Limit {
+        Slots = "slots",
+        Tokens = "tokens",
+        InFlight = "in_flight",
+        /// The runtime is away.
+        Runtime = "runtime",
+    }
+}
+
+worded! {
+    /// A source of pressure.
+    Signal {
+        Cpu = "cpu",
+        Disk = "disk",
+        Memory = "memory",
+        Runtime = "runtime",
+    }
+}
+
+worded! {
+    /// Where a pod is on its way up.
+    Stage {
+        /// Before its sandbox.
+        Queued = "queued",
+        /// Sandbox, network and pull. It has no slot.
+        Preparing = "preparing",
+        /// At a create or a start, without a slot.
+        Waiting = "waiting",
+        /// It holds a slot.
+        Starting = "starting",
+        Settled = "settled",
+    }
+}
+
+impl Limit {
+    /// Completes "the pod waits for ...".
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Slots => "other pods to finish starting",
+            Self::Tokens => "the rate of starts to allow it",
+            Self::InFlight => "the runtime to finish other pods' calls",
+            Self::Runtime => "the container runtime to come back",
+        }
+    }
+}
