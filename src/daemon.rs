@@ -67,12 +67,12 @@ impl Daemon {
         }
         let control = admin_side.block_on(async { socket::listen(&socket::control(&listen)) })?;
 
-        let (sampler, weights, metrics) =
-            (Sampler::new(roots), WeightsFile::new(&state_dir, &config.weights), Metrics::default());
+        let (sampler, weights, metrics) = (Sampler::new(roots), WeightsFile::new(&state_dir), Metrics::default());
         let cores =
             sampler.cores().unwrap_or_else(|| thread::available_parallelism().map_or(1.0, |it| it.get() as f64));
         let mut pacer = Pacer::new(config.settings, cores);
-        pacer.adopt(weights.load().into_iter().chain(config.weights));
+        pacer.adopt(weights.load());
+        pacer.give(config.weights);
         let saved = pacer.profiles_revision();
         let (requests, requested) = mpsc::channel();
         let recorder = metrics.clone();
@@ -158,7 +158,7 @@ async fn keep_saved(file: &WeightsFile, pacer: &Handle, mut saved: u64) {
 }
 
 async fn save(file: &WeightsFile, pacer: &Handle) -> Result<()> {
-    let Some(profiles) = pacer.ask(|pacer, _| pacer.profiles()).await else {
+    let Some(profiles) = pacer.ask(|pacer, _| pacer.learned()).await else {
         return Ok(());
     };
     let file = file.clone();

@@ -85,6 +85,7 @@ pub struct Pacer {
     start_tokens: Bucket,
     flight: Flight,
     weights: Weights,
+    given: Vec<Profile>,
     habit: Habit,
 
     timers: Timers,
@@ -123,6 +124,7 @@ impl Pacer {
             throttle: Throttle::new(),
             flight: Flight::default(),
             weights: Weights::default(),
+            given: Vec::new(),
             habit: Habit::default(),
             timers: Timers::default(),
             token_due: None,
@@ -165,6 +167,20 @@ impl Pacer {
                 self.weights.insert(profile);
             }
         }
+    }
+
+    /// Takes the configuration's weights, in place of those that it gave before. What has been learned is kept.
+    pub fn give(&mut self, profiles: Vec<Profile>) {
+        for old in std::mem::replace(&mut self.given, profiles.clone()) {
+            self.weights.withdraw(&old);
+        }
+        self.adopt(profiles);
+    }
+
+    /// The profiles that are worth storing. Were the configuration's stored too, editing them would change nothing.
+    pub fn learned(&self) -> Vec<Profile> {
+        let given: HashMap<_, _> = self.given.iter().map(|it| ((&it.workload, &it.container), it)).collect();
+        self.profiles().into_iter().filter(|it| given.get(&(&it.workload, &it.container)) != Some(&it)).collect()
     }
 
     pub fn profiles(&self) -> Vec<Profile> {

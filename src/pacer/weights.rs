@@ -92,13 +92,24 @@ impl Weights {
         }
         self.by_age.insert(self.revision, (workload, container));
         if self.by_age.len() > MAX_PROFILES
-            && let Some((_, (workload, container))) = self.by_age.pop_first()
-            && let Some(containers) = self.workloads.get_mut(&workload)
+            && let Some((workload, container)) = self.by_age.values().next().cloned()
         {
-            containers.remove(&container);
-            if containers.is_empty() {
-                self.workloads.remove(&workload);
-            }
+            self.remove(&workload, &container);
+        }
+    }
+
+    /// Forgets `profile`, unless a start has changed it since.
+    pub fn withdraw(&mut self, profile: &Profile) {
+        if self.get(&profile.workload, &profile.container) == Some(profile) {
+            self.remove(&profile.workload, &profile.container);
+        }
+    }
+
+    fn remove(&mut self, workload: &Name, container: &Name) {
+        let Some(containers) = self.workloads.get_mut(workload) else { return };
+        containers.remove(container).and_then(|(age, _)| self.by_age.remove(&age));
+        if containers.is_empty() {
+            self.workloads.remove(workload);
         }
     }
 

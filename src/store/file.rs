@@ -1,0 +1,85 @@
+//! A JSON file with a version, which a crash or a full disk leaves whole.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::{ErrorKind, Read, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    sync::Mutex,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// Several times what the largest stored file can take.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// A save at exit may overlap a periodic one, and they share the draft file.
+static WRITING: Mutex<()> = Mutex::new(());
+
+#[derive(Serialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// A struct that is kept in a file, with a `version` beside its fields.
+pub trait Stored: Serialize + DeserializeOwned {
+    const VERSION: u32;
+    /// What the log calls it, in the plural.
+    const WHAT: &str;
+
+    /// Rejects values that parse but cannot be used.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// A file that cannot be used is set aside, so that saving does not destroy it.
+    fn load(path: &Path) -> Option<Self> {
+        let mut bytes = Vec::new();
+        if let Err(error) = File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes)) {
+            if error.kind() != ErrorKind::NotFound {
+                tracing::warn!(file = ?path, %error, "cannot read {}", Self::WHAT);
+            }
+            return None;
+        }
+        let set_aside = |error: anyhow::Error| {
+            let aside = path.with_added_extension("damaged");
+            let moved_to = fs::rename(path, &aside).map(|()| aside).ok();
+            tracing::warn!(file = ?path, ?moved_to, problem = error.to_string(), "{} are set aside", Self::WHAT);
+        };
+        Self::parse(&bytes).map_err(set_aside).ok()
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+        let Header { version } = serde_json::from_slice(bytes)?;
+        ensure!(version == Self::VERSION, "its format is version {version}, and this cripace reads {}", Self::VERSION);
+        let content: Self = serde_json::from_slice(bytes)?;
+        content.check().map(|()| content)
+    }
+
+    fn save(&self, path: &Path) -> Result<()> {
+        replace(path, &serde_json::to_vec(&Versioned { version: Self::VERSION, content: self })?, 0o600)
+    }
+}
+
+/// The old file stays whole until the new one is on disk.
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let write = || {
+        let _writing = WRITING.lock();
+        let (folder, draft) = (path.parent().unwrap_or(Path::new(".")), path.with_added_extension("new"));
+        fs::create_dir_all(folder)?;
+        let mut file = File::create(&draft)?;
+        file.set_permissions(Permissions::from_mode(mode))?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
