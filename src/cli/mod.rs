@@ -2,6 +2,7 @@
 
 mod config;
 mod demo;
+mod host;
 mod run;
 mod simulate;
 mod status;
@@ -36,6 +37,8 @@ enum Command {
     Config(config::Config),
     /// Print the learned weights, as lines for a configuration file
     Weights(weights::Weights),
+    #[command(flatten)]
+    Host(host::Host),
 }
 
 #[derive(Args)]
@@ -54,6 +57,7 @@ pub fn main() -> ExitCode {
         Command::Simulate(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Weights(command) => command.run(),
+        Command::Host(command) => command.run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

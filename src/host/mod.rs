@@ -1,0 +1,1 @@
+//! Installing on a node, and the DaemonSet's agent.

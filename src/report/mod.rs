@@ -1,0 +1,1 @@
+//! A storm as one HTML file.
