@@ -5,6 +5,11 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{STEP, scenario::Scenario};
 use crate::pacer::{Name, Sample, Usage};
 
+/// Work takes this much more CPU for each thread that waits for a core, up to `MOST_THRASH` in all: caches are lost
+/// at every switch, and probes and timers fire for longer.
+const THRASH: f64 = 0.01;
+const MOST_THRASH: f64 = 0.5;
+
 /// What one pod, or one call in the runtime, wants during a step.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Want {
@@ -19,6 +24,8 @@ pub(super) struct Shares {
     pub pod: f64,
     /// The part of a core that one call gets.
     pub call: f64,
+    /// The part of a pod's CPU time that gets its work done.
+    pub useful: f64,
     /// Megabytes that each writer gets written.
     pub written: f64,
 }
@@ -69,12 +76,14 @@ impl Machine {
         let busy = (by_pods + by_calls).min(cores);
         self.span += STEP;
         self.busy += busy * seconds;
-        self.cpu_stall += ((by_pods + by_calls) / cores - 1.0).clamp(0.0, 1.0) * seconds;
+        let waiting = ((by_pods + by_calls) / cores - 1.0).max(0.0);
+        self.cpu_stall += waiting.min(1.0) * seconds;
         // The kernel averages stalls over the CPUs that have something to do.
         self.disk_stall += (writers / (writers + busy).clamp(1.0, cores)).min(1.0) * seconds;
         Shares {
             pod: level(claims, by_pods.min(top.min(1e9) * cores)),
             call: top.min(1.0),
+            useful: 1.0 / (1.0 + (THRASH * waiting).min(MOST_THRASH)),
             written: scenario.disk_mb_per_second * seconds / writers.max(1.0),
         }
     }

@@ -64,7 +64,9 @@ struct Node<'a> {
 
 /// Runs the storm through `pacer`, which must be new, or unpaced without one.
 pub fn run<'a>(scenario: &'a Scenario, pacer: Option<&'a mut Pacer>, title: &str) -> Timeline {
-    let pods: Vec<_> = pods(scenario).into_iter().map(|pod| (Worker::new(&pod), pod)).map(|(a, b)| (b, a)).collect();
+    let pods = pods(scenario);
+    let workers: Vec<Worker> = pods.iter().map(Worker::new).collect();
+    let pods: Vec<_> = pods.into_iter().zip(workers).collect();
     let numbers = pods.iter().enumerate().map(|(number, (pod, _))| (pod.spec.uid.clone(), number)).collect();
     let mut node =
         Node { scenario, pacer, machine: Machine::default(), images: Images::default(), pods, numbers, calls: 0 };

@@ -122,6 +122,7 @@ impl<'a> Pod<'a> {
         PodFacts {
             uid: self.spec.uid.clone(),
             priority: self.model.priority,
+            critical: self.model.daemon_set,
             containers: self.units.iter().map(|unit| unit.facts(now)).collect(),
             ..PodFacts::default()
         }
@@ -156,7 +157,7 @@ impl<'a> Pod<'a> {
         for unit in &mut self.units {
             let Some(process) = &mut unit.process else { continue };
             let own = process.want(unit.model, now);
-            process.run(own, own.cores * speed * STEP.as_secs_f64(), shares.written);
+            process.run(own, own.cores * speed * shares.useful * STEP.as_secs_f64(), shares.written);
             if blocked {
                 process.block(now + STEP);
             }

@@ -9,6 +9,9 @@ use super::{
 };
 use crate::pacer::{Name, Time};
 
+/// Work that is left is done once it is under this many core-seconds, or a slowed process would never quite finish.
+const CRUMB: f64 = 1e-3;
+
 #[derive(Debug)]
 pub(super) struct Process {
     pub id: Name,
@@ -70,7 +73,7 @@ impl Process {
         if want.disk {
             self.write_mb -= written;
         } else if self.work > 0.0 {
-            self.work = if core_seconds > self.work - 1e-9 { 0.0 } else { self.work - core_seconds };
+            self.work = if core_seconds > self.work - CRUMB { 0.0 } else { self.work - core_seconds };
         } else {
             self.warm_up -= core_seconds;
         }

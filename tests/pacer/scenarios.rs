@@ -105,7 +105,7 @@ fn an_overloaded_node_recovers_no_later_than_unpaced() {
 
 #[test]
 fn the_labs_storms_cause_no_restart() {
-    for name in ["tomcats", "no-liveness", "distinct", "light", "late", "mixed", "burner"] {
+    for name in ["tomcats", "no-liveness", "distinct", "no-readiness", "light", "late", "mixed", "burner", "disk"] {
         paced(&load(&format!("lab/{name}")));
     }
 }
