@@ -13,10 +13,12 @@ const OVERCOMMIT: f64 = 1.25;
 /// On few cores that is too little. A start's demand comes in fits, and the margin that evens out those of n pods
 /// grows as the square root of n.
 const JITTER: f64 = 0.75;
-/// The overcommit if that takes in the whole backlog. A small last wave would leave most cores idle while it ran.
-const OVERCOMMIT_LAST: f64 = 1.75;
-/// The overcommit on a node that other work saturates, where starts get CPU only by competing for it.
-const OVERCOMMIT_CROWDED: f64 = 4.0;
+/// The overcommit on a node that other work saturates. The kernel shares CPU by pod, so there starts get it only in
+/// proportion to their number, and their probes are what bounds that number.
+const OVERCOMMIT_CROWDED: f64 = 6.0;
+/// The overcommit grows by this much if that takes in the whole backlog. A small last wave would leave most of the
+/// cores idle, or to other work, while it ran.
+const LAST_WAVE: f64 = 1.4;
 /// Until a pod has waited this long, the rest of its storm may not have arrived.
 const ARRIVING: Duration = Duration::from_secs(5);
 /// The share of the cores that starts keep, however busy the node.
@@ -97,9 +99,12 @@ impl Pacer {
 
     /// The weight up to which `"auto"` admits pods, in cores.
     pub(super) fn capacity(&self) -> f64 {
-        let overcommit = if self.pressure.crowded() { OVERCOMMIT_CROWDED } else { OVERCOMMIT };
         let free = self.pressure.free();
-        (overcommit * free).max(free + JITTER * free.sqrt()).max(FLOOR * self.pressure.cores)
+        self.overcommitted().max(free + JITTER * free.sqrt()).max(FLOOR * self.pressure.cores)
+    }
+
+    fn overcommitted(&self) -> f64 {
+        self.pressure.free() * if self.pressure.crowded() { OVERCOMMIT_CROWDED } else { OVERCOMMIT }
     }
 
     /// The pod that crosses the capacity is still admitted, so that a node never idles for want of a smaller one.
@@ -113,7 +118,7 @@ impl Pacer {
         let fits = |extra: f64| {
             let (total, paced) = (load.weight + extra, load.paced + extra);
             let safe = tolerance.is_none_or(|slowdown| total + weight <= slowdown * self.pressure.free());
-            let last = waited >= ARRIVING && total + backlog <= OVERCOMMIT_LAST * self.pressure.free();
+            let last = waited >= ARRIVING && total + backlog <= LAST_WAVE * self.overcommitted();
             let wanted = total < self.capacity() || last;
             paced < WEIGHTLESS || paced + weight <= FLOOR * self.pressure.cores || (wanted && safe)
         };
