@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashMap,
+    convert::Infallible,
+    future::pending,
     io,
     sync::{
         Arc,
@@ -12,12 +14,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::oneshot;
+use tokio::{
+    sync::{oneshot, watch},
+    time::{sleep, timeout},
+};
 
 use crate::pacer::{Call, CallId, Effect, Event, Pacer, PodSpec, Snapshot, Step, Time};
 
 /// A driver that takes longer than this to answer a question is taken to be broken.
 const ANSWER: Duration = Duration::from_secs(2);
+/// Between the questions that show it to be at work.
+const PULSE: Duration = Duration::from_secs(1);
+/// The pacer's clock starts here, so that containers that are older than the daemon have times too.
+const ORIGIN: Duration = Duration::from_secs(86_400);
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -38,6 +47,8 @@ enum Message {
 pub struct Handle {
     inbox: mpsc::Sender<Message>,
     calls: Arc<AtomicU64>,
+    /// The driver has panicked or stalled.
+    broken: watch::Sender<bool>,
 }
 
 /// A call that the pacer knows of. Dropping it tells the pacer that the call is over.
@@ -49,9 +60,14 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    /// With the driver gone, the call is forwarded.
-    pub async fn verdict(&mut self) -> Verdict {
-        (&mut self.verdict).await.unwrap_or(Verdict::Forward)
+    /// `None` if the driver is gone or stuck.
+    pub async fn verdict(&mut self) -> Option<Verdict> {
+        let mut broken = self.handle.broken.subscribe();
+        tokio::select! {
+            biased;
+            verdict = &mut self.verdict => verdict.ok(),
+            _ = broken.wait_for(|broken| *broken) => None,
+        }
     }
 }
 
@@ -63,13 +79,18 @@ impl Drop for Ticket {
 
 impl Handle {
     pub fn send(&self, event: Event) {
-        self.inbox.send(Message::Event(event)).ok();
+        // Samples come whatever happens, and would pile up before a driver that is stuck.
+        if !(matches!(event, Event::Sampled(_)) && self.is_broken()) {
+            self.inbox.send(Message::Event(event)).ok();
+        }
     }
 
     pub fn hold(&self, pod: Arc<PodSpec>, step: Step, timeout: Option<Duration>) -> Ticket {
         let id = self.calls.fetch_add(1, Ordering::Relaxed);
         let (sender, verdict) = oneshot::channel();
-        self.inbox.send(Message::Hold(Call { id, pod, step, timeout }, sender)).ok();
+        if !self.is_broken() {
+            self.inbox.send(Message::Hold(Call { id, pod, step, timeout }, sender)).ok();
+        }
         Ticket { call: id, handle: self.clone(), verdict, succeeded: false }
     }
 
@@ -78,9 +99,50 @@ impl Handle {
         &self,
         question: impl FnOnce(&mut Pacer, Time) -> T + Send + 'static,
     ) -> Option<T> {
+        if self.is_broken() {
+            return None;
+        }
+        timeout(ANSWER, self.tell(question)).await.ok()?.ok()
+    }
+
+    /// As `ask`, for a caller that need not wait.
+    pub fn tell<T: Send + 'static>(
+        &self,
+        action: impl FnOnce(&mut Pacer, Time) -> T + Send + 'static,
+    ) -> oneshot::Receiver<T> {
         let (sender, answer) = oneshot::channel();
-        self.inbox.send(Message::Ask(Box::new(|pacer, now| drop(sender.send(question(pacer, now)))))).ok()?;
-        tokio::time::timeout(ANSWER, answer).await.ok()?.ok()
+        self.inbox.send(Message::Ask(Box::new(|pacer, now| drop(sender.send(action(pacer, now)))))).ok();
+        answer
+    }
+
+    /// Lets every call go for as long as the driver does not answer.
+    pub async fn supervise(&self) -> Infallible {
+        loop {
+            sleep(PULSE).await;
+            let mut pulse = self.tell(|_, _| ());
+            // Two waits, since one also runs out when the whole machine is paused.
+            let mut answer = timeout(ANSWER, &mut pulse).await;
+            if answer.is_err() {
+                answer = timeout(ANSWER, &mut pulse).await;
+            }
+            if answer.is_err() {
+                self.broken.send_replace(true);
+                tracing::error!("the pacer has stalled, so every call is forwarded");
+                answer = Ok(pulse.await);
+            }
+            if !matches!(answer, Ok(Ok(()))) {
+                self.broken.send_replace(true);
+                tracing::error!("the pacer has failed, so every call is forwarded until cripace is restarted");
+                return pending().await;
+            }
+            if self.broken.send_if_modified(std::mem::take) {
+                tracing::info!("the pacer is back");
+            }
+        }
+    }
+
+    fn is_broken(&self) -> bool {
+        *self.broken.borrow()
     }
 
     pub async fn snapshot(&self) -> Option<Snapshot> {
@@ -92,14 +154,15 @@ impl Handle {
 pub fn spawn(pacer: Pacer, observe: impl FnMut(&Effect) + Send + 'static) -> io::Result<Handle> {
     let (inbox, messages) = mpsc::channel();
     thread::Builder::new().name("driver".to_owned()).spawn(move || drive(pacer, &messages, observe))?;
-    Ok(Handle { inbox, calls: Arc::default() })
+    Ok(Handle { inbox, calls: Arc::default(), broken: watch::Sender::default() })
 }
 
 fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, mut observe: impl FnMut(&Effect)) {
-    let origin = Instant::now();
+    let began = Instant::now();
+    let now = || ORIGIN + began.elapsed();
     let mut held: HashMap<CallId, oneshot::Sender<Verdict>> = HashMap::new();
     loop {
-        let wait = pacer.next_wake().map_or(Duration::MAX, |wake| wake.saturating_sub(origin.elapsed()));
+        let wait = pacer.next_wake().map_or(Duration::MAX, |wake| wake.saturating_sub(now()));
         let event = match messages.recv_timeout(wait) {
             Ok(Message::Event(event)) => event,
             Ok(Message::Hold(call, verdict)) => {
@@ -107,7 +170,7 @@ fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, mut observe: impl
                 Event::Called(call)
             }
             Ok(Message::Ask(question)) => {
-                question(&mut pacer, origin.elapsed());
+                question(&mut pacer, now());
                 continue;
             }
             Err(RecvTimeoutError::Timeout) => Event::Tick,
@@ -116,7 +179,7 @@ fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, mut observe: impl
         if let Event::Closed { call, .. } = &event {
             held.remove(call);
         }
-        for effect in pacer.handle(event, origin.elapsed()) {
+        for effect in pacer.handle(event, now()) {
             observe(&effect);
             let (call, verdict) = match effect {
                 Effect::Release { answer, .. } => (answer.call, Verdict::Forward),

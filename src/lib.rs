@@ -18,6 +18,7 @@ mod signals;
 mod sim;
 mod socket;
 mod store;
+mod tally;
 mod timeline;
 
 pub use cli::main;
@@ -27,6 +28,9 @@ pub use cli::main;
 pub mod unstable {
     pub mod cri {
         pub use crate::cri::*;
+    }
+    pub mod daemon {
+        pub use crate::daemon::*;
     }
     pub mod pacer {
         pub use crate::pacer::*;

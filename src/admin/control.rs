@@ -15,35 +15,36 @@ use tokio::{
     net::{UnixListener, UnixStream},
 };
 
-use super::status::Status;
+use super::{status::Status, vitals::Vitals};
 use crate::{config, driver::Handle, socket};
 
 pub const STATUS: &str = "status";
+/// A successor asks this, so it is the one request that every version must keep.
+pub const STOPPING: &str = "stopping";
 pub const WEIGHTS: &str = "weights";
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REQUEST: u64 = 1024;
 
-pub async fn serve(listener: UnixListener, pacer: Handle) {
+pub async fn serve(listener: UnixListener, pacer: Handle, vitals: Vitals) {
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(TIMEOUT, converse(stream, pacer.clone())))),
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-        }
+        let stream = socket::accept(&listener).await;
+        tokio::spawn(tokio::time::timeout(TIMEOUT, converse(stream, pacer.clone(), vitals.clone())));
     }
 }
 
-async fn converse(mut stream: UnixStream, pacer: Handle) -> Result<()> {
+async fn converse(mut stream: UnixStream, pacer: Handle, vitals: Vitals) -> Result<()> {
     let mut request = String::new();
     (&mut stream).take(MAX_REQUEST).read_to_string(&mut request).await?;
-    let answer = answer(&request, &pacer).await.map_err(|error| error.to_string());
+    let answer = answer(&request, &pacer, &vitals).await.map_err(|error| error.to_string());
     Ok(stream.write_all(&serde_json::to_vec(&answer)?).await?)
 }
 
-async fn answer(request: &str, pacer: &Handle) -> Result<Value> {
+async fn answer(request: &str, pacer: &Handle, vitals: &Vitals) -> Result<Value> {
     const BROKEN: &str = "the daemon's pacer does not answer; see its log";
     match request {
-        STATUS => Ok(serde_json::to_value(Status::from(pacer.snapshot().await.context(BROKEN)?))?),
+        STATUS => Ok(serde_json::to_value(Status::new(pacer.snapshot().await.context(BROKEN)?, vitals))?),
+        STOPPING => Ok(vitals.is_stopping().into()),
         WEIGHTS => Ok(config::export_weights(pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?)?.into()),
         _ => Err(anyhow!("the running daemon is another version of cripace, and does not know this command")),
     }

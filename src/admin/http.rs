@@ -39,14 +39,16 @@ pub async fn serve(listener: TcpListener, pacer: Handle, metrics: Metrics) {
 
 async fn answer(path: &str, pacer: &Handle, metrics: &Metrics) -> Response<String> {
     let plain = |status: StatusCode, text: &str| (status, TEXT, format!("{text}\n"));
-    let (status, kind, body) = match (path, pacer.snapshot().await) {
-        ("/metrics", state) => match metrics.render(state.as_ref()) {
+    let (status, kind, body) = match path {
+        "/metrics" => match metrics.render(pacer.snapshot().await.as_ref()) {
             Ok(text) => (StatusCode::OK, OPEN_METRICS, text),
             Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"),
         },
-        ("/healthz" | "/readyz", None) => plain(StatusCode::SERVICE_UNAVAILABLE, "the pacer does not answer"),
-        ("/readyz", Some(state)) if !state.runtime_up => plain(StatusCode::SERVICE_UNAVAILABLE, "the runtime is away"),
-        ("/healthz" | "/readyz", Some(_)) => plain(StatusCode::OK, "ok"),
+        "/healthz" | "/readyz" => match pacer.ask(|pacer, _| pacer.is_runtime_up()).await {
+            None => plain(StatusCode::SERVICE_UNAVAILABLE, "the pacer does not answer"),
+            Some(false) if path == "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, "the runtime is away"),
+            Some(_) => plain(StatusCode::OK, "ok"),
+        },
         _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
     };
     let mut response = Response::new(body);

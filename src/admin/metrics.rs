@@ -14,6 +14,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use super::vitals::Vitals;
 use crate::pacer::{Effect, Kind, Limit, Outcome, Refusal, Release, Snapshot, Stage};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -21,6 +22,7 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 /// What has happened since the daemon started. What holds now is read from the pacer at each scrape.
 #[derive(Clone)]
 pub struct Metrics {
+    vitals: Vitals,
     releases: Family<Labels<2>, Counter>,
     refusals: Family<Labels<2>, Counter>,
     settled: Family<Labels<1>, Counter>,
@@ -33,10 +35,11 @@ fn seconds() -> Histogram {
     Histogram::new(exponential_buckets(0.25, 2.0, 12))
 }
 
-impl Default for Metrics {
+impl Metrics {
     /// Every series exists from the start, so that `increase()` sees its first event.
-    fn default() -> Self {
+    pub fn new(vitals: Vitals) -> Self {
         let metrics = Self {
+            vitals,
             releases: Family::default(),
             refusals: Family::default(),
             settled: Family::default(),
@@ -51,9 +54,7 @@ impl Default for Metrics {
         Outcome::ALL.iter().for_each(|it| drop(metrics.settled.get_or_create(&[("outcome", it.word())])));
         metrics
     }
-}
 
-impl Metrics {
     pub fn record(&self, effect: &Effect) {
         let (counters, answer, reason) = match effect {
             Effect::Release { answer, reason } => (&self.releases, answer, reason.word()),
@@ -78,6 +79,9 @@ impl Metrics {
         registry.register("settled_pods", "Slots given up", self.settled.clone());
         registry.register("hold_seconds", "How long paced calls were held", self.holds.clone());
         registry.register("slot_seconds", "How long pods kept their slots", self.starts.clone());
+        self.vitals.tally.register(&mut registry);
+        let config_ok = ConstGauge::new(i64::from(self.vitals.config_error().is_none()));
+        registry.register("config_ok", "Whether the configuration file is in force", config_ok);
         registry.register("pacer_up", "Whether the pacer answers", ConstGauge::new(i64::from(snapshot.is_some())));
         if let Some(snapshot) = snapshot {
             register_state(&mut registry, snapshot);

@@ -4,4 +4,6 @@ pub mod control;
 pub mod http;
 pub mod log;
 pub mod metrics;
+pub mod sink;
 pub mod status;
+pub mod vitals;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::vitals::Vitals;
 use crate::pacer::{PodView, Snapshot};
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -12,6 +13,9 @@ pub struct Status {
     pub mode: String,
     pub runtime: String,
     pub watch: String,
+    pub config_error: Option<String>,
+    #[serde(default)]
+    pub stopping: bool,
     pub limit: Option<String>,
     pub held_calls: usize,
     pub cores: f64,
@@ -45,14 +49,16 @@ fn round(value: f64) -> f64 {
     (value * 1e4).round() / 1e4
 }
 
-impl From<Snapshot> for Status {
-    fn from(state: Snapshot) -> Self {
+impl Status {
+    pub fn new(state: Snapshot, vitals: &Vitals) -> Self {
         let up = |up: bool| if up { "up" } else { "down" }.to_owned();
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             mode: if state.settings.observe { "observe" } else { "enforce" }.to_owned(),
             runtime: up(state.runtime_up),
             watch: up(state.watch_up),
+            config_error: vitals.config_error(),
+            stopping: vitals.is_stopping(),
             limit: state.limit.map(|limit| limit.word().to_owned()),
             held_calls: state.held_calls,
             cores: state.cores,

@@ -1,27 +1,22 @@
 //! `cripace run`
 
-use std::{
-    net::SocketAddr,
-    path::{Path, PathBuf},
-};
+use std::{net::SocketAddr, os::unix::net::UnixListener, path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
-use tracing::Level;
-use tracing_appender::non_blocking::NonBlockingBuilder;
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tokio::{
+    runtime::Runtime,
+    signal::unix::{SignalKind, signal},
+};
 
 use super::Listen;
 use crate::{
-    config::{Config, DEFAULT_PATH},
-    daemon::{self, Daemon, Options},
+    admin,
+    config::DEFAULT_PATH,
+    daemon::{self, ConfigFile, Daemon, Options},
     signals::Roots,
     socket,
 };
-
-/// Lines that wait for a slow log before further ones are dropped: logging never holds up a call.
-const LOG_BUFFER: usize = 4096;
 
 #[derive(Args)]
 pub struct Run {
@@ -42,50 +37,64 @@ pub struct Run {
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9757")]
     metrics: SocketAddr,
-    /// Where to keep learned weights
+    /// Where to keep what must outlast a restart
     #[arg(long, value_name = "DIR", default_value = "/var/lib/cripace")]
     state_dir: PathBuf,
     #[arg(long, hide = true, default_value = "/proc")]
     proc_root: PathBuf,
     #[arg(long, hide = true, default_value = "/sys/fs/cgroup")]
     cgroup_root: PathBuf,
+    #[arg(long, hide = true, default_value_t = 3600)]
+    heartbeat_seconds: u64,
 }
 
 impl Run {
     pub fn run(self) -> Result<()> {
-        let (writer, _flush) = NonBlockingBuilder::default().buffered_lines_limit(LOG_BUFFER).finish(std::io::stderr());
-        // Libraries are kept out of the log: what they print of a request is not ours to vouch for.
-        let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-        tracing_subscriber::fmt().with_writer(writer).with_target(false).finish().with(ours).init();
-
-        let path = self.config.as_deref().or(Some(Path::new(DEFAULT_PATH)).filter(|path| path.exists()));
-        let config = path.map(Config::load).transpose()?.unwrap_or_default();
+        let inherited = daemon::inherited_socket()?;
+        let _log = admin::sink::open();
         let runtime = daemon::runtime()?;
-        let (mut terminate, mut interrupt) = runtime
-            .block_on(async { anyhow::Ok((signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)) })?;
-        let listen = self.socket.listen;
+        let result = self.serve(inherited, &runtime);
+        // A save that hangs on a sick disk must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    }
+
+    fn serve(self, inherited: Option<UnixListener>, runtime: &Runtime) -> Result<()> {
+        let catch = |kind: SignalKind| runtime.block_on(async { signal(kind) });
+        let (mut terminate, mut interrupt, mut hangup) =
+            (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?, catch(SignalKind::hangup())?);
+        let config = ConfigFile {
+            optional: self.config.is_none(),
+            path: self.config.unwrap_or(DEFAULT_PATH.into()),
+            heartbeat: Duration::from_secs(self.heartbeat_seconds),
+        };
         let mut daemon = Daemon::start(Options {
-            config,
-            listen: listen.clone(),
+            config: Some(config),
+            listen: self.socket.listen,
+            inherited,
             runtime: self.runtime,
             roots: Roots { proc: self.proc_root, cgroup: self.cgroup_root },
             state_dir: self.state_dir,
             metrics: Some(self.metrics),
         })?;
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), socket = ?listen, "serving CRI");
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), socket = ?daemon.listen, "serving CRI");
         daemon.watch(self.kubeconfig, self.node_name)?;
-        let result = runtime.block_on(async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-                failure = daemon.failure() => return failure,
+        daemon::notify_ready();
+        runtime.block_on(async {
+            loop {
+                tokio::select! {
+                    _ = terminate.recv() => break,
+                    _ = interrupt.recv() => break,
+                    _ = hangup.recv() => daemon.reload(),
+                    failure = daemon.failure() => return Err(failure),
+                }
             }
             tracing::info!("stopping");
-            daemon.stop().await;
-            Ok(())
-        });
-        // A save that hangs on a sick disk must not hold up the exit.
-        runtime.shutdown_background();
-        result
+            daemon::notify_stopping();
+            tokio::select! {
+                () = daemon.stop() => Ok(()),
+                _ = interrupt.recv() => Err(anyhow!("interrupted while starts were being seen through")),
+            }
+        })
     }
 }

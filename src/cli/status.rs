@@ -52,6 +52,9 @@ fn describe(status: &status::Status) -> String {
         format!("CPU         {:.1} of {} cores busy", status.busy_cores, status.cores),
         format!("Pressure    {} (the rate falls above 1)", pressure.join(", ")),
     ];
+    if let Some(error) = &status.config_error {
+        lines.push(format!("Rejected    {error}"));
+    }
     if !status.pods.is_empty() {
         lines.push(format!("\n{}", pods(&status.pods)));
     }

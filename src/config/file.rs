@@ -14,17 +14,30 @@ const SYNTAX: &str = r#"write each key once, as key = value, with text in plain 
 
 /// `advise` is given the complaint about a key or a value, and may add a fix.
 pub fn read<T: DeserializeOwned>(path: &Path, advise: fn(&str) -> Option<&'static str>) -> Result<T> {
+    parse(path, &text(path)?, advise)
+}
+
+pub fn text(path: &Path) -> Result<String> {
     let (name, mut bytes) = (path.display(), Vec::new());
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {name}"))?;
     ensure!(bytes.len() <= MAX_BYTES, "{name} is larger than the limit of 1 MiB");
-    let line_at = |offset: usize| bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1;
-    let text = str::from_utf8(&bytes).map_err(|error| {
-        anyhow!("{name}, line {}: this is not UTF-8 text; save it as UTF-8", line_at(error.valid_up_to()))
-    })?;
+    String::from_utf8(bytes).map_err(|error| {
+        let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
+        anyhow!("{name}, line {line}: this is not UTF-8 text; save it as UTF-8")
+    })
+}
+
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
+}
+
+/// `path` is only named in errors.
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str, advise: fn(&str) -> Option<&'static str>) -> Result<T> {
+    let name = path.display();
     toml::from_str(text).map_err(|error| {
-        let line = line_at(error.span().map_or(0, |span| span.start));
+        let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
         let source = text.lines().nth(line - 1).unwrap_or_default().trim().chars().take(QUOTED);
         let source: String = source.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
         let problem = error.message().replace("field `", "key `");

@@ -78,7 +78,12 @@ struct Weight {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let Document { mode: observe, pacing, weights } = file::read(path, advise)?;
+        Self::parse(path, &file::text(path)?)
+    }
+
+    /// `path` is only named in errors.
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let Document { mode: observe, pacing, weights } = file::parse(path, text, advise)?;
         let count = weights.len();
         anyhow::ensure!(count <= MAX_PROFILES, "{}: {count} [[weights]]; keep at most {MAX_PROFILES}", path.display());
         let Pacing { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, exempt_namespaces } =

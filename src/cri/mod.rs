@@ -10,7 +10,10 @@ pub mod api {
     tonic::include_proto!("runtime.v1");
 }
 
-/// The methods that pacing looks into. All others pass unread.
+/// The kubelet's and containerd's own limit on a message.
+pub const MAX_MESSAGE: usize = 16 << 20;
+
+/// The methods that pacing or a stop must know of. All others pass unnoticed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     RunPodSandbox,
@@ -18,6 +21,7 @@ pub enum Method {
     StartContainer,
     StopPodSandbox,
     PullImage,
+    ExecSync,
 }
 
 impl Method {
@@ -27,6 +31,7 @@ impl Method {
             "/runtime.v1.RuntimeService/CreateContainer" => Some(Self::CreateContainer),
             "/runtime.v1.RuntimeService/StartContainer" => Some(Self::StartContainer),
             "/runtime.v1.RuntimeService/StopPodSandbox" => Some(Self::StopPodSandbox),
+            "/runtime.v1.RuntimeService/ExecSync" => Some(Self::ExecSync),
             "/runtime.v1.ImageService/PullImage" => Some(Self::PullImage),
             _ => None,
         }

@@ -18,7 +18,6 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 pub use self::storm::Storm;
 use self::{cgroups::Cgroups, kubelet::Kubelet, runtime::Runtime};
 use crate::{
-    config::Config,
     daemon::{self, Daemon, Options},
     driver::Handle,
     pacer::{Cost, Event},
@@ -76,8 +75,9 @@ impl<'a> Node<'a> {
     fn options(&self) -> Options {
         let folder = self.folder.path();
         Options {
-            config: Config::default(),
+            config: None,
             listen: folder.join(CRIPACE_SOCKET),
+            inherited: None,
             runtime: folder.join(RUNTIME_SOCKET),
             roots: Roots { proc: Path::new("/proc").into(), cgroup: folder.join(CGROUPS) },
             state_dir: folder.into(),

@@ -10,6 +10,8 @@ use super::{
 /// Creates this close together belong to one sync of the kubelet. It retries a failed sync after ten seconds.
 const SAME_SYNC: Duration = Duration::from_secs(5);
 
+pub const STOPPING: &str = "cripace is restarting. The kubelet will ask again";
+
 #[derive(Debug)]
 pub(super) struct Held {
     pub uid: Name,
@@ -59,10 +61,7 @@ impl Pacer {
         if !keeps_slot {
             self.enter(uid, Stage::Waiting, now);
         }
-        if let Some(pod) = self.pods.get_mut(uid) {
-            pod.sandbox.replace(container.sandbox.clone()).and_then(|old| self.sandboxes.remove(&old));
-            self.sandboxes.insert(container.sandbox.clone(), uid.clone());
-        }
+        self.note_sandbox(uid, &container.sandbox);
     }
 
     /// After a refused create the kubelet goes on to the next container, which would then start out of order.
@@ -182,7 +181,7 @@ impl Pacer {
         }
         let retry = "It keeps its place, and the kubelet will ask again";
         let message = match reason {
-            Refusal::Deadline => format!(
+            Refusal::Deadline | Refusal::Full => format!(
                 "cripace is pacing pod starts on this node: this pod, one of {waiting} in the queue, has waited {}s for {}. {retry}",
                 now.saturating_sub(pod.arrived).as_secs(),
                 limit.explanation(),
@@ -192,7 +191,7 @@ impl Pacer {
                     "cripace is pacing pod starts on this node: an earlier container of this pod still waits. {retry}"
                 )
             }
-            Refusal::Shutdown => "cripace is restarting. The kubelet will ask again".to_owned(),
+            Refusal::Shutdown => STOPPING.to_owned(),
             Refusal::Deleted => "cripace did not start this pod, because it has been deleted".to_owned(),
         };
         self.effects.push(Effect::Refuse { answer, reason, message });

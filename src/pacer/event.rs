@@ -25,6 +25,10 @@ pub enum Event {
     PullEnded {
         uid: Name,
     },
+    SandboxMade {
+        uid: Name,
+        sandbox: Name,
+    },
     SandboxStopped {
         sandbox: Name,
     },
@@ -36,6 +40,9 @@ pub enum Event {
     },
     WatchUp(bool),
     RuntimeUp(bool),
+    /// The runtime is being asked what it runs. Its answer may miss whatever happens from now on.
+    Counting,
+    Counted(Vec<Present>),
     Sampled(Sample),
     Configured(Settings),
     /// The daemon is about to exit: no more pods are admitted.
@@ -115,6 +122,23 @@ pub struct ContainerSpec {
     pub sandbox: Name,
     /// In cores.
     pub cpu_limit: Option<f64>,
+}
+
+/// A pod that has a ready sandbox in the runtime.
+#[derive(Clone, Debug)]
+pub struct Present {
+    pub pod: Arc<PodSpec>,
+    pub sandbox: Name,
+    pub containers: Vec<Live>,
+}
+
+/// A container that the runtime has created, and that has not ended.
+#[derive(Clone, Debug)]
+pub struct Live {
+    pub spec: ContainerSpec,
+    pub id: Name,
+    pub started: bool,
+    pub age: Duration,
 }
 
 /// A pod, as the API server shows it.

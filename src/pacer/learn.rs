@@ -1,5 +1,7 @@
 //! Turns samples into each pod's demand, the node's pressure and each workload's cost.
 
+use std::collections::HashSet;
+
 use super::{
     Cost, Effect, Name, Outcome, Pacer, Sample, State, Usage,
     meter::{Meter, Reading},
@@ -31,7 +33,7 @@ fn lesson(member: &Member, context: Context<'_>) -> Option<Lesson> {
     }
     let as_before = expected.earlier.is_some_and(|cost| !outgrown(&cost) && seen.work >= cost.work / 2.0 - 0.25);
     let shown = member.meter.quiet >= SHOWN && expected.known.is_none() && (as_before || member.worked(&expected));
-    (shown && !member.taught).then_some(Lesson::Whole(seen))
+    (shown && !member.taught && !member.recovered).then_some(Lesson::Whole(seen))
 }
 
 impl Pacer {
@@ -41,9 +43,10 @@ impl Pacer {
             return;
         }
         let pods: Vec<&(Name, Usage)> = sample.pods.iter().filter(|(uid, _)| self.measured.contains(uid)).collect();
+        let on_disk = pods.iter().filter(|(_, usage)| usage.on_disk).count();
         let ours = Attribution {
             pods: pods.iter().map(|(_, usage)| usage.cpu).sum(),
-            on_disk: pods.iter().any(|(_, usage)| usage.on_disk),
+            on_disk: on_disk > 0,
             calls: self.flight.take_forwarded(),
             slots_adapt: self.settings.max_starting.is_none(),
         };
@@ -55,16 +58,28 @@ impl Pacer {
         }
 
         let stretch = self.pressure.stretch(sample);
-        let on_disk = pods.iter().filter(|(_, usage)| usage.on_disk).count().max(1) as f64;
-        let disk = FULL_DISK * self.pressure.cores * sample.disk_stall.unwrap_or(0.0) / on_disk;
+        let disk = FULL_DISK * self.pressure.cores * sample.disk_stall.unwrap_or(0.0) / on_disk.max(1) as f64;
         let mut starts = self.measured.iter().filter_map(|uid| self.pods.get(uid)?.start.as_ref());
         let lull = starts.all(|start| start.quiet() > 0.0);
+        for uid in self.vanished(&pods) {
+            self.meter(&uid, Reading { seconds, cpu: 0.0, demand: 0.0, blocked: false, lull }, false);
+        }
         for (uid, usage) in pods {
             let demand = (usage.cpu * stretch).max(if usage.on_disk { disk } else { 0.0 });
             let blocked = usage.runnable || usage.on_disk;
             self.meter(uid, Reading { seconds, cpu: usage.cpu, demand, blocked, lull }, usage.runnable);
             self.learn_early(uid);
         }
+    }
+
+    /// Pods whose cgroups could be read and no longer can. They would otherwise stay as busy as they last were.
+    fn vanished(&self, sampled: &[&(Name, Usage)]) -> Vec<Name> {
+        let sampled: HashSet<&Name> = sampled.iter().map(|(uid, _)| uid).collect();
+        let was_read = |uid: &&Name| {
+            let start = self.pods.get(*uid).and_then(|pod| pod.start.as_ref().or(pod.warm.as_ref()));
+            start.is_some_and(|start| start.members.iter().any(|member| member.meter.measured > 0.0))
+        };
+        self.measured.iter().filter(|uid| !sampled.contains(uid)).filter(was_read).cloned().collect()
     }
 
     fn meter(&mut self, uid: &Name, mut reading: Reading, runnable: bool) -> Option<()> {
@@ -115,7 +130,7 @@ impl Pacer {
                 || context.state(member) == Some(State::Succeeded);
             // A start that was cut short shows only the least that it costs.
             let telling = expected.known.map_or(member.worked(&expected), |cost| member.meter.work > cost.work);
-            member.meter.measured > 0.0 && (finished || telling)
+            member.meter.measured > 0.0 && !member.recovered && (finished || telling)
         };
         let cost = if outcome == Outcome::Ready { Meter::cost_until_ready } else { Meter::cost };
         let members = pod.start.as_ref()?.members.iter().filter(whole);

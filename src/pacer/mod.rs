@@ -1,8 +1,10 @@
 //! Every pacing decision, as a state machine with no I/O and no clock. `docs/pacing.md` derives the rules.
 
 mod admit;
+mod bounds;
 mod bucket;
 mod calls;
+mod census;
 mod deadline;
 mod event;
 mod flight;
@@ -23,7 +25,7 @@ mod words;
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -32,6 +34,7 @@ use self::{
     admit::Blocked,
     bucket::{Bucket, Throttle},
     calls::Held,
+    census::Recovery,
     flight::Flight,
     pod::Pod,
     pressure::Pressure,
@@ -41,6 +44,8 @@ use self::{
     weights::Weights,
 };
 pub use self::{
+    bounds::MAX_PODS,
+    calls::STOPPING,
     deadline::backstop,
     event::*,
     settings::Settings,
@@ -58,9 +63,14 @@ pub struct Pacer {
     runtime_up: bool,
     watch_up: bool,
     draining: bool,
+    recovery: Recovery,
+    /// When the latest census began.
+    counting: Time,
 
     pods: HashMap<Name, Pod>,
     facts: HashMap<Name, Arc<PodFacts>>,
+    /// Removed pods whose facts are kept, and until when.
+    buried: VecDeque<(Time, Name)>,
     /// Whose each sandbox is.
     sandboxes: HashMap<Name, Name>,
     /// Pods that are starting or warming up.
@@ -107,8 +117,11 @@ impl Pacer {
             runtime_up: true,
             watch_up: false,
             draining: false,
+            recovery: Recovery::default(),
+            counting: Time::ZERO,
             pods: HashMap::new(),
             facts: HashMap::new(),
+            buried: VecDeque::new(),
             sandboxes: HashMap::new(),
             measured: BTreeSet::new(),
             preparing: BTreeMap::new(),
@@ -136,7 +149,7 @@ impl Pacer {
     pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {
         self.sandbox_tokens.refill(now);
         self.start_tokens.refill(now);
-        let review = matches!(event, Event::Sampled(_) | Event::WatchUp(_));
+        let review = matches!(event, Event::Sampled(_) | Event::WatchUp(_) | Event::Counted(_));
         self.apply(event, now);
         if review || now >= self.reviewed.saturating_add(REVIEW) {
             self.flight.expire(now);
@@ -155,9 +168,8 @@ impl Pacer {
         [self.timers.next(), self.token_due, review].into_iter().flatten().min()
     }
 
-    /// Whether a call is held or in the runtime, or a created container has yet to be started.
-    pub fn has_open_calls(&self) -> bool {
-        !self.held.is_empty() || !self.flight.is_empty()
+    pub fn is_runtime_up(&self) -> bool {
+        self.runtime_up
     }
 
     /// Takes in weights from an earlier run or another node. What has been learned here is kept.
@@ -194,14 +206,21 @@ impl Pacer {
 
     fn apply(&mut self, event: Event, now: Time) {
         match event {
-            Event::Called(call) => self.hold(call, now),
+            Event::Called(call) if self.has_room_for(&call.pod.uid) => self.hold(call, now),
+            Event::Called(call) => self.turn_away(call),
             Event::Closed { call, succeeded } => self.close(call, succeeded, now),
             Event::PullBegan { uid } => self.pull_began(&uid, now),
             Event::PullEnded { uid } => self.pull_ended(&uid, now),
+            Event::SandboxMade { uid, sandbox } => self.note_sandbox(&uid, &sandbox),
             Event::SandboxStopped { sandbox } => self.sandbox_stopped(&sandbox, now),
             Event::Watched(facts) => self.watched(facts, now),
             Event::Removed { uid } => self.removed(uid, now),
-            Event::WatchUp(up) => self.watch_up = up,
+            Event::WatchUp(up) => {
+                self.watch_up = up;
+                self.recover_unready(now);
+            }
+            Event::Counting => self.counting = now,
+            Event::Counted(pods) => self.counted(pods, now),
             Event::RuntimeUp(up) => {
                 self.runtime_up = up;
                 self.reconsider_all(now);
@@ -239,7 +258,8 @@ impl Pacer {
                 Timer::Deadline(call) => self.near_deadline(call, now),
                 Timer::Overdue(call) => self.overdue(call, now),
                 Timer::Absent(uid) => self.absent(&uid, now),
-                Timer::Buried(uid) => drop(self.facts.remove(&uid)),
+                Timer::Buried => self.forget_buried(now),
+                Timer::Recovery => self.recovery = Recovery::Done,
             }
         }
     }

@@ -38,6 +38,13 @@ pub(super) struct Pod {
     pub warm: Option<Start>,
 }
 
+impl Pod {
+    /// None of its calls is held or in the runtime.
+    pub fn is_idle(&self) -> bool {
+        self.held.is_empty() && self.forwarded == 0
+    }
+}
+
 impl Pacer {
     /// Makes the pod's record if it has none.
     pub(super) fn enrol(&mut self, spec: &Arc<PodSpec>, now: Time) {
@@ -68,6 +75,13 @@ impl Pacer {
         };
         self.pods.insert(spec.uid.clone(), pod);
         self.timers.set(Timer::Absent(spec.uid.clone()), now.saturating_add(ABSENCE));
+    }
+
+    pub(super) fn note_sandbox(&mut self, uid: &Name, sandbox: &Name) {
+        if let Some(pod) = self.pods.get_mut(uid) {
+            pod.sandbox.replace(sandbox.clone()).and_then(|old| self.sandboxes.remove(&old));
+            self.sandboxes.insert(sandbox.clone(), uid.clone());
+        }
     }
 
     /// Sends a pod that begins again to the back of the queue.
@@ -133,9 +147,13 @@ impl Pacer {
     }
 
     pub(super) fn is_exempt(&self, pod: &Pod) -> bool {
-        pod.spec.infrastructure
-            || self.settings.exempt_namespaces.iter().any(|namespace| **namespace == *pod.spec.namespace)
-            || self.facts.get(&pod.spec.uid).is_some_and(|facts| facts.critical)
+        self.is_exempt_spec(&pod.spec)
+    }
+
+    /// Anybody can give a pod a DaemonSet's label, so the request is believed only of pods that the watch has not shown.
+    pub(super) fn is_exempt_spec(&self, pod: &PodSpec) -> bool {
+        self.facts.get(&pod.uid).map_or(pod.infrastructure, |facts| facts.critical)
+            || self.settings.exempt_namespaces.iter().any(|namespace| **namespace == *pod.namespace)
     }
 
     pub(super) fn context<'a>(&'a self, pod: &'a Pod) -> Context<'a> {

@@ -13,7 +13,7 @@ const STALLED: Duration = Duration::from_secs(5);
 /// How long a pod that only its CPU use can vouch for counts as starting, with the watch and without. After that it
 /// is a batch job or a busy server, and counts as other work.
 const PATIENCE: Duration = Duration::from_secs(30);
-const PATIENCE_UNWATCHED: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE_UNWATCHED: Duration = Duration::from_secs(60);
 /// A pod is measured after it is up until it has been quiet for this many seconds, and for `WARM` at most.
 const COOL: f64 = 3.0;
 const WARM: Duration = Duration::from_secs(30);
@@ -21,6 +21,9 @@ const WARM: Duration = Duration::from_secs(30);
 impl Pacer {
     pub(super) fn watched(&mut self, facts: Arc<PodFacts>, now: Time) {
         let uid = facts.uid.clone();
+        if !self.has_room_for_facts(&uid) {
+            return;
+        }
         if let Some(pod) = self.pods.get_mut(&uid) {
             pod.rank.priority = Reverse(facts.priority);
         }
@@ -29,9 +32,8 @@ impl Pacer {
         self.review(&uid, now);
     }
 
-    /// The kubelet may still call for a pod that was deleted by force, so its deletion is remembered for a while.
     pub(super) fn removed(&mut self, uid: Name, now: Time) {
-        self.timers.set(Timer::Buried(uid.clone()), now.saturating_add(ABSENCE));
+        self.bury(uid.clone(), now);
         self.watched(Arc::new(PodFacts { uid, deleted: true, ended: true, ..PodFacts::default() }), now);
     }
 
@@ -63,13 +65,16 @@ impl Pacer {
         if let Some(uid) = self.sandboxes.get(sandbox).cloned() {
             self.settle(&uid, Outcome::Ended, now);
             self.cool(&uid);
-            self.review(&uid, now);
+            // A queued pod's old sandbox is stopped before each retry, which must find its rank.
+            if self.pods.get(&uid).is_some_and(|pod| pod.is_idle() && pod.stage != Stage::Queued) {
+                self.forget(&uid, now);
+            }
         }
     }
 
     pub(super) fn absent(&mut self, uid: &Name, now: Time) {
         let Some(pod) = self.pods.get(uid) else { return };
-        let active = !pod.held.is_empty() || pod.forwarded + pod.pulls > 0 || pod.start.is_some();
+        let active = !pod.is_idle() || pod.pulls > 0 || pod.start.is_some();
         let until = if active { now } else { pod.heard }.saturating_add(ABSENCE);
         if until > now { self.timers.set(Timer::Absent(uid.clone()), until) } else { self.forget(uid, now) }
     }
@@ -78,7 +83,11 @@ impl Pacer {
     pub(super) fn settle(&mut self, uid: &Name, outcome: Outcome, now: Time) {
         let Some(pod) = self.pods.get(uid) else { return };
         let Some(start) = &pod.start else { return };
-        self.effects.push(Effect::Settled { pod: pod.spec.clone(), outcome, took: now.saturating_sub(start.since) });
+        // Most pods that were found running had been up for long, and the times of the others are guesses.
+        if !start.members.iter().any(|member| member.recovered) {
+            let took = now.saturating_sub(start.since);
+            self.effects.push(Effect::Settled { pod: pod.spec.clone(), outcome, took });
+        }
         self.learn_from_outcome(uid, outcome);
         let waits = self.pods.get(uid).is_some_and(|pod| !pod.held.is_empty());
         self.enter(uid, if waits { Stage::Waiting } else { Stage::Settled }, now);
@@ -100,7 +109,7 @@ impl Pacer {
             self.settle(uid, outcome, now);
         }
         let Some(pod) = self.pods.get(uid) else { return };
-        let (age, idle) = (now.saturating_sub(pod.since), pod.held.is_empty() && pod.forwarded == 0);
+        let (age, idle) = (now.saturating_sub(pod.since), pod.is_idle());
         let facts = self.facts.get(uid);
         let gone = facts.is_some_and(|facts| facts.ended || (facts.deleted && pod.start.is_none()));
         let cooled = pod.start.is_none() && pod.warm.as_ref().is_none_or(|warm| warm.quiet() >= COOL || age >= WARM);

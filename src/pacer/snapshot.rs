@@ -62,6 +62,7 @@ impl Pacer {
         });
         let tables = [
             self.pods.len() + self.facts.len() + self.sandboxes.len() + self.ranks.len() + self.timers.len(),
+            self.buried.len() + self.recovery.len(),
             self.held.len() + self.queued.len() + self.waiting.len() + self.admitted.len(),
             self.measured.len()
                 + self.preparing.len()

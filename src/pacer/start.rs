@@ -37,6 +37,8 @@ pub(super) struct Member {
     pub meter: Meter,
     /// Its start has been learned from already.
     pub taught: bool,
+    /// It was running before the pacer was there, so its meter has missed some or all of its work.
+    pub recovered: bool,
 }
 
 /// What a pod weighs against other workloads, and against its own.
@@ -58,9 +60,14 @@ pub(super) struct Start {
 }
 
 impl Member {
+    pub fn new(spec: ContainerSpec) -> Self {
+        Self { spec, running: None, meter: Meter::default(), taught: false, recovered: false }
+    }
+
     /// It has done its start-up work, as far as can be told.
     pub fn worked(&self, expected: &Expectation) -> bool {
-        self.meter.work >= expected.known.map_or(BEGUN, |cost| if cost.work < BEGUN { 0.0 } else { DONE * cost.work })
+        let enough = expected.known.map_or(BEGUN, |cost| if cost.work < BEGUN { 0.0 } else { DONE * cost.work });
+        self.recovered || self.meter.work >= enough
     }
 
     /// It has not begun, and the node has been idle for long enough that it may be waiting for a pod in the queue.
@@ -154,7 +161,7 @@ impl Start {
 
     pub fn join(&mut self, spec: &ContainerSpec) {
         if self.member(&spec.name).is_none() {
-            self.members.push(Member { spec: spec.clone(), running: None, meter: Meter::default(), taught: false });
+            self.members.push(Member::new(spec.clone()));
         }
     }
 

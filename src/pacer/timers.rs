@@ -13,8 +13,10 @@ pub(super) enum Timer {
     Overdue(CallId),
     /// The kubelet may have given up on a pod.
     Absent(Name),
-    /// No more calls will come for a pod that the API server has removed.
-    Buried(Name),
+    /// No more calls will come for the pod that the API server removed longest ago.
+    Buried,
+    /// The pods of the first census cannot be starting any more.
+    Recovery,
 }
 
 #[derive(Debug, Default)]

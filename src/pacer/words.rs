@@ -29,6 +29,8 @@ worded! {
         Overdue = "overdue",
         /// `mode = "observe"`.
         Observed = "observed",
+        /// The pacer has no room to follow it, and it must not be refused.
+        Full = "full",
     }
 }
 
@@ -41,6 +43,8 @@ worded! {
         Order = "order",
         /// The daemon is stopping.
         Shutdown = "shutdown",
+        /// The pacer has no room to hold it.
+        Full = "full",
     }
 }
 

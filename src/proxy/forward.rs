@@ -8,9 +8,10 @@ use http::{HeaderMap, Request, Response};
 use tonic::Status;
 
 use super::upstream::Upstream;
+use crate::cri::MAX_MESSAGE;
 
-/// The kubelet's and containerd's own limit on a message, and its five-byte prefix. A longer one is not read.
-const MAX_BODY: usize = (16 << 20) + 5;
+/// The longest message and its five-byte prefix. A longer one is not read.
+const MAX_BODY: usize = MAX_MESSAGE + 5;
 /// The replies that cripace reads hold one ID.
 const MAX_TAPPED: usize = 4096;
 

@@ -1,78 +1,76 @@
 //! The calls that pacing looks into: decodes a copy, asks the pacer, and forwards the original.
 
 use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout as within};
 
 use super::{Proxy, forward::Call};
 use crate::{
     cri::{Method, api, client, decode, timeout},
     driver::Verdict,
-    pacer::{ContainerSpec, Event, Kind, PodSpec, Step, backstop},
+    pacer::{Event, Kind, PodSpec, STOPPING, Step, backstop},
+    tally::Unpaced,
 };
 
-/// Containers that were created and never started are forgotten at this many. The runtime still knows them.
-const MAX_OWNERS: usize = 4096;
+const TOO_LATE: &str = "cripace held this call until it was too late to run. The kubelet will ask again";
 
-type Owner = (Arc<PodSpec>, ContainerSpec);
+/// How long the caller waits for an answer.
+#[derive(Clone, Copy)]
+struct Deadline {
+    arrived: Instant,
+    allowed: Option<Duration>,
+}
 
-/// Whose each created container is, since `StartContainer` carries only its ID.
-#[derive(Default)]
-pub struct Owners(Mutex<HashMap<String, Owner>>);
-
-impl Owners {
-    fn note(&self, id: String, owner: Owner) {
-        if let Ok(mut owners) = self.0.lock() {
-            if owners.len() >= MAX_OWNERS {
-                owners.clear();
-            }
-            owners.insert(id, owner);
-        }
+impl Deadline {
+    fn of(call: &mut Call) -> Self {
+        let header = call.headers().get(timeout::HEADER).and_then(|value| value.to_str().ok());
+        Self { arrived: Instant::now(), allowed: header.and_then(timeout::parse) }
     }
 
-    fn take(&self, id: &str) -> Option<Owner> {
-        self.0.lock().ok()?.remove(id)
+    fn left(self) -> Option<Duration> {
+        self.allowed.map(|allowed| allowed.saturating_sub(self.arrived.elapsed()))
     }
 }
 
 /// A request that cannot be decoded is forwarded for the runtime to judge.
 pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<()> {
-    let arrived = Instant::now();
-    let body = call.read().await?;
-    // Failing a start costs a restart, and its owner may be known to the runtime alone.
-    if method == Method::StartContainer {
-        let limit = backstop(allowed(&mut call));
-        tokio::select! {
-            biased;
-            () = call.abandoned() => return None,
-            () = proxy.upstream.serving() => {}
-            () = sleep(limit) => {}
+    let deadline = Deadline::of(&mut call);
+    let mut after = None;
+    match method {
+        Method::ExecSync => {}
+        Method::PullImage => {
+            let request: Option<api::PullImageRequest> = decode::message(&call.read().await?);
+            if let Some(pod) = request.and_then(|request| decode::pod(request.sandbox_config?)) {
+                proxy.pacer.send(Event::PullBegan { uid: pod.uid.clone() });
+                after = Some(Event::PullEnded { uid: pod.uid });
+            }
+        }
+        Method::StopPodSandbox => {
+            if let Some(api::StopPodSandboxRequest { pod_sandbox_id }) = decode::message(&call.read().await?) {
+                proxy.pacer.send(Event::SandboxStopped { sandbox: pod_sandbox_id.into() });
+            }
+        }
+        Method::RunPodSandbox | Method::CreateContainer | Method::StartContainer => {
+            let body = call.read().await?;
+            let known = tokio::select! {
+                biased;
+                () = call.abandoned() => return None,
+                known = within(backstop(deadline.left()), identify(proxy, method, &body)) => known.ok().flatten(),
+            };
+            match known {
+                Some((pod, step)) => return pace(proxy, call, pod, step, deadline, body.len()).await,
+                None => proxy.tally.unpaced(Unpaced::Unreadable),
+            }
         }
     }
-    if let Some((pod, step)) = paced(proxy, method, &body).await {
-        return pace(proxy, call, pod, step, arrived).await;
-    }
-    let (mut before, mut after) = (None, None);
-    if method == Method::PullImage
-        && let Some(pod) = decode::message(&body).and_then(|it: api::PullImageRequest| decode::pod(it.sandbox_config?))
-    {
-        before = Some(Event::PullBegan { uid: pod.uid.clone() });
-        after = Some(Event::PullEnded { uid: pod.uid });
-    } else if method == Method::StopPodSandbox
-        && let Some(request) = decode::message::<api::StopPodSandboxRequest>(&body)
-    {
-        before = Some(Event::SandboxStopped { sandbox: request.pod_sandbox_id.into() });
-    }
-    before.into_iter().for_each(|event| proxy.pacer.send(event));
     call.forward(&proxy.upstream, None).await;
     after.map(|event| proxy.pacer.send(event))
 }
 
-async fn paced(proxy: &Proxy, method: Method, body: &[u8]) -> Option<(Arc<PodSpec>, Step)> {
+async fn identify(proxy: &Proxy, method: Method, body: &[u8]) -> Option<(Arc<PodSpec>, Step)> {
     match method {
         Method::RunPodSandbox => {
             let request: api::RunPodSandboxRequest = decode::message(body)?;
@@ -83,30 +81,46 @@ async fn paced(proxy: &Proxy, method: Method, body: &[u8]) -> Option<(Arc<PodSpe
             let container = decode::container(request.config?, &request.pod_sandbox_id);
             Some((decode::pod(request.sandbox_config?)?.into(), Step::Create(container)))
         }
-        Method::StartContainer => {
+        _ => {
             let id = decode::message::<api::StartContainerRequest>(body)?.container_id;
             let (pod, container) = match proxy.owners.take(&id) {
                 Some(owner) => owner,
-                None => client::owner(&mut proxy.client.clone(), &id).await.map(|(pod, it)| (pod.into(), it))?,
+                None => {
+                    // Failing a start costs a restart, so it waits for a runtime that is away.
+                    proxy.upstream.serving().await;
+                    client::owner(&mut proxy.client.clone(), &id).await.map(|(pod, it)| (pod.into(), it))?
+                }
             };
             Some((pod, Step::Start { container, id: id.into() }))
         }
-        Method::StopPodSandbox | Method::PullImage => None,
     }
 }
 
-fn allowed(call: &mut Call) -> Option<Duration> {
-    timeout::parse(call.headers().get(timeout::HEADER)?.to_str().ok()?)
-}
-
-async fn pace(proxy: &Proxy, mut call: Call, pod: Arc<PodSpec>, step: Step, arrived: Instant) -> Option<()> {
-    let allowed = allowed(&mut call);
-    let left = || allowed.map(|allowed| allowed.saturating_sub(arrived.elapsed()));
-    let mut ticket = proxy.pacer.hold(pod.clone(), step.clone(), left());
+async fn pace(
+    proxy: &Proxy,
+    mut call: Call,
+    pod: Arc<PodSpec>,
+    step: Step,
+    deadline: Deadline,
+    size: usize,
+) -> Option<()> {
+    let is_start = step.kind() == Kind::Start;
+    let room = proxy.held_bytes.try_acquire_many(size.try_into().ok()?).ok();
+    let mut ticket = room.as_ref().map(|_| proxy.pacer.hold(pod.clone(), step.clone(), deadline.left()));
     let turn = async {
-        let verdict = ticket.verdict().await;
+        let verdict = match &mut ticket {
+            Some(ticket) => ticket.verdict().await.ok_or(Unpaced::Pacer),
+            None => Err(Unpaced::Memory),
+        };
+        let verdict = verdict.unwrap_or_else(|reason| {
+            if proxy.drain.has_begun() && !is_start {
+                return Verdict::Refuse(STOPPING.to_owned());
+            }
+            proxy.tally.unpaced(reason);
+            Verdict::Forward
+        });
         // The runtime may have gone before the pacer heard of it.
-        if verdict == Verdict::Forward {
+        if verdict == Verdict::Forward && (room.is_some() || is_start) {
             proxy.upstream.serving().await;
         }
         verdict
@@ -116,25 +130,35 @@ async fn pace(proxy: &Proxy, mut call: Call, pod: Arc<PodSpec>, step: Step, arri
         biased;
         () = call.abandoned() => return None,
         verdict = turn => verdict,
-        () = sleep(backstop(left())) => match step.kind() {
-            Kind::Start => Verdict::Forward,
-            _ => Verdict::Refuse("cripace held this call until it was too late to run. The kubelet will ask again".to_owned()),
-        },
+        () = sleep(backstop(deadline.left())) => {
+            if is_start { Verdict::Forward } else { Verdict::Refuse(TOO_LATE.to_owned()) }
+        }
     };
+    drop(room);
     if let Verdict::Refuse(message) = verdict {
         call.refuse(message);
         return None;
     }
-    if let Some(left) = left().and_then(|left| timeout::format(left).try_into().ok()) {
+    if let Some(left) = deadline.left().and_then(|left| timeout::format(left).try_into().ok()) {
         call.headers().insert(timeout::HEADER, left);
     }
-    let mut note_owner = |reply: &[u8]| {
-        if let (Step::Create(container), Some(api::CreateContainerResponse { container_id })) =
-            (&step, decode::message(reply))
-        {
-            proxy.owners.note(container_id, (pod.clone(), container.clone()));
+    let succeeded = call.forward(&proxy.upstream, Some(&mut |reply| _ = note_reply(proxy, &pod, &step, reply))).await?;
+    ticket?.succeeded = succeeded;
+    Some(())
+}
+
+/// Remembers the ID of what the runtime has made, since later calls carry nothing else.
+fn note_reply(proxy: &Proxy, pod: &Arc<PodSpec>, step: &Step, reply: &[u8]) -> Option<()> {
+    match step {
+        Step::Sandbox => {
+            let api::RunPodSandboxResponse { pod_sandbox_id } = decode::message(reply)?;
+            proxy.pacer.send(Event::SandboxMade { uid: pod.uid.clone(), sandbox: pod_sandbox_id.into() });
         }
-    };
-    ticket.succeeded = call.forward(&proxy.upstream, Some(&mut note_owner)).await?;
+        Step::Create(container) => {
+            let api::CreateContainerResponse { container_id } = decode::message(reply)?;
+            proxy.owners.note(container_id, (pod.clone(), container.clone()), proxy.drain.vital.stake());
+        }
+        Step::Start { .. } => {}
+    }
     Some(())
 }

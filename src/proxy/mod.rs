@@ -1,18 +1,40 @@
 //! The data path: HTTP/2 in from the kubelet and out to the runtime. `docs/architecture.md` says why it is raw.
 
+mod drain;
 mod forward;
 mod hold;
+mod monitor;
+mod owners;
 mod upstream;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    path::Path,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use tokio::net::{UnixListener, UnixStream};
+use futures_util::FutureExt;
+use tokio::{
+    net::{UnixListener, UnixStream},
+    sync::Semaphore,
+    time::sleep,
+};
 
-use self::{hold::Owners, upstream::Upstream};
+use self::{
+    drain::{Drain, Stake},
+    forward::Call,
+    owners::Owners,
+    upstream::Upstream,
+};
 use crate::{
-    cri::{self, Method},
+    cri::{self, Method, timeout},
     driver::Handle,
+    pacer::Event,
+    socket,
+    tally::Tally,
 };
 
 /// What one stream may have in transit, which bounds the memory that a slow reader takes.
@@ -21,33 +43,78 @@ const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 30;
 /// Calls that the kubelet may cancel at once, as it does when it stops.
 const RESETS: usize = 1 << 16;
+/// What the requests of held calls may take together: a thousand pods with a hundred times the usual environment.
+const HELD_BYTES: usize = 128 << 20;
+/// The kubelet runs a postStart hook as soon as its container has started.
+const HOOK_FOLLOWS: Duration = Duration::from_millis(300);
 
-struct Proxy {
+pub struct Proxy {
     upstream: Upstream,
     client: cri::client::Client,
     pacer: Handle,
     owners: Owners,
+    held_bytes: Semaphore,
+    drain: Drain,
+    tally: Tally,
 }
 
-/// Serves for as long as it is polled.
-pub async fn serve(listener: UnixListener, runtime: &Path, pacer: Handle) -> Result<()> {
-    let client = cri::client::client(runtime)?;
-    let proxy = Arc::new(Proxy { upstream: Upstream::new(runtime), client, pacer, owners: Owners::default() });
-    let accept = async {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(connection(proxy.clone(), stream))),
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+impl Proxy {
+    pub fn new(listen: &Path, runtime: &Path, pacer: Handle, tally: Tally) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            upstream: Upstream::new(runtime, listen),
+            client: cri::client::client(runtime)?,
+            pacer,
+            owners: Owners::default(),
+            held_bytes: Semaphore::new(HELD_BYTES),
+            drain: Drain::default(),
+            tally,
+        }))
+    }
+
+    /// Serves for as long as it is polled.
+    pub async fn serve(self: &Arc<Self>, listener: UnixListener) -> Infallible {
+        let accept = async {
+            loop {
+                self.drain.until_accepting(true).await;
+                tokio::select! {
+                    biased;
+                    () = self.drain.until_accepting(false) => {}
+                    stream = socket::accept(&listener) => {
+                        tokio::spawn(connection(self.clone(), stream, self.drain.connections.stake()));
+                    }
                 }
             }
+        };
+        tokio::select! {
+            never = accept => never,
+            never = monitor::run(self) => never,
+            never = self.pacer.supervise() => never,
         }
-    };
-    tokio::join!(accept, proxy.upstream.monitor(proxy.client.clone(), &proxy.pacer)).0
+    }
+
+    /// Completes if a call could get as far as the runtime's socket, whatever the state of the runtime.
+    pub async fn check(&self) {
+        self.upstream.sender().await.ok();
+    }
+
+    /// Hands waiting pods back to the kubelet and sees begun starts through. `serve` must go on meanwhile.
+    pub async fn drain(&self, succeeded: impl Future<Output = ()>) {
+        self.pacer.send(Event::Draining);
+        self.drain.run(succeeded).await;
+    }
+
+    /// What a stop must wait for in `call`. The kubelet gives an exec probe a deadline, and a hook none.
+    fn stake(&self, method: Method, call: &mut Call) -> Option<Stake> {
+        match method {
+            Method::RunPodSandbox | Method::CreateContainer => Some(self.drain.preparing.stake()),
+            Method::StartContainer => Some(self.drain.vital.stake()),
+            Method::ExecSync => (!call.headers().contains_key(timeout::HEADER)).then(|| self.drain.vital.stake()),
+            Method::StopPodSandbox | Method::PullImage => None,
+        }
+    }
 }
 
-async fn connection(proxy: Arc<Proxy>, stream: UnixStream) -> Result<(), h2::Error> {
+async fn connection(proxy: Arc<Proxy>, stream: UnixStream, _open: Stake) -> Result<(), h2::Error> {
     let mut connection = h2::server::Builder::new()
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
@@ -55,13 +122,35 @@ async fn connection(proxy: Arc<Proxy>, stream: UnixStream) -> Result<(), h2::Err
         .max_local_error_reset_streams(None)
         .handshake(stream)
         .await?;
-    while let Some((request, reply)) = connection.accept().await.transpose()? {
-        let proxy = proxy.clone();
-        let call = forward::Call::new(request, reply);
-        match Method::of(call.path()) {
-            Some(method) => tokio::spawn(async move { hold::inspect(&proxy, method, call).await }),
-            None => tokio::spawn(async move { call.forward(&proxy.upstream, None).await.map(drop) }),
-        };
+    let mut closing = pin!(proxy.drain.until_accepting(false).fuse());
+    loop {
+        tokio::select! {
+            biased;
+            next = connection.accept() => {
+                let Some((request, reply)) = next.transpose()? else { return Ok(()) };
+                dispatch(proxy.clone(), Call::new(request, reply));
+            }
+            () = &mut closing => connection.graceful_shutdown(),
+        }
     }
-    Ok(())
+}
+
+fn dispatch(proxy: Arc<Proxy>, mut call: Call) {
+    let (arrived, latency) = (Instant::now(), proxy.tally.call(call.path()));
+    let ended = move || latency.observe(arrived.elapsed().as_secs_f64());
+    let Some(method) = Method::of(call.path()) else {
+        return drop(tokio::spawn(async move {
+            call.forward(&proxy.upstream, None).await;
+            ended();
+        }));
+    };
+    let stake = proxy.stake(method, &mut call);
+    tokio::spawn(async move {
+        hold::inspect(&proxy, method, call).await;
+        ended();
+        if method == Method::StartContainer {
+            sleep(HOOK_FOLLOWS).await;
+        }
+        drop(stake);
+    });
 }

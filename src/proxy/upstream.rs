@@ -15,10 +15,10 @@ use tokio::{
 };
 
 use super::{CONNECTION_WINDOW, RESETS, STREAM_WINDOW};
-use crate::{cri::client, driver::Handle, pacer::Event};
+use crate::socket;
 
 /// Between attempts to reach a runtime that is away. A call does not wait for it, but dials at once.
-const REDIAL: Duration = Duration::from_millis(200);
+pub const REDIAL: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 struct Link {
@@ -29,13 +29,21 @@ struct Link {
 
 pub struct Upstream {
     socket: PathBuf,
+    /// The proxy's own socket.
+    own: PathBuf,
     link: Mutex<Option<Link>>,
-    serving: watch::Sender<bool>,
+    /// `None` until the runtime has been tried.
+    serving: watch::Sender<Option<bool>>,
 }
 
 impl Upstream {
-    pub fn new(socket: &Path) -> Self {
-        Self { socket: socket.to_owned(), link: Mutex::new(None), serving: watch::Sender::new(false) }
+    pub fn new(socket: &Path, own: &Path) -> Self {
+        Self {
+            socket: socket.to_owned(),
+            own: own.to_owned(),
+            link: Mutex::new(None),
+            serving: watch::Sender::new(None),
+        }
     }
 
     pub fn socket(&self) -> &Path {
@@ -46,10 +54,23 @@ impl Upstream {
         Ok(self.link().await?.sender)
     }
 
+    /// Dials if need be. The future completes when that connection ends.
+    pub async fn connection(&self) -> io::Result<impl Future<Output = ()> + use<>> {
+        let mut alive = self.link().await?.alive;
+        Ok(async move { _ = alive.changed().await })
+    }
+
+    /// Whether that is news.
+    pub fn set_serving(&self, serving: bool) -> bool {
+        self.serving.send_if_modified(|known| known.replace(serving) != Some(serving))
+    }
+
     /// Completes when the runtime can take a call that must not fail.
     pub async fn serving(&self) {
         // It may have gone without the monitor having seen it yet.
-        while self.serving.subscribe().wait_for(|serving| *serving).await.is_ok() && self.link().await.is_err() {
+        while self.serving.subscribe().wait_for(|serving| *serving == Some(true)).await.is_ok()
+            && self.link().await.is_err()
+        {
             sleep(REDIAL).await;
         }
     }
@@ -64,6 +85,10 @@ impl Upstream {
             return Ok(Link { sender, alive });
         }
         *current = None;
+        // A link that was made after the start would send every call round for ever.
+        if socket::is_same(&self.socket, &self.own) {
+            return Err(io::Error::other("that is cripace's own socket"));
+        }
         let (sender, connection) = h2::client::Builder::new()
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
@@ -79,32 +104,5 @@ impl Upstream {
             drop(lifeline);
         });
         Ok(current.insert(Link { sender, alive }).clone())
-    }
-
-    /// Tells the pacer whenever the runtime comes or goes.
-    pub async fn monitor(&self, mut client: client::Client, pacer: &Handle) {
-        let mut reported = None;
-        let mut report = |problem: Option<String>| {
-            if reported.replace(problem.is_none()) != Some(problem.is_none()) {
-                self.serving.send_replace(problem.is_none());
-                pacer.send(Event::RuntimeUp(problem.is_none()));
-                match problem {
-                    None => tracing::info!(socket = ?self.socket, "the runtime is up"),
-                    Some(problem) => tracing::warn!(socket = ?self.socket, problem, "the runtime is away"),
-                }
-            }
-        };
-        loop {
-            match self.link().await {
-                Ok(_) if client::is_recovering(&mut client).await => report(Some("it is not serving yet".to_owned())),
-                Ok(Link { mut alive, .. }) => {
-                    report(None);
-                    alive.changed().await.ok();
-                    report(Some("the connection ended".to_owned()));
-                }
-                Err(error) => report(Some(error.to_string())),
-            }
-            sleep(REDIAL).await;
-        }
     }
 }

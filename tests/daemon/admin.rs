@@ -35,3 +35,21 @@ async fn status_without_a_daemon_says_where_it_looked() {
     let error = output(&mut cripace(&["status", "--listen", &node.listen])).await.unwrap_err();
     assert!(error.contains(&format!("cannot reach the daemon at {}.ctl", node.listen)), "{error}");
 }
+
+#[tokio::test]
+async fn calls_are_counted_by_method_under_a_bounded_number_of_names() {
+    let (node, kubelet) = Node::start("").await;
+    kubelet.round_trip().await;
+    kubelet.call(SANDBOX, frame(b"no protobuf")).succeeds().await;
+    for number in 0..100 {
+        kubelet.call(&format!("/runtime.v1.RuntimeService/New{number}"), frame(b"")).succeeds().await;
+    }
+    for (series, count) in [
+        (r#"calls_total{method="New0"}"#, 1.0),
+        (r#"call_seconds_count{method="RunPodSandbox"}"#, 1.0),
+        (r#"unpaced_calls_total{reason="unreadable"}"#, 1.0),
+        (r#"calls_total{method="other"}"#, 41.0),
+    ] {
+        assert_eq!(node.metric(series).await, count, "{series}");
+    }
+}

@@ -96,11 +96,3 @@ async fn a_file_that_is_not_utf_8_or_is_too_large_is_named() {
     assert!(check(b"\n# caf\xe9").await.unwrap_err().contains("my.toml, line 2: this is not UTF-8"));
     assert!(check("#".repeat((1 << 20) + 1)).await.unwrap_err().contains("my.toml is larger than the limit"));
 }
-
-#[tokio::test]
-async fn the_daemon_does_not_start_on_a_file_that_is_wrong_or_missing() {
-    let node = Node::new("[pacing]\nburst = 0");
-    assert!(output(&mut node.command()).await.unwrap_err().contains("config.toml, line 2"));
-    std::fs::remove_file(node.path("config.toml")).unwrap();
-    assert!(output(&mut node.command()).await.unwrap_err().contains("cannot read"));
-}

@@ -1,7 +1,5 @@
 //! Held calls cost other calls nothing, and are forwarded only while their caller waits.
 
-use nix::sys::signal::Signal;
-
 use crate::support::{client::*, node::*, pod::Pod};
 
 #[tokio::test]
@@ -33,20 +31,16 @@ async fn a_held_call_whose_caller_has_gone_never_reaches_the_runtime() {
 }
 
 #[tokio::test]
-async fn sigterm_hands_back_held_calls_and_sees_a_forwarded_start_through() {
-    let (mut node, kubelet) = Node::start(ONE_SLOT).await;
-    let (occupant, mut starts) = (kubelet.occupy_slot().await, node.runtime.take_over(START));
-    let start = kubelet.call(START, occupant.start("app"));
-    let incoming = starts.next().await;
-    let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
-    node.holds(1, "slots").await;
-
-    node.signal(Signal::SIGTERM);
-    held.gets_unavailable("cripace is restarting").await;
-    kubelet.call(SANDBOX, Pod::new("late").sandbox()).gets_unavailable("cripace is restarting").await;
-    kubelet.round_trip().await;
-    incoming.answer(frame(b""));
-    start.succeeds().await;
-    assert!(node.exit().await);
-    assert!(!node.path("cri.sock").exists() && !node.path("cri.sock.ctl").exists());
+async fn a_request_for_which_held_ones_leave_no_memory_is_forwarded() {
+    let (node, kubelet) = Node::start(ONE_TOKEN).await;
+    kubelet.call(SANDBOX, Pod::new("first").sandbox()).succeeds().await;
+    let request = |name: &str| with_field(&Pod::new(name).sandbox(), 999, &vec![7; 15 << 20]);
+    let calls: Vec<Call> = (0..8).map(|number| kubelet.call(SANDBOX, request(&format!("pod{number}")))).collect();
+    node.holds(8, "tokens").await;
+    kubelet.call(SANDBOX, request("ninth")).succeeds().await;
+    assert_eq!(node.metric(r#"unpaced_calls_total{reason="memory"}"#).await, 1.0);
+    drop(calls);
+    node.shows("held_calls", 0).await;
+    let _held = kubelet.call(SANDBOX, request("tenth"));
+    node.holds(1, "tokens").await;
 }

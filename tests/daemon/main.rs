@@ -7,13 +7,18 @@ mod admin;
 mod config;
 mod deadlines;
 mod docs;
+mod failing;
 mod held;
 mod limits;
 mod outage;
+mod recovery;
+mod reload;
 mod secrets;
 mod signals;
 mod simulate;
 mod sockets;
+mod stopping;
+mod systemd;
 #[cfg(feature = "k8s-cri")]
 mod typed;
 mod watch;

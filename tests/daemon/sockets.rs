@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use crate::support::node::*;
+use crate::support::{client::*, node::*};
 
 async fn is_refused(node: &Node, reason: &str) {
     let error = output(&mut node.command()).await.unwrap_err();
@@ -63,4 +63,12 @@ async fn sockets_may_be_given_as_unix_urls_and_as_no_other() {
     node.shows("runtime", "up").await;
     node.upstream = node.upstream.replace("unix:", "file:");
     is_refused(&node, "give a unix socket").await;
+}
+
+#[tokio::test]
+async fn a_runtime_that_becomes_a_link_to_the_daemon_is_not_called() {
+    let mut node = Node::new("");
+    let kubelet = node.spawn(node.command()).await;
+    symlink(&node.listen, &node.upstream).unwrap();
+    kubelet.call(UNKNOWN, frame(b"")).gets_unavailable("cripace's own socket").await;
 }

@@ -76,12 +76,27 @@ fn every_declared_field_has_the_number_and_type_that_kubernetes_gives_it() {
     both!(CreateContainerResponse { container_id: text("c") });
     both!(StartContainerRequest { container_id: text("c") });
     both!(StartContainerResponse {});
-    both!(ListContainersRequest { filter: some(both!(ContainerFilter { id: text("c") })) });
+    let stopped = (api::PodSandboxState::SandboxNotready as i32, v1::PodSandboxState::SandboxNotready as i32);
+    let filter = both!(PodSandboxFilter { state: some(both!(PodSandboxStateValue { state: stopped })) });
+    both!(ListPodSandboxRequest { filter: some(filter) });
+    let (ours, theirs) = both!(PodSandbox {
+        id: text("s"),
+        metadata: some(metadata()),
+        state: stopped,
+        labels: map("l"),
+        annotations: map("a")
+    });
+    both!(ListPodSandboxResponse { items: (vec![ours], vec![theirs]) });
+    let running = (api::ContainerState::ContainerRunning as i32, v1::ContainerState::ContainerRunning as i32);
+    let state = some(both!(ContainerStateValue { state: running }));
+    both!(ListContainersRequest { filter: some(both!(ContainerFilter { id: text("c"), state: state })) });
     let (ours, theirs) = both!(Container {
         id: text("c"),
         pod_sandbox_id: text("s"),
         metadata: some(both!(ContainerMetadata { name: text("app") })),
         image: some(both!(ImageSpec { image: text("image") })),
+        state: running,
+        created_at: (7, 7),
     });
     both!(ListContainersResponse { containers: (vec![ours], vec![theirs]) });
     both!(PullImageRequest { sandbox_config: some(sandbox()) });

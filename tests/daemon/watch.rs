@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{api_server::ApiServer, client::*, node::*, pod::Pod, until};
 
 /// A pod with one container, `app`, that has a readiness probe.
-fn object(name: &str) -> Value {
+pub fn object(name: &str) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Pod",
         "metadata": {"name": name, "namespace": "shop", "uid": Pod::new(name).uid()},
@@ -13,7 +13,7 @@ fn object(name: &str) -> Value {
     })
 }
 
-fn ready(name: &str, id: &str) -> Value {
+pub fn ready(name: &str, id: &str) -> Value {
     let mut pod = object(name);
     let id = format!("containerd://{id}");
     pod["status"] =

@@ -144,7 +144,7 @@ fn stopping_hands_back_sandboxes_and_creates_and_sees_starts_through() {
     node.send(Event::Draining);
     assert_eq!(node.refusals().iter().filter(|(_, reason)| *reason == Refusal::Shutdown).count(), 3);
     assert_eq!(node.started(), ["b"]);
-    assert!(node.pacer.has_open_calls());
+    assert_eq!(node.snapshot().in_flight, 1);
     node.finish(call);
-    assert!(!node.pacer.has_open_calls());
+    assert_eq!((node.snapshot().in_flight, node.snapshot().held_calls), (0, 0));
 }

@@ -1,6 +1,8 @@
 //! The pacer in virtual time.
 
 mod auto;
+mod bounds;
+mod census;
 mod deadlines;
 mod node;
 mod order;

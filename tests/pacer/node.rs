@@ -143,6 +143,17 @@ impl Node {
         self.tell(facts(uid, &[probed("app", state)]));
     }
 
+    /// The runtime is found to run these pods, each with a container `app` that is so many seconds old.
+    pub fn count(&mut self, pods: &[(&str, f64)]) {
+        let present = |(uid, age): &(&str, f64)| {
+            let age = Duration::from_secs_f64(*age);
+            let live = Live { spec: container(uid, "app"), id: "app".into(), started: true, age };
+            Present { pod: Arc::new(pod(uid)), sandbox: (*uid).into(), containers: vec![live] }
+        };
+        self.send(Event::Counting);
+        self.send(Event::Counted(pods.iter().map(present).collect()));
+    }
+
     pub fn burn(&mut self, uid: &str, cpu: f64) {
         self.usage.insert(uid.to_owned(), Usage { cpu, runnable: cpu >= 0.4, on_disk: false });
     }

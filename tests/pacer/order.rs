@@ -112,3 +112,12 @@ fn observing_holds_nothing() {
     }
     assert_eq!(node.started(), ["a", "b", "c"]);
 }
+
+#[test]
+fn a_daemon_sets_label_does_not_exempt_a_pod_that_the_watch_knows_better() {
+    let mut node = blocked();
+    node.tell(facts("impostor", &[]));
+    let impostor = PodSpec { infrastructure: true, ..pod("impostor") };
+    node.call(impostor, Step::Create(container("impostor", "app")));
+    assert!(!node.started().contains(&"impostor"));
+}

@@ -25,6 +25,8 @@ enum Action {
     Delete,
     Pull(bool),
     Stop,
+    /// The runtime is found to run this pod, from so many seconds ago, and no other.
+    Count(f64),
     Watch(bool),
     Runtime(bool),
     Burn(f64),
@@ -44,6 +46,7 @@ fn action() -> impl Strategy<Value = Action> {
         1 => Just(Action::Delete),
         2 => any::<bool>().prop_map(Action::Pull),
         1 => Just(Action::Stop),
+        1 => (0.0..30.0).prop_map(Action::Count),
         1 => any::<bool>().prop_map(Action::Watch),
         1 => prop::bool::weighted(0.8).prop_map(Action::Runtime),
         2 => (0.0..3.0).prop_map(Action::Burn),
@@ -82,12 +85,15 @@ impl Run {
     fn play(settings: &Settings, actions: Vec<(usize, Action)>) -> Self {
         let mut run = Self { node: Node::new(settings.clone(), 2.0), calls: BTreeMap::new(), pulls: Vec::new() };
         (run.node.prompt, run.node.timeout) = (false, Duration::from_secs(20));
+        // Pods that are found running take slots whatever the limit.
+        let mut found = 0;
         for (number, action) in actions {
+            found = found.max(usize::from(matches!(action, Action::Count(_))));
             run.act(&uid(number), action);
             let forced = run.node.released.iter().any(|(.., reason)| *reason != Release::Turn);
             let state = run.node.snapshot();
             let starting = state.pods.iter().filter(|pod| pod.stage == Stage::Starting).count();
-            assert!(forced || settings.max_starting.is_none_or(|slots| starting <= slots));
+            assert!(forced || settings.max_starting.is_none_or(|slots| starting <= slots + found));
             let recent = |(at, answer, _): &&(Time, Answer, Release)| {
                 run.calls[&answer.call].1.is_none() && run.node.now - *at < Duration::from_secs(30)
             };
@@ -135,6 +141,7 @@ impl Run {
                 self.pulls.pop().into_iter().for_each(|uid| self.node.send(Event::PullEnded { uid }))
             }
             Action::Stop => self.node.send(Event::SandboxStopped { sandbox: uid.into() }),
+            Action::Count(age) => self.node.count(&[(uid, age)]),
             Action::Watch(up) => self.node.send(Event::WatchUp(up)),
             Action::Runtime(up) => self.node.send(Event::RuntimeUp(up)),
             Action::Burn(cpu) => self.node.burn(uid, cpu),

@@ -1,6 +1,9 @@
 //! The kubelet's side: gRPC as raw HTTP/2, so that tests see every byte.
 
-use std::path::Path;
+use std::{
+    path::Path,
+    task::{Context, Poll, Waker},
+};
 
 use bytes::Bytes;
 use h2::{
@@ -19,6 +22,7 @@ pub const CREATE: &str = "/runtime.v1.RuntimeService/CreateContainer";
 pub const START: &str = "/runtime.v1.RuntimeService/StartContainer";
 pub const STOP: &str = "/runtime.v1.RuntimeService/StopPodSandbox";
 pub const PULL: &str = "/runtime.v1.ImageService/PullImage";
+pub const EXEC: &str = "/runtime.v1.RuntimeService/ExecSync";
 /// A method that no version of CRI has.
 pub const UNKNOWN: &str = "/runtime.v9.FutureService/Teleport";
 
@@ -99,6 +103,12 @@ impl Client {
 
     pub fn call(&self, path: &str, body: Bytes) -> Call {
         self.call_with(path, &[], body)
+    }
+
+    /// Whether the other side has sent GOAWAY, or has gone.
+    pub fn is_sent_away(&self) -> bool {
+        let mut context = Context::from_waker(Waker::noop());
+        matches!(self.sender.clone().poll_ready(&mut context), Poll::Ready(Err(_)))
     }
 
     /// A call that is not paced goes there and back.

@@ -2,6 +2,7 @@
 
 pub mod api_server;
 pub mod client;
+mod inventory;
 pub mod kernel;
 pub mod node;
 pub mod pod;

@@ -104,6 +104,12 @@ impl Node {
         kill(Pid::from_raw(self.daemon.as_ref().unwrap().id().unwrap().cast_signed()), signal).unwrap();
     }
 
+    /// Takes the daemon out of this node's hands, so that another can be spawned beside it.
+    pub fn detach(&mut self) -> Child {
+        fs::rename(self.path("log"), self.path("earlier.log")).ok();
+        self.daemon.take().unwrap()
+    }
+
     /// Whether it exited with success.
     pub async fn exit(&mut self) -> bool {
         within("the daemon to exit", self.daemon.take().unwrap().wait()).await.unwrap().success()

@@ -5,10 +5,10 @@ use std::{
     future::poll_fn,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use bytes::Bytes;
-use cripace::unstable::cri::{api, decode};
 use h2::{Reason, RecvStream, SendStream, server::SendResponse};
 use http::{HeaderMap, Request, Response};
 use tokio::{
@@ -18,7 +18,7 @@ use tokio::{
 };
 use tonic::Status;
 
-use super::{CONNECTION_WINDOW, client::*, pod::Pod, within};
+use super::{CONNECTION_WINDOW, client::*, inventory::Inventory, pod::Pod, within};
 
 #[derive(Clone)]
 pub struct Seen {
@@ -31,8 +31,7 @@ pub struct Seen {
 struct Script {
     seen: Vec<Seen>,
     taken: HashMap<String, mpsc::UnboundedSender<Incoming>>,
-    /// A pod whose container `app` exists already.
-    existing: Option<Pod>,
+    inventory: Inventory,
     recovering: bool,
 }
 
@@ -102,8 +101,21 @@ impl Runtime {
         self.script.lock().unwrap().recovering = recovering;
     }
 
+    /// A pod whose container `app` was created long ago.
     pub fn set_existing(&self, pod: &Pod) {
-        self.script.lock().unwrap().existing = Some(pod.clone());
+        self.script.lock().unwrap().inventory.create(pod.0.clone(), "app", Duration::from_secs(3600));
+    }
+
+    /// A pod whose container `app` has been running for `age`.
+    pub fn set_running(&self, pod: &Pod, age: Duration) {
+        let inventory = &mut self.script.lock().unwrap().inventory;
+        let id = inventory.create(pod.0.clone(), "app", age);
+        inventory.start(&id);
+    }
+
+    /// The pod ends behind the daemon's back.
+    pub fn lose(&self, pod: &Pod) {
+        self.script.lock().unwrap().inventory.stop(&pod.uid());
     }
 
     pub fn take_over(&self, path: &str) -> Taken {
@@ -143,32 +155,6 @@ async fn respond(mut call: Incoming, script: Arc<Mutex<Script>>) {
     if script.recovering {
         call.reply.send_response(Status::unknown("server is not initialized yet").into_http(), true).ok();
     } else if let Ok(body) = body {
-        call.answer(reply_to(&path, &body, script.existing.as_ref()).unwrap_or(body));
+        call.answer(script.inventory.reply_to(&path, &body).unwrap_or(body));
     }
-}
-
-/// `None` for a call that is echoed.
-fn reply_to(path: &str, body: &[u8], existing: Option<&Pod>) -> Option<Bytes> {
-    Some(match path.strip_prefix("/runtime.v1.RuntimeService/")? {
-        "CreateContainer" => {
-            let request: api::CreateContainerRequest = decode::message(body)?;
-            let container_id = format!("{}.{}", request.pod_sandbox_id, request.config?.metadata?.name);
-            framed(&api::CreateContainerResponse { container_id })
-        }
-        "ListContainers" => {
-            let container = |pod: &Pod| api::Container {
-                id: pod.container_id("app"),
-                pod_sandbox_id: pod.uid(),
-                metadata: Some(api::ContainerMetadata { name: "app".to_owned() }),
-                image: None,
-            };
-            framed(&api::ListContainersResponse { containers: existing.map(container).into_iter().collect() })
-        }
-        "PodSandboxStatus" => {
-            let api::PodSandboxConfig { metadata, labels, annotations, .. } = existing?.0.clone();
-            let status = Some(api::PodSandboxStatus { metadata, labels, annotations });
-            framed(&api::PodSandboxStatusResponse { status })
-        }
-        _ => return None,
-    })
 }

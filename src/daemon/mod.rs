@@ -1,0 +1,169 @@
+//! Wires the parts together. Each has a thread, so that none can hold up the data path.
+
+mod heartbeat;
+mod reload;
+mod saving;
+mod sockets;
+mod systemd;
+
+use std::{io, net::SocketAddr, os::unix::net::UnixListener, path::PathBuf, sync::mpsc, thread, time::Duration};
+
+use anyhow::Result;
+use tokio::{net::TcpListener, runtime::Runtime, sync::oneshot, time::sleep};
+
+use self::{heartbeat::Heartbeat, reload::Reloader, sockets::Sockets};
+pub use self::{
+    reload::ConfigFile,
+    systemd::{inherited_socket, notify_ready, notify_stopping},
+};
+use crate::{
+    admin::{self, metrics::Metrics, vitals::Vitals},
+    cluster::Watch,
+    driver::{self, Handle},
+    pacer::{Effect, Event, Pacer},
+    proxy::Proxy,
+    signals::{Request, Roots, Sampler},
+    socket::Claim,
+    store::WeightsFile,
+};
+
+/// How often a daemon that is stopping looks for a successor.
+const SUCCESSOR: Duration = Duration::from_millis(20);
+
+pub struct Options {
+    /// `None` runs on the defaults.
+    pub config: Option<ConfigFile>,
+    pub listen: PathBuf,
+    /// A socket from systemd, which takes the place of `listen`.
+    pub inherited: Option<UnixListener>,
+    pub runtime: PathBuf,
+    pub roots: Roots,
+    pub state_dir: PathBuf,
+    pub metrics: Option<SocketAddr>,
+}
+
+/// A daemon that is serving. Its threads last as long as the process.
+pub struct Daemon {
+    pub pacer: Handle,
+    pub listen: PathBuf,
+    control: Claim,
+    vitals: Vitals,
+    weights: WeightsFile,
+    reload: mpsc::Sender<()>,
+    stop: oneshot::Sender<()>,
+    /// Closed when the data path ends.
+    proxy: oneshot::Receiver<()>,
+}
+
+pub fn runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+fn run_on(name: &str, runtime: Runtime, task: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name(name.to_owned()).spawn(move || runtime.block_on(task)).map(drop)
+}
+
+impl Daemon {
+    /// Not to be called from async code.
+    pub fn start(options: Options) -> Result<Self> {
+        let Options { config, listen, inherited, runtime: upstream, roots, state_dir, metrics: address } = options;
+        let (data_path, admin_side) = (runtime()?, runtime()?);
+        let Sockets { path: listen, cri: (listener, claim), control: (control, control_claim) } =
+            Sockets::open(listen, inherited, &upstream, &data_path, &admin_side)?;
+
+        let vitals = Vitals::default();
+        let reloader = config.map(|file| Reloader::boot(file, &state_dir, vitals.clone()));
+        let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
+        let (sampler, weights, metrics) =
+            (Sampler::new(roots), WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
+        let cores =
+            sampler.cores().unwrap_or_else(|| thread::available_parallelism().map_or(1.0, |it| it.get() as f64));
+        let mut pacer = Pacer::new(config.settings, cores);
+        pacer.adopt(weights.load());
+        pacer.give(config.weights);
+        let saved = pacer.profiles_revision();
+        let (requests, requested) = mpsc::channel();
+        let recorder = metrics.clone();
+        let pacer = driver::spawn(pacer, move |effect| {
+            recorder.record(effect);
+            admin::log::effect(effect);
+            match effect {
+                Effect::Measure(pod) => drop(requests.send(Request::Measure(pod.clone()))),
+                Effect::Unmeasure(uid) => drop(requests.send(Request::Unmeasure(uid.clone()))),
+                _ => {}
+            }
+        })?;
+        // Until the proxy has reached it.
+        pacer.send(Event::RuntimeUp(false));
+        sampler.spawn(requested, pacer.clone())?;
+        let (reload, hangups) = mpsc::channel();
+        reloader.map(|reloader| reloader.spawn(hangups, pacer.clone())).transpose()?;
+
+        let proxy =
+            data_path.block_on(async { Proxy::new(&listen, &upstream, pacer.clone(), vitals.tally.clone()) })?;
+        let ((stop, stopped), (ended, end)) = (oneshot::channel(), oneshot::channel::<()>());
+        run_on("proxy", data_path, async move {
+            tokio::select! {
+                never = proxy.serve(listener) => match never {},
+                never = systemd::feed_watchdog(&proxy) => match never {},
+                () = async { stopped.await.ok(); proxy.drain(succeeded(claim.as_ref())).await } => {}
+            }
+            claim.into_iter().for_each(Claim::give_up);
+            drop(ended);
+        })?;
+        let (handle, file, shown) = (pacer.clone(), weights.clone(), vitals.clone());
+        run_on("admin", admin_side, async move {
+            let control = admin::control::serve(control, handle.clone(), shown);
+            tokio::join!(control, serve_http(address, &handle, metrics), saving::keep_saved(&file, &handle, saved));
+        })?;
+        Ok(Self { pacer, listen, control: control_claim, vitals, weights, reload, stop, proxy: end })
+    }
+
+    /// Follows this node's pods from now on, whenever the API server and the credentials allow.
+    pub fn watch(&self, kubeconfig: Option<PathBuf>, node: Option<String>) -> io::Result<()> {
+        run_on("watch", runtime()?, Watch::new(kubeconfig, node, self.pacer.clone()).run())
+    }
+
+    /// Reads the configuration again, changed or not.
+    pub fn reload(&self) {
+        self.reload.send(()).ok();
+    }
+
+    /// Completes only if the data path has failed.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        (&mut self.proxy).await.ok();
+        anyhow::anyhow!("the data path has failed")
+    }
+
+    /// Hands waiting pods back to the kubelet and sees begun starts through, since cutting one costs a restart.
+    pub async fn stop(self) {
+        self.vitals.set_stopping();
+        self.stop.send(()).ok();
+        // Saved beside the drain, not after it: from the drain's end until the exit nobody serves the kubelet.
+        let (_, ()) = tokio::join!(self.proxy, saving::save_at_exit(&self.weights, &self.pacer));
+        self.control.give_up();
+    }
+}
+
+/// Completes when another daemon has taken the socket over. One that systemd holds is passed on only after the exit.
+async fn succeeded(claim: Option<&Claim>) {
+    while !claim.is_some_and(Claim::is_taken_over) {
+        sleep(SUCCESSOR).await;
+    }
+}
+
+/// Metrics are not worth leaving the kubelet without a runtime, so a port that is taken is only tried again.
+async fn serve_http(address: Option<SocketAddr>, pacer: &Handle, metrics: Metrics) {
+    let Some(address) = address else { return };
+    for attempt in 0.. {
+        match TcpListener::bind(address).await {
+            Ok(listener) => {
+                tracing::info!(address = %listener.local_addr().unwrap_or(address), "serving metrics");
+                return admin::http::serve(listener, pacer.clone(), metrics).await;
+            }
+            Err(error) if attempt == 0 => tracing::warn!(%address, %error, "cannot serve metrics yet"),
+            Err(_) => {}
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
