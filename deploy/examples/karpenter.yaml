@@ -1,0 +1,38 @@
+# EKS nodes on Amazon Linux 2023 that are paced from their first pod.
+# Fill in the cluster's name, the nodes' role, and the URL and checksum of the static binary.
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata:
+  name: paced
+spec:
+  role: NODE_ROLE
+  amiSelectorTerms:
+    - alias: al2023@latest
+  subnetSelectorTerms:
+    - tags: {karpenter.sh/discovery: CLUSTER_NAME}
+  securityGroupSelectorTerms:
+    - tags: {karpenter.sh/discovery: CLUSTER_NAME}
+  # This runs before nodeadm starts containerd and the kubelet. If it fails, the node joins unpaced.
+  userData: |
+    #!/bin/bash
+    url=BINARY_URL sha256=BINARY_SHA256 file=/var/tmp/cripace
+    curl --fail --silent --show-error --location --max-time 60 --output "$file" "$url" &&
+      echo "$sha256  $file" | sha256sum --check &&
+      chmod +x "$file" &&
+      "$file" install --before-kubelet
+    rm -f "$file"
+---
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata:
+  name: paced
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: paced}
+      requirements:
+        - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+      # Optional: pods wait until the agent has brought the chart's settings, the off switch among them.
+      # Only with startupTaint.key=cripace/starting in the chart, or nothing takes the taint off.
+      # startupTaints:
+      #   - {key: cripace/starting, effect: NoSchedule}

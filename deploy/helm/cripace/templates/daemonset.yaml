@@ -1,0 +1,58 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "cripace.metadata" (list . "cripace") | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "cripace.agents" . | nindent 6 }}
+  # An agent is ready once its version works on its node, so an update stops at a version that does not.
+  minReadySeconds: 5
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: {{ .Values.rollout.maxNodes | int }}}
+  template:
+    metadata:
+      labels:
+        {{- include "cripace.agents" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: cripace
+      {{- include "cripace.pod" . | nindent 6 }}
+      {{- if not (or .Values.affinity .Values.controlPlane) }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
+      {{- end }}
+      tolerations:
+        {{- toYaml .Values.tolerations | nindent 8 }}
+      # An agent stops at once, unless it has a switch to finish or to roll back.
+      terminationGracePeriodSeconds: 600
+      containers:
+        - name: agent
+          {{- include "cripace.container" . | nindent 10 }}
+            - --node-name=$(NODE_NAME)
+            - --pod-name=$(POD_NAME)
+            - --address=$(NODE_IP)
+            - --port={{ .Values.metrics.port | int }}
+            {{- if .Values.startupTaint.key }}
+            - {{ print "--startup-taint=" .Values.startupTaint.key | quote }}
+            - --taint-timeout={{ .Values.startupTaint.timeout }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ .Values.metrics.port | int }}}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          volumeMounts:
+            # For `kubectl exec POD -- cripace status`.
+            - {name: sockets, mountPath: /run/cripace}
+      volumes:
+        - name: sockets
+          hostPath: {path: /run/cripace, type: DirectoryOrCreate}

@@ -1,0 +1,34 @@
+{{- define "cripace.uninstall.role" }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cripace], verbs: [patch]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- end }}
+
+{{- /* `helm template` finds nothing here, and so leaves the hook out: kubectl would run it at once. */}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
+{{- $rules := dict "Role" (include "cripace.uninstall.role" .) "ClusterRole" `- {apiGroups: [""], resources: [nodes], verbs: [get]}` }}
+{{- include "cripace.account" (merge (dict "name" "cripace-uninstall") $rules (dict "root" (pick . "Release"))) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "cripace.metadata" (list . "cripace-uninstall") | nindent 2 }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 1
+  template:
+    spec:
+      serviceAccountName: cripace-uninstall
+      restartPolicy: Never
+      {{- include "cripace.pod" . | nindent 6 }}
+      tolerations:
+        - {operator: Exists, effect: NoSchedule}
+        # These match no taint. They keep the API server from adding its own, which would let the pod onto a dead node.
+        - {key: node.kubernetes.io/unreachable, value: never, effect: NoExecute}
+        - {key: node.kubernetes.io/not-ready, value: never, effect: NoExecute}
+      containers:
+        - name: uninstall
+          {{- include "cripace.container" . | nindent 10 }}
+            - --remove-all
+{{- end }}

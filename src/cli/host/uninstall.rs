@@ -1,0 +1,24 @@
+//! `cripace uninstall`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{Change, Runtime, Target};
+use crate::host::uninstall::uninstall;
+
+#[derive(Args)]
+pub struct Uninstall {
+    #[command(flatten)]
+    change: Change,
+    #[command(flatten)]
+    runtime: Runtime,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Uninstall {
+    pub fn run(self) -> Result<()> {
+        let (node, runtime) = (self.target.enter()?, self.runtime.socket.as_deref());
+        self.change.make("cripace is removed.", |steps| uninstall(&node, runtime, self.change.timeout, steps))
+    }
+}

@@ -1,0 +1,75 @@
+//! The agent's changes to its node.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+
+use super::{on_node, turns::Job};
+use crate::host::{
+    SOCKET,
+    install::{Options, Switch, install},
+    node::Node,
+    service::{BINARY, config},
+    steps::Steps,
+    uninstall::uninstall,
+};
+
+#[derive(Clone)]
+pub struct Task {
+    pub job: Job,
+    pub switch: Switch,
+    pub binary: PathBuf,
+    pub config: Option<String>,
+    pub timeout: Duration,
+}
+
+pub enum Failure {
+    /// The node is as it was.
+    Refused(String),
+    Failed(String),
+}
+
+impl Task {
+    pub async fn run(&self, node: &Node, dry_run: bool) -> Result<(), Failure> {
+        let task = self.clone();
+        let run = on_node(node, move |node| {
+            let say = if dry_run { |_: &str| {} } else { |step: &str| tracing::info!(step) };
+            let mut steps = Steps { dry_run, interrupt_at: None, say, taken: 0 };
+            Ok((task.change(node, &mut steps), !dry_run && steps.taken > 0))
+        });
+        match run.await {
+            Ok((Ok(()), _)) => Ok(()),
+            Ok((Err(error), false)) => Err(Failure::Refused(format!("{error:#}"))),
+            Ok((Err(error), true)) | Err(error) => Err(Failure::Failed(format!("{error:#}"))),
+        }
+    }
+
+    fn change(self, node: &Node, steps: &mut Steps) -> Result<()> {
+        if self.job == Job::Remove {
+            return uninstall(node, None, self.timeout, steps);
+        }
+        let Self { switch, binary, config, timeout, .. } = self;
+        install(node, &Options { binary, runtime: None, config, switch, timeout }, steps)
+    }
+}
+
+/// Brings the files of an installed service up to date.
+pub async fn tend(node: &Node, text: Option<String>, beat: bool) -> Result<()> {
+    on_node(node, move |node| {
+        let text = text.filter(|text| !config::is_current(node, text));
+        if text.is_none() && !beat {
+            return Ok(());
+        }
+        let _lock = node.lock()?;
+        // The lock may have been an uninstall's.
+        if !node.has(SOCKET) && !node.has(BINARY) {
+            return Ok(());
+        }
+        if let Some(text) = text {
+            config::write(node, &text)?;
+            tracing::info!("the configuration is written");
+        }
+        if beat { config::beat(node) } else { Ok(()) }
+    })
+    .await
+}

@@ -1,0 +1,79 @@
+//! The DaemonSet's process. The kubelet never depends on it: it can be evicted, and pacing goes on.
+
+pub mod api;
+mod http;
+mod job;
+mod phase;
+pub mod removal;
+mod report;
+mod rollout;
+mod settings;
+mod turns;
+mod wish;
+mod work;
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1 as core;
+use kube::{Api, Client};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::{oneshot, watch},
+    time::sleep,
+};
+
+use self::{phase::Report, report::Reporter, rollout::Rollout, work::Worker};
+use super::node::Node;
+
+/// The name of the ConfigMap. There is one release in a cluster, since two would fight over its nodes.
+const NAME: &str = "cripace";
+
+pub struct Options {
+    /// The node's.
+    pub name: String,
+    pub pod: String,
+    pub binary: PathBuf,
+    pub address: SocketAddr,
+    pub daemon_metrics: SocketAddr,
+    /// Its key, and when to take it off at the latest.
+    pub taint: Option<(String, Duration)>,
+}
+
+pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
+    let Options { name, pod, binary, address, daemon_metrics, taint } = options;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut map = api::follow(Api::<core::ConfigMap>::default_namespaced(client.clone()), NAME);
+    let mut object = api::follow(Api::<core::Node>::all(client.clone()), &name);
+    let (report, reports) = watch::channel(Report::default());
+    let period = node.settle;
+    // Without it the pod would never be ready, and a rolling update would stall with no word of why.
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    tracing::info!(address = %listener.local_addr()?, "serving metrics");
+    tokio::spawn(http::serve(listener, daemon_metrics, reports.clone()));
+    tokio::spawn(Reporter { client: client.clone(), pod, node: object.clone(), taint }.run(reports, period));
+
+    let mut worker = Worker::new(node, binary, Rollout::new(client, name), report);
+    loop {
+        // A signal waits for the round: the kubelet may be half switched.
+        let inputs = map.borrow_and_update().clone().zip(object.borrow_and_update().clone());
+        if let Err(error) = worker.round(inputs).await {
+            tracing::warn!(problem = format!("{error:#}"), "this will be tried again");
+        }
+        tokio::select! {
+            biased;
+            _ = terminate.recv() => return worker.end_turn().await,
+            Ok(()) = map.changed() => worker.hurry(),
+            Ok(()) = object.changed() => {}
+            () = sleep(period) => {}
+        }
+    }
+}
+
+/// Runs `job` on a thread of its own that sees the node's files, while this one keeps the service account's.
+async fn on_node<T: Send + 'static>(node: &Node, job: impl FnOnce(&Node) -> Result<T> + Send + 'static) -> Result<T> {
+    let (node, (sender, result)) = (node.clone(), oneshot::channel());
+    std::thread::Builder::new().spawn(move || drop(sender.send(node.enter().and_then(|()| job(&node)))))?;
+    result.await.context("the work on the node ended without a result")?
+}

@@ -1,0 +1,69 @@
+//! What an agent says of its node, in its pod's label, its metrics and the node's events.
+
+use crate::host::state::State;
+
+pub const LABEL: &str = "cripace/state";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Starting,
+    Waiting,
+    Installing,
+    Removing,
+    Paused,
+    Unsupported,
+    RolledBack,
+    Halted,
+    Node(State),
+}
+
+impl Phase {
+    pub const ALL: [Self; 13] = [
+        Self::Starting,
+        Self::Waiting,
+        Self::Installing,
+        Self::Removing,
+        Self::Paused,
+        Self::Unsupported,
+        Self::RolledBack,
+        Self::Halted,
+        Self::Node(State::Absent),
+        Self::Node(State::Active),
+        Self::Node(State::Bypassed),
+        Self::Node(State::Fallback),
+        Self::Node(State::Down),
+    ];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Waiting => "waiting",
+            Self::Installing => "installing",
+            Self::Removing => "removing",
+            Self::Paused => "paused",
+            Self::Unsupported => "unsupported",
+            Self::RolledBack => "rolled-back",
+            Self::Halted => "halted",
+            Self::Node(state) => state.word(),
+        }
+    }
+
+    /// The node is as the settings ask.
+    pub fn is_well(self) -> bool {
+        matches!(self, Self::Paused | Self::Node(State::Active | State::Absent))
+    }
+
+    /// It will change without anybody's help.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Starting | Self::Waiting | Self::Installing | Self::Removing)
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Report {
+    pub phase: Phase,
+    pub detail: String,
+    /// Why the ConfigMap is not in force.
+    pub rejected: Option<String>,
+}

@@ -1,0 +1,47 @@
+//! What the ConfigMap asks of this node. Of a part that is wrong, the last good version stands.
+
+use std::path::Path;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use kube::ResourceExt;
+
+use super::settings::{self, Settings};
+use crate::config::Config;
+
+const OBSERVE: &str = "mode = \"observe\"  # the fleet is paused\n";
+
+#[derive(Default)]
+pub struct Wish {
+    pub settings: Option<Settings>,
+    pub is_paused: bool,
+    is_absent: bool,
+    pub rejected: Option<String>,
+}
+
+impl Wish {
+    pub fn update(&mut self, map: &ConfigMap, node: &Node) {
+        let data = map.data.clone().unwrap_or_default();
+        let results = [
+            settings::is_absent(&data).map(|it| self.is_absent = it),
+            settings::is_paused(&data).map(|it| self.is_paused = it),
+            Settings::of(&data, node.labels()).and_then(|settings| self.accept(settings)),
+        ];
+        self.rejected = results.into_iter().find_map(Result::err).map(|error| format!("{error:#}"));
+    }
+
+    fn accept(&mut self, settings: Settings) -> Result<()> {
+        Config::parse(Path::new("config"), &settings.config)?;
+        self.settings = Some(settings);
+        Ok(())
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.is_absent || self.settings.as_ref().is_some_and(|settings| settings.is_absent)
+    }
+
+    /// The text of `config.toml`, if it is known.
+    pub fn config(&self) -> Option<String> {
+        if self.is_paused { Some(OBSERVE.to_owned()) } else { self.settings.as_ref().map(|it| it.config.clone()) }
+    }
+}

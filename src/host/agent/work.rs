@@ -1,0 +1,184 @@
+//! One round of the agent: look at the node, and move it towards what the ConfigMap asks.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1 as core;
+use kube::Resource;
+use tokio::sync::watch;
+
+use super::{
+    job::{Failure, Task, tend},
+    on_node,
+    phase::{Phase, Report},
+    rollout::{LEASE, Rollout},
+    settings::BARE,
+    turns::{Answer, Job, Outcome},
+    wish::Wish,
+};
+use crate::host::{install::Switch, node::Node, state::State, uninstall};
+
+const HEARTBEAT: Duration = Duration::from_secs(60);
+/// Rounds in which a node that was active may look otherwise, as it does while the kubelet or the runtime restarts.
+const GRACE: u32 = 2;
+/// Rounds to leave out after a refusal or a halt, which only a person ends.
+const REST: u32 = 5;
+
+pub struct Worker {
+    node: Node,
+    binary: PathBuf,
+    rollout: Rollout,
+    report: watch::Sender<Report>,
+    wish: Wish,
+    beaten: Option<Instant>,
+    /// The service is this agent's version, or why that failed. Each agent tries once.
+    upgrade: Option<Result<(), String>>,
+    /// For how many rounds the node has not been active, once it has been. Whoever switched the kubelet back may
+    /// have had a reason, and would do it again, so this agent does not restart the kubelet a second time.
+    lapsed: Option<u32>,
+    /// What the Lease has yet to be told.
+    owed: Option<Outcome>,
+    rest: u32,
+}
+
+impl Worker {
+    pub fn new(node: Node, binary: PathBuf, rollout: Rollout, report: watch::Sender<Report>) -> Self {
+        // An agent that was killed may have held a turn.
+        let (wish, owed) = (Wish::default(), Some(Outcome::Untried));
+        Self { node, binary, rollout, report, wish, beaten: None, upgrade: None, lapsed: None, owed, rest: 0 }
+    }
+
+    pub fn hurry(&mut self) {
+        self.rest = 0;
+    }
+
+    pub async fn round(&mut self, inputs: Option<(core::ConfigMap, core::Node)>) -> Result<()> {
+        if let Some((map, object)) = &inputs {
+            self.rollout.owner = map.owner_ref(&());
+            self.wish.update(map, object);
+            self.report
+                .send_if_modified(|it| std::mem::replace(&mut it.rejected, self.wish.rejected.clone()) != it.rejected);
+        }
+        let (state, has_traces) =
+            on_node(&self.node, |node| Ok((State::of(node)?, uninstall::is_needed(node)?))).await?;
+        let mut tended = Ok(());
+        if state != State::Absent {
+            let beat = self.beaten.is_none_or(|then| then.elapsed() >= HEARTBEAT);
+            tended = tend(&self.node, self.wish.config(), beat).await;
+            self.beaten = if beat && tended.is_ok() { Some(Instant::now()) } else { self.beaten };
+        }
+        if inputs.is_some() {
+            let ended = self.end_turn().await;
+            match self.rest.checked_sub(1) {
+                Some(rest) => self.rest = rest,
+                None => self.advance(state, has_traces).await?,
+            }
+            ended?;
+        }
+        tended
+    }
+
+    async fn advance(&mut self, state: State, has_traces: bool) -> Result<()> {
+        if self.wish.is_absent() {
+            (self.lapsed, self.upgrade) = (None, None);
+            if has_traces {
+                return self.take_turn(Job::Remove).await;
+            }
+        } else if state != State::Absent && self.upgrade.is_none() {
+            self.say(Phase::Installing, "the service is being checked against this agent's version");
+            self.upgrade = match self.task(Job::Install, Switch::Never).run(&self.node, false).await {
+                Ok(()) => Some(Ok(())),
+                Err(Failure::Failed(problem)) => Some(Err(problem)),
+                Err(Failure::Refused(problem)) => return self.give_up(Phase::Unsupported, problem),
+            };
+            return Ok(());
+        } else if let (Some(Err(problem)), State::Active | State::Absent | State::Bypassed) = (&self.upgrade, state) {
+            return self.give_up(Phase::RolledBack, problem.clone());
+        } else if let (State::Absent | State::Bypassed, None) = (state, self.lapsed) {
+            if self.wish.is_paused {
+                self.say(Phase::Paused, "no kubelet is switched while the fleet is paused");
+                return Ok(());
+            } else if self.wish.rejected.is_none() {
+                return self.take_turn(Job::Install).await;
+            }
+        }
+        self.observe(state);
+        Ok(())
+    }
+
+    fn observe(&mut self, state: State) {
+        self.lapsed = if state == State::Active { Some(0) } else { self.lapsed.map(|it| it.saturating_add(1)) };
+        match (state, self.lapsed) {
+            (State::Active, _) if self.wish.is_paused => self.say(Phase::Paused, "cripace holds no pod"),
+            (_, Some(1..=GRACE)) => {}
+            (State::Absent, Some(_)) => self.say(Phase::Node(State::Bypassed), "cripace was uninstalled by hand"),
+            _ => self.say(Phase::Node(state), state.meaning()),
+        }
+    }
+
+    async fn take_turn(&mut self, job: Job) -> Result<()> {
+        // A failure must be on record before this node asks again.
+        self.end_turn().await?;
+        let task = self.task(job, Switch::Now);
+        if self.report.borrow().phase != Phase::Waiting
+            && let Err(Failure::Refused(problem) | Failure::Failed(problem)) = task.run(&self.node, true).await
+        {
+            return self.give_up(Phase::Unsupported, problem);
+        }
+        let answer = self.rollout.ask(job, self.wish.settings.as_ref().unwrap_or(&BARE)).await;
+        // A request whose answer is lost may still have taken a turn.
+        match answer.inspect_err(|_| self.owed = Some(Outcome::Untried))? {
+            Answer::Wait => self.say(Phase::Waiting, "other nodes are restarting their kubelets"),
+            Answer::Halted(halt) => {
+                let is_mine = halt.node == self.rollout.node && halt.job == Job::Install;
+                let detail = format!("to go on, delete the Lease {LEASE}; on {}, {}", halt.node, halt.reason);
+                return self.give_up(if is_mine { Phase::RolledBack } else { Phase::Halted }, detail);
+            }
+            Answer::Go => {
+                self.say(
+                    if job == Job::Install { Phase::Installing } else { Phase::Removing },
+                    "it is this node's turn",
+                );
+                self.owed = Some(match task.run(&self.node, false).await {
+                    Ok(()) if job == Job::Install => {
+                        // Whatever happens next, the kubelet is not restarted again.
+                        (self.upgrade, self.lapsed, self.beaten) = (Some(Ok(())), Some(0), None);
+                        Outcome::Done
+                    }
+                    Ok(()) => Outcome::Done,
+                    Err(Failure::Refused(_)) => Outcome::Untried,
+                    Err(Failure::Failed(problem)) => Outcome::Failed(job, problem),
+                });
+                self.end_turn().await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn end_turn(&mut self) -> Result<()> {
+        if let Some(outcome) = &self.owed {
+            self.rollout.end(outcome).await?;
+            self.owed = None;
+        }
+        Ok(())
+    }
+
+    fn task(&self, job: Job, switch: Switch) -> Task {
+        let timeout = self.wish.settings.as_ref().unwrap_or(&BARE).kubelet_timeout;
+        Task { job, switch, binary: self.binary.clone(), config: self.wish.config(), timeout }
+    }
+
+    fn give_up(&mut self, phase: Phase, problem: String) -> Result<()> {
+        self.say(phase, &problem);
+        self.rest = REST;
+        Ok(())
+    }
+
+    fn say(&self, phase: Phase, detail: &str) {
+        let report = Report { phase, detail: detail.to_owned(), rejected: self.wish.rejected.clone() };
+        self.report.send_if_modified(|old| std::mem::replace(old, report) != *old);
+    }
+}

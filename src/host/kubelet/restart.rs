@@ -1,0 +1,51 @@
+//! Restarts the kubelet, and tells whether it is well. Running containers live through a restart.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Kubelet, UNIT};
+use crate::host::{
+    SOCKET,
+    node::{Node, wait},
+    probe,
+};
+
+impl Kubelet {
+    /// Its process, if that is well. The Node's Ready is no guide: a new node may still wait for its network.
+    pub fn health(&self, node: &Node) -> Result<u32> {
+        let unit = node.unit(UNIT)?;
+        let pid = unit.pid().filter(|_| unit.is_active()).context("the kubelet is not running")?;
+        // It serves this only once it has called the runtime.
+        self.healthz().map(|address| probe::get(address, "/healthz")).transpose()?;
+        Ok(pid)
+    }
+
+    /// Succeeds once a new process is well, through cripace or not as asked.
+    pub fn restart(&self, node: &Node, through: bool, timeout: Duration) -> Result<()> {
+        let old = node.unit(UNIT)?.pid();
+        // A kubelet that crashed may have used up its starts.
+        node.systemctl(&["reset-failed", UNIT]).ok();
+        node.systemctl(&["restart", "--no-block", UNIT])?;
+        self.settle(node, old, through, timeout)
+    }
+
+    /// Waits until one process other than `old` has been well for a while.
+    pub fn settle(&self, node: &Node, old: Option<u32>, through: bool, timeout: Duration) -> Result<()> {
+        let look = || {
+            let pid = self.health(node)?;
+            ensure!(Some(pid) != old, "the old kubelet has not stopped");
+            let wrong = if through { "it has not connected to" } else { "something is still connected to" };
+            ensure!(node.is_connected()? == through, "{wrong} {SOCKET}");
+            Ok(pid)
+        };
+        let mut well: Option<(u32, Instant)> = None;
+        let settled = wait(timeout + node.settle, || {
+            let pid = look().inspect_err(|_| well = None)?;
+            let (_, since) = *well.insert(well.filter(|(it, _)| *it == pid).unwrap_or((pid, Instant::now())));
+            ensure!(since.elapsed() >= node.settle, "it does not stay up");
+            Ok(())
+        });
+        settled.with_context(|| format!("the kubelet was not healthy within {timeout:?}"))
+    }
+}

@@ -1,0 +1,62 @@
+//! What the node's systemd says and does, through its own `systemctl`.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use super::node::Node;
+
+/// The properties of one unit.
+#[derive(Default)]
+pub struct Unit(String);
+
+impl Unit {
+    pub fn all(&self, property: &str) -> impl Iterator<Item = &str> {
+        self.0.lines().filter_map(move |line| line.strip_prefix(property)?.strip_prefix('='))
+    }
+
+    pub fn get(&self, property: &str) -> &str {
+        self.all(property).next().unwrap_or_default()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.get("ActiveState") == "active"
+    }
+
+    /// Stopped on purpose, or never started. A unit that crashed is not.
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.get("ActiveState"), "inactive" | "")
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.get("MainPID").parse().ok().filter(|pid| *pid != 0)
+    }
+}
+
+impl Node {
+    /// It does not while an image is being built.
+    pub fn runs_systemd(&self) -> bool {
+        self.has("/run/systemd/system")
+    }
+
+    pub fn systemctl(&self, arguments: &[&str]) -> Result<String> {
+        // Not through PATH, which in a pod is the image's.
+        let program = ["/usr/bin/systemctl", "/bin/systemctl"].into_iter().find(|path| self.has(path));
+        let mut command = Command::new(self.path(program.context("this node has no systemctl")?));
+        let output = command.args(arguments).stdin(Stdio::null()).output().context("cannot run systemctl")?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        let complaint = complaint.lines().next().unwrap_or_default();
+        ensure!(output.status.success(), "`systemctl {}` failed: {complaint}", arguments.join(" "));
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    pub fn unit(&self, name: &str) -> Result<Unit> {
+        const PROPERTIES: &str =
+            "--property=LoadState,ActiveState,MainPID,NeedDaemonReload,ExecStart,Environment,EnvironmentFiles";
+        if self.runs_systemd() { self.systemctl(&["show", PROPERTIES, name]).map(Unit) } else { Ok(Unit::default()) }
+    }
+
+    pub fn reload_units(&self) -> Result<()> {
+        if self.runs_systemd() { self.systemctl(&["daemon-reload"]).map(drop) } else { Ok(()) }
+    }
+}

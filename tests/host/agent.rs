@@ -1,0 +1,173 @@
+//! One agent and its node.
+
+use serde_json::json;
+
+use crate::{
+    cluster::Cluster,
+    fleet::*,
+    machine::*,
+    support::{node::Node, until},
+};
+
+async fn active() -> (Cluster, Agent) {
+    let cluster = Cluster::with_chart().await;
+    let agent = Agent::started(&cluster, "a").await;
+    agent.becomes("active").await;
+    (cluster, agent)
+}
+
+#[tokio::test]
+async fn it_installs_keeps_the_configuration_and_uninstalls_without_a_trace() {
+    let cluster = Cluster::with_chart().await;
+    let mut agent = Agent::new(&cluster, "a").await;
+    agent.machine.write(TOML, "# baked into the image\n");
+    let before = agent.machine.disk();
+    agent.start("").await;
+    agent.becomes("active").await;
+    assert!(agent.get("/readyz").await.contains(" 200 "));
+    assert!(!agent.machine.read("/var/lib/cripace/heartbeat").is_empty());
+
+    cluster.configure("config: {pacing: {max_starting: 3}}");
+    agent.is_configured_with("[pacing]\nmax_starting = 3\n").await;
+    assert_eq!(agent.machine.read("/fake/log").matches("restart cripace.service").count(), 1);
+
+    cluster.set("state", "absent");
+    agent.becomes("absent").await;
+    assert_eq!(agent.machine.starts(), [DIRECT, OURS, DIRECT]);
+    assert_eq!(agent.machine.disk(), before);
+    assert_eq!(cluster.get(LEASE)["metadata"]["ownerReferences"][0]["uid"], "map-uid");
+
+    cluster.set("state", "present");
+    agent.becomes("active").await;
+}
+
+#[tokio::test]
+async fn a_node_follows_the_first_pool_that_selects_it() {
+    let (cluster, agent) = active().await;
+    cluster.configure(
+        "config: {pacing: {max_starting: 3, burst: 2}}\npools:\n\
+         - {name: other, nodeSelector: {pool: a, zone: b}, state: absent}\n\
+         - {name: mine, nodeSelector: {pool: a}, config: {pacing: {burst: 7}}}\n\
+         - {name: rest, nodeSelector: {}, state: absent}",
+    );
+    agent.is_configured_with("burst = 7\n").await;
+    agent.is_configured_with("max_starting = 3\n").await;
+    cluster.patch(&agent.node(), &json!({"metadata": {"labels": {"zone": "b"}}}));
+    agent.becomes("absent").await;
+}
+
+#[tokio::test]
+async fn bad_settings_change_nothing_and_the_off_switch_works_in_spite_of_them() {
+    let (cluster, agent) = active().await;
+    cluster.set("settings.yaml", "\u{feff}version: 1\r\nconfig:\r\n  pacing: {burst: \"2\"}\r\n");
+    agent.is_configured_with("burst").await;
+    let good = agent.machine.read(TOML);
+    for (yaml, cause) in [
+        ("config: {pacing: {rate: 3}}", "a rate with its unit"),
+        ("config: {pacing: }", "has no value"),
+        ("pool: []", "unknown field"),
+        ("rollout: {maxNodes: 0}", "from 1 to 1000"),
+        ("pools: [{name: x, nodeSelector: {}, state: gone}]", "write present or absent"),
+    ] {
+        cluster.configure(yaml);
+        until(cause, async || cluster.events().contains(cause).then_some(())).await;
+        assert_eq!(agent.machine.read(TOML), good);
+    }
+    assert!(agent.get("/readyz").await.contains(" 503 "));
+    assert!(agent.get("/metrics").await.contains("\ncripace_agent_settings_ok 0\n"));
+
+    cluster.set("paused", "True");
+    agent.is_configured_with("mode = \"observe\"").await;
+    cluster.set("paused", "false");
+    agent.is_configured_with(&good).await;
+}
+
+#[tokio::test]
+async fn a_new_node_obeys_the_off_switch() {
+    let cluster = Cluster::with_chart().await;
+    cluster.set("paused", "true");
+    let (fresh, mut baked) = (Agent::started(&cluster, "a").await, Agent::new(&cluster, "b").await);
+    baked.machine.run("install").await.unwrap();
+    baked.start("").await;
+    fresh.becomes("paused").await;
+    baked.becomes("paused").await;
+    assert!(!fresh.machine.path(BINARY).exists() && baked.machine.read(TOML).contains("mode = \"observe\""));
+    cluster.set("paused", "false");
+    fresh.becomes("active").await;
+}
+
+#[tokio::test]
+async fn it_adopts_and_upgrades_a_prepared_node_with_no_turn_and_no_kubelet_restart() {
+    let cluster = Cluster::with_chart().await;
+    let mut agent = Agent::new(&cluster, "a").await;
+    agent.machine.run("install --before-kubelet").await.unwrap();
+    agent.machine.restart_kubelet().await;
+    agent.machine.script("/fake/new", "# two");
+    agent.start("").await;
+    agent.becomes("active").await;
+    assert!(agent.machine.read(BINARY).contains("two") && cluster.turns().is_empty());
+
+    agent.machine.script("/fake/new", "exit 1");
+    agent.start("").await;
+    agent.becomes("rolled-back").await;
+    assert!(agent.machine.read(BINARY).contains("two") && agent.get("/readyz").await.contains(" 503 "));
+    assert_eq!(agent.machine.starts(), [DIRECT, OURS]);
+}
+
+#[tokio::test]
+async fn it_reports_a_bypass_and_a_fallback_and_a_new_agent_repairs_them() {
+    let (cluster, mut agent) = active().await;
+    agent.machine.write(CONFIG, HEAD);
+    agent.machine.restart_kubelet().await;
+    agent.becomes("bypassed").await;
+    assert!(agent.get("/metrics").await.contains("cripace_agent_state{state=\"bypassed\"} 1\n"));
+    until("an event", async || cluster.events().contains("CripaceBypassed").then_some(())).await;
+    assert_eq!(agent.machine.starts(), [DIRECT, OURS, DIRECT]);
+    agent.start("").await;
+    agent.becomes("active").await;
+
+    agent.machine.systemctl("start cripace-fallback.socket").await;
+    agent.becomes("fallback").await;
+    agent.start("").await;
+    agent.becomes("active").await;
+    assert_eq!(agent.machine.starts(), [DIRECT, OURS, DIRECT, OURS]);
+}
+
+#[tokio::test]
+async fn it_serves_the_daemons_metrics_with_its_own_which_are_documented() {
+    let (cluster, (daemon, _)) = (Cluster::with_chart().await, Node::start("").await);
+    let mut agent = Agent::new(&cluster, "a").await;
+    let line = daemon.logs("serving metrics").await;
+    agent.start(&format!("--daemon-metrics {}", line.split_once("address=").unwrap().1)).await;
+    agent.becomes("active").await;
+    let text = agent.get("/metrics").await;
+    assert!(text.contains("\ncripace_pacer_up 1\n") && text.contains("\ncripace_agent_daemon_up 1\n"), "{text}");
+    assert!(text.ends_with("# EOF\n") && text.matches("# EOF").count() == 1);
+    let docs = [include_str!("../../docs/install.md"), include_str!("../../docs/platforms.md")].concat();
+    for line in text.lines().filter(|line| line.starts_with("cripace_agent")) {
+        let words = line.split(['{', ' ']).take(1).chain(line.split('"').nth(1));
+        words.for_each(|word| assert!(docs.contains(&format!("| `{word}` |")), "{word}"));
+    }
+    drop(daemon);
+    until("the daemon to be missed", async || agent.get("/metrics").await.contains("daemon_up 0").then_some(())).await;
+}
+
+#[tokio::test]
+async fn the_taint_comes_off_after_success_failure_or_a_time_out() {
+    let held = json!({"version": 1, "holders": {"other": {"job": "install", "until": 1_i64 << 40}}}).to_string();
+    let other = json!({"key": "other", "effect": "NoSchedule"});
+    for (state, timeout) in [("active", "1h"), ("rolled-back", "1h"), ("waiting", "1s")] {
+        let cluster = Cluster::with_chart().await;
+        let mut agent = Agent::new(&cluster, "a").await;
+        match state {
+            "rolled-back" => agent.machine.script("/fake/new", "exit 1"),
+            "waiting" => cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": held}}})),
+            _ => {}
+        }
+        cluster.patch(&agent.node(), &json!({"spec": {"taints": [{"key": "new", "effect": "NoSchedule"}, other]}}));
+        agent.start(&format!("--startup-taint new --taint-timeout {timeout}")).await;
+        until(state, async || (cluster.get(&agent.node())["spec"]["taints"] == json!([other])).then_some(())).await;
+        assert_eq!(agent.machine.working().unwrap(), if state == "active" { OURS } else { DIRECT });
+        agent.becomes(state).await;
+    }
+}

@@ -1,0 +1,17 @@
+//! `doctor`, `install`, `uninstall` and the agent, through the real binary, on nodes that are temporary folders.
+
+#[allow(dead_code, reason = "most of it is for the daemon's tests")]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod agent;
+mod before_kubelet;
+mod chart;
+mod cluster;
+mod doctor;
+mod failures;
+mod files;
+mod fleet;
+mod install;
+mod machine;
+mod rollout;
