@@ -1,0 +1,69 @@
+//! A storm in figures. They are worked out from its pods, so they cannot disagree with the picture.
+
+use std::ops::Range;
+
+use super::storm::{Change, Phase, Pod, Storm};
+
+/// It covers the recorded pods. Times are in seconds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub pods: usize,
+    /// Those that became Ready or quiet.
+    pub up: usize,
+    pub restarts: usize,
+    pub refusals: usize,
+    /// Those that waited for a second or more, or in observe mode would have been held.
+    pub held: usize,
+    pub longest_wait: f32,
+    /// From a pod's arrival until it was first up, over the pods that came up.
+    pub median_up: Option<f32>,
+    pub slowest_up: Option<f32>,
+    /// The time that pods waited for each limit, added up, the most first.
+    pub limits: Vec<(String, f32)>,
+}
+
+impl Storm {
+    pub fn summary(&self) -> Summary {
+        let mut up: Vec<f32> = self.pods.iter().filter_map(Pod::time_to_up).collect();
+        up.sort_by(f32::total_cmp);
+        let waited = |pod: &Pod| pod.time_in(Phase::Waiting, self.seconds);
+        let mut limits: Vec<(String, f32)> = Vec::new();
+        for (change, span) in self.pods.iter().flat_map(|pod| pod.spans(self.seconds)) {
+            let (Phase::Waiting, Some(limit)) = (change.phase, &change.limit) else { continue };
+            match limits.iter_mut().find(|(known, _)| known == limit) {
+                Some((_, total)) => *total += span.end - span.start,
+                None => limits.push((limit.clone(), span.end - span.start)),
+            }
+        }
+        limits.sort_by(|a, b| b.1.total_cmp(&a.1));
+        Summary {
+            pods: self.pods.len(),
+            up: up.len(),
+            restarts: self.pods.iter().map(|pod| pod.restart_count).sum(),
+            refusals: self.pods.iter().map(|pod| pod.refusals).sum(),
+            held: self.pods.iter().filter(|pod| waited(pod) >= 1.0 || pod.would_hold.is_some()).count(),
+            longest_wait: self.pods.iter().map(waited).fold(0.0, f32::max),
+            median_up: up.get(up.len().saturating_sub(1) / 2).copied(),
+            slowest_up: up.last().copied(),
+            limits,
+        }
+    }
+}
+
+impl Pod {
+    /// Each change, with the time for which it held in a storm that ended at `end`.
+    pub(super) fn spans(&self, end: f32) -> impl Iterator<Item = (&Change, Range<f32>)> {
+        let ends = self.changes.iter().skip(1).map(|next| next.at).chain([end]);
+        self.changes.iter().zip(ends).map(|(change, end)| (change, change.at..end.max(change.at)))
+    }
+
+    pub(super) fn time_in(&self, phase: Phase, end: f32) -> f32 {
+        let spans = self.spans(end).filter(|(change, _)| change.phase == phase);
+        spans.fold(0.0, |total, (_, span)| total + span.end - span.start)
+    }
+
+    pub(super) fn time_to_up(&self) -> Option<f32> {
+        let up = self.changes.iter().find(|change| matches!(change.phase, Phase::Ready | Phase::Quiet))?;
+        Some(up.at - self.changes.first()?.at)
+    }
+}
