@@ -35,6 +35,9 @@ pub mod unstable {
     pub mod pacer {
         pub use crate::pacer::*;
     }
+    pub mod report {
+        pub use crate::report::*;
+    }
     pub mod signals {
         pub use crate::signals::*;
     }

@@ -24,6 +24,8 @@ pub struct Storm {
     /// Pods that came after the first `MAX_PODS`.
     pub omitted_pods: usize,
     pub series: Vec<Point>,
+    /// The few pods or services that used the most CPU beside the starts, with their peak cores, the most first.
+    pub other_work: Vec<(String, f32)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,12 +33,16 @@ pub struct Storm {
 pub struct Pod {
     pub namespace: String,
     pub name: String,
+    /// `namespace/name` of its owner.
+    pub workload: String,
     pub exempt: bool,
     /// The first is its arrival. Each lasts until the next.
     pub changes: Vec<Change>,
     /// When a container of it was started again. Only the first `MAX_CHANGES` are kept.
     pub restarts: Vec<f32>,
     pub restart_count: usize,
+    /// Containers that a probe killed before they were up.
+    pub probe_kills: usize,
     /// Calls handed back to the kubelet.
     pub refusals: usize,
     /// In observe mode, the limit that would have held it.
@@ -78,8 +84,9 @@ pub enum Phase {
 #[serde(default)]
 pub struct Point {
     pub at: f32,
-    /// In cores.
+    /// Busy cores, and those of them that did anything but start pods.
     pub busy: f32,
+    pub other: f32,
     /// CPU, disk, memory and runtime, where 1 is the threshold.
     pub pressure: [f32; 4],
     /// What the slots allow and what is in them: cores under `"auto"`, and pods if `strict`.
@@ -110,6 +117,7 @@ impl Point {
     fn absorb(&mut self, other: &Self, share: f32) {
         let mix = |own: &mut f32, other: f32| *own += (other - *own) * share;
         mix(&mut self.busy, other.busy);
+        mix(&mut self.other, other.other);
         mix(&mut self.rate, other.rate);
         if self.strict == other.strict {
             mix(&mut self.allowed, other.allowed);

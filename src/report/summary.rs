@@ -10,12 +10,15 @@ pub struct Summary {
     pub pods: usize,
     /// Those that became Ready or quiet.
     pub up: usize,
+    /// Those that did not, and were still trying at the end. The rest finished or were deleted first.
+    pub not_up: usize,
     pub restarts: usize,
+    pub probe_kills: usize,
     pub refusals: usize,
-    /// Those that waited for a second or more, or in observe mode would have been held.
+    /// Those that waited for a second or more.
     pub held: usize,
     pub longest_wait: f32,
-    /// From a pod's arrival until it was first up, over the pods that came up.
+    /// From a pod's arrival until it was first up. There is no median if most were not up.
     pub median_up: Option<f32>,
     pub slowest_up: Option<f32>,
     /// The time that pods waited for each limit, added up, the most first.
@@ -35,15 +38,19 @@ impl Storm {
                 None => limits.push((limit.clone(), span.end - span.start)),
             }
         }
+        limits.retain(|(_, total)| *total > 0.0);
         limits.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let not_up = self.pods.iter().filter(|pod| pod.time_to_up().is_none() && pod.is_trying()).count();
         Summary {
             pods: self.pods.len(),
             up: up.len(),
+            not_up,
             restarts: self.pods.iter().map(|pod| pod.restart_count).sum(),
+            probe_kills: self.pods.iter().map(|pod| pod.probe_kills).sum(),
             refusals: self.pods.iter().map(|pod| pod.refusals).sum(),
-            held: self.pods.iter().filter(|pod| waited(pod) >= 1.0 || pod.would_hold.is_some()).count(),
+            held: self.pods.iter().filter(|pod| waited(pod) >= 1.0).count(),
             longest_wait: self.pods.iter().map(waited).fold(0.0, f32::max),
-            median_up: up.get(up.len().saturating_sub(1) / 2).copied(),
+            median_up: up.get((up.len() + not_up).saturating_sub(1) / 2).copied(),
             slowest_up: up.last().copied(),
             limits,
         }
@@ -62,8 +69,21 @@ impl Pod {
         spans.fold(0.0, |total, (_, span)| total + span.end - span.start)
     }
 
+    /// A pod that ended after a kill or a restart is in its crash back-off.
+    fn is_trying(&self) -> bool {
+        match self.changes.last().map(|change| change.phase) {
+            Some(Phase::Ended) => self.restart_count + self.probe_kills > 0,
+            Some(Phase::Deleted) | None => false,
+            Some(_) => true,
+        }
+    }
+
     pub(super) fn time_to_up(&self) -> Option<f32> {
+        Some(self.up_at()? - self.changes.first()?.at)
+    }
+
+    pub(super) fn up_at(&self) -> Option<f32> {
         let up = self.changes.iter().find(|change| matches!(change.phase, Phase::Ready | Phase::Quiet))?;
-        Some(up.at - self.changes.first()?.at)
+        Some(up.at)
     }
 }
