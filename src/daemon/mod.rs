@@ -138,9 +138,11 @@ impl Daemon {
     /// Hands waiting pods back to the kubelet and sees begun starts through, since cutting one costs a restart.
     pub async fn stop(self) {
         self.vitals.set_stopping();
+        self.pacer.send(Event::Draining);
+        // Before the drain, not after it: from the drain's end until the exit nobody serves the kubelet.
+        saving::save_at_exit(&self.weights, &self.pacer).await;
         self.stop.send(()).ok();
-        // Saved beside the drain, not after it: from the drain's end until the exit nobody serves the kubelet.
-        let (_, ()) = tokio::join!(self.proxy, saving::save_at_exit(&self.weights, &self.pacer));
+        self.proxy.await.ok();
         self.control.give_up();
     }
 }

@@ -12,7 +12,7 @@ use crate::{driver::Handle, store::WeightsFile};
 
 /// How often weights are saved, if they changed.
 const SAVE: Duration = Duration::from_secs(5);
-/// How long a sick disk may hold up the exit. The kubelet waits 5 s for a successor to accept.
+/// How long a sick disk may hold up a stop.
 const AT_EXIT: Duration = Duration::from_secs(2);
 
 pub async fn keep_saved(file: &WeightsFile, pacer: &Handle, mut saved: u64) {

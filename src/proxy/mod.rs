@@ -32,7 +32,6 @@ use self::{
 use crate::{
     cri::{self, Method, timeout},
     driver::Handle,
-    pacer::Event,
     socket,
     tally::Tally,
 };
@@ -97,9 +96,8 @@ impl Proxy {
         self.upstream.sender().await.ok();
     }
 
-    /// Hands waiting pods back to the kubelet and sees begun starts through. `serve` must go on meanwhile.
+    /// Sees begun starts through, once the pacer admits no more. `serve` must go on meanwhile.
     pub async fn drain(&self, succeeded: impl Future<Output = ()>) {
-        self.pacer.send(Event::Draining);
         self.drain.run(succeeded).await;
     }
 
