@@ -20,9 +20,9 @@ const SET_UP: Duration = Duration::from_millis(400);
 /// What a call costs the runtime and the kubelet, in core-seconds and megabytes.
 fn cost(kind: Kind) -> (f64, f64) {
     match kind {
-        Kind::Sandbox => (0.25, 0.5),
-        Kind::Create => (0.04, 0.5),
-        Kind::Start => (0.12, 0.0),
+        Kind::Sandbox => (0.22, 0.25),
+        Kind::Create => (0.04, 0.25),
+        Kind::Start => (0.11, 0.5),
     }
 }
 
@@ -102,7 +102,7 @@ impl Worker {
         (self.phase, self.failed) = (Phase::Next, true);
     }
 
-    pub fn run(&mut self, pod: &mut Pod<'_>, shares: Shares, node: &mut Surroundings<'_>) {
+    pub fn run(&mut self, pod: &mut Pod<'_>, shares: &mut Shares, node: &mut Surroundings<'_>) {
         match &mut self.phase {
             Phase::Resting { until } if node.now >= *until => self.begin_sync(pod, node),
             Phase::Pulling { until } if node.now >= *until => {
@@ -113,7 +113,9 @@ impl Worker {
             }
             Phase::Forwarded { call, kind, work, write_mb } => {
                 *work = (*work - shares.call * STEP.as_secs_f64()).max(0.0);
-                *write_mb -= if *work > 0.0 { 0.0 } else { shares.written };
+                let synced = if *work > 0.0 { 0.0 } else { shares.synced.min(*write_mb) };
+                *write_mb -= synced;
+                shares.synced -= synced;
                 if *work <= 0.0 && *write_mb <= 0.0 {
                     let (call, kind) = (*call, *kind);
                     self.finish(call, kind, pod, node);

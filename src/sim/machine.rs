@@ -9,6 +9,8 @@ use crate::pacer::{Name, Sample, Usage};
 /// at every switch, and probes and timers fire for longer.
 const THRASH: f64 = 0.01;
 const MOST_THRASH: f64 = 0.5;
+/// A sync by the runtime waits behind what other writers have queued: this many times its own size for each.
+const QUEUED: f64 = 64.0;
 
 /// What one pod, or one call in the runtime, wants during a step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,12 +24,14 @@ pub(super) struct Want {
 pub(super) struct Shares {
     /// The most cores that one pod gets.
     pub pod: f64,
-    /// The part of a core that one call gets.
+    /// The part of a core that one call gets for its work.
     pub call: f64,
     /// The part of a pod's CPU time that gets its work done.
     pub useful: f64,
     /// Megabytes that each writer gets written.
     pub written: f64,
+    /// Megabytes that the runtime gets synced. Its calls take turns, since they share one database.
+    pub synced: f64,
 }
 
 #[derive(Debug, Default)]
@@ -70,8 +74,9 @@ impl Machine {
         let by_calls: f64 = calls.iter().map(|call| call.cores).sum();
         // All pods together have one share for each core, and each of the runtime's threads has one.
         let top = level(vec![(by_pods, cores), (by_calls, by_calls.max(1.0))], cores);
-        let writers = pods.iter().chain(calls).filter(|want| want.disk).count() as f64
+        let bulk = pods.iter().filter(|want| want.disk).count() as f64
             + scenario.loads.iter().map(|load| load.disk_writers).sum::<f64>();
+        let writers = bulk + calls.iter().filter(|want| want.disk).count() as f64;
 
         let busy = (by_pods + by_calls).min(cores);
         self.span += STEP;
@@ -80,11 +85,14 @@ impl Machine {
         self.cpu_stall += waiting.min(1.0) * seconds;
         // The kernel averages stalls over the CPUs that have something to do.
         self.disk_stall += (writers / (writers + busy).clamp(1.0, cores)).min(1.0) * seconds;
+        let useful = 1.0 / (1.0 + (THRASH * waiting).min(MOST_THRASH));
+        let megabytes = scenario.disk_mb_per_second * seconds;
         Shares {
             pod: level(claims, by_pods.min(top.min(1e9) * cores)),
-            call: top.min(1.0),
-            useful: 1.0 / (1.0 + (THRASH * waiting).min(MOST_THRASH)),
-            written: scenario.disk_mb_per_second * seconds / writers.max(1.0),
+            call: top.min(1.0) * useful,
+            useful,
+            written: megabytes / bulk.max(1.0),
+            synced: megabytes / (1.0 + QUEUED * bulk),
         }
     }
 

@@ -119,7 +119,7 @@ impl<'a> Node<'a> {
         let wants: Vec<Want> = running().map(|(pod, _)| pod.want(now)).collect();
         let busy: Vec<Want> = wants.iter().copied().filter(|want| want.cores > 0.0 || want.disk).collect();
         let calls: Vec<Want> = running().filter_map(|(_, worker)| worker.want()).collect();
-        let shares = self.machine.divide(self.scenario, ready as f64 / self.pods.len() as f64, &busy, &calls);
+        let mut shares = self.machine.divide(self.scenario, ready as f64 / self.pods.len() as f64, &busy, &calls);
         let mut became_ready = 0;
         for (number, want) in active.iter().zip(wants) {
             let Some((pod, worker)) = self.pods.get_mut(*number) else { continue };
@@ -132,7 +132,7 @@ impl<'a> Node<'a> {
                 serving.insert(&pod.model.name);
             }
             let (timeout, images, calls) = (self.scenario.call_timeout, &mut self.images, &mut self.calls);
-            worker.run(pod, shares, &mut Surroundings { now, timeout, images, calls, events });
+            worker.run(pod, &mut shares, &mut Surroundings { now, timeout, images, calls, events });
             if changed {
                 events.extend(self.news(*number, now));
             }
