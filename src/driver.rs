@@ -150,14 +150,23 @@ impl Handle {
     }
 }
 
-/// Runs `pacer` until the last handle is dropped. `observe` sees every effect, and must not block.
-pub fn spawn(pacer: Pacer, observe: impl FnMut(&Effect) + Send + 'static) -> io::Result<Handle> {
+/// Runs `pacer` until the last handle is dropped. `hear` sees every event and `observe` every effect: neither may block.
+pub fn spawn(
+    pacer: Pacer,
+    hear: impl FnMut(&Event) + Send + 'static,
+    observe: impl FnMut(&Effect) + Send + 'static,
+) -> io::Result<Handle> {
     let (inbox, messages) = mpsc::channel();
-    thread::Builder::new().name("driver".to_owned()).spawn(move || drive(pacer, &messages, observe))?;
+    thread::Builder::new().name("driver".to_owned()).spawn(move || drive(pacer, &messages, hear, observe))?;
     Ok(Handle { inbox, calls: Arc::default(), broken: watch::Sender::default() })
 }
 
-fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, mut observe: impl FnMut(&Effect)) {
+fn drive(
+    mut pacer: Pacer,
+    messages: &mpsc::Receiver<Message>,
+    mut hear: impl FnMut(&Event),
+    mut observe: impl FnMut(&Effect),
+) {
     let began = Instant::now();
     let now = || ORIGIN + began.elapsed();
     let mut held: HashMap<CallId, oneshot::Sender<Verdict>> = HashMap::new();
@@ -179,6 +188,7 @@ fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, mut observe: impl
         if let Event::Closed { call, .. } = &event {
             held.remove(call);
         }
+        hear(&event);
         for effect in pacer.handle(event, now()) {
             observe(&effect);
             let (call, verdict) = match effect {

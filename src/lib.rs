@@ -11,6 +11,7 @@ mod daemon;
 mod demo;
 mod driver;
 mod host;
+mod journal;
 mod pacer;
 mod proxy;
 mod report;
@@ -26,11 +27,17 @@ pub use cli::main;
 /// For this package's own tests and benchmarks. It changes without notice.
 #[doc(hidden)]
 pub mod unstable {
+    pub mod config {
+        pub use crate::config::*;
+    }
     pub mod cri {
         pub use crate::cri::*;
     }
     pub mod daemon {
         pub use crate::daemon::*;
+    }
+    pub mod journal {
+        pub use crate::journal::*;
     }
     pub mod pacer {
         pub use crate::pacer::*;
@@ -43,6 +50,9 @@ pub mod unstable {
     }
     pub mod sim {
         pub use crate::sim::*;
+    }
+    pub mod store {
+        pub use crate::store::*;
     }
     pub mod timeline {
         pub use crate::timeline::*;

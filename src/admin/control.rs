@@ -1,53 +1,64 @@
-//! The control socket: one word in, one JSON value out. The protocol is private to one version of cripace.
+//! The control socket: a word and its argument in, one JSON value out. The protocol is private to one version of cripace.
 
 use std::{
     io::{Read, Write},
     net::Shutdown,
     path::Path,
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, to_value};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
 };
 
-use super::{status::Status, vitals::Vitals};
-use crate::{config, driver::Handle, socket};
+use super::{answers::BROKEN, desk::Desk};
+use crate::{config, socket};
 
 pub const STATUS: &str = "status";
 /// A successor asks this, so it is the one request that every version must keep.
 pub const STOPPING: &str = "stopping";
 pub const WEIGHTS: &str = "weights";
+pub const EXPLAIN: &str = "explain";
+pub const PAUSE: &str = "pause";
+pub const RESUME: &str = "resume";
+pub const STORMS: &str = "storms";
+pub const STORM: &str = "storm";
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REQUEST: u64 = 1024;
 
-pub async fn serve(listener: UnixListener, pacer: Handle, vitals: Vitals) {
+pub async fn serve(listener: UnixListener, desk: Arc<Desk>) {
     loop {
         let stream = socket::accept(&listener).await;
-        tokio::spawn(tokio::time::timeout(TIMEOUT, converse(stream, pacer.clone(), vitals.clone())));
+        tokio::spawn(tokio::time::timeout(TIMEOUT, converse(stream, desk.clone())));
     }
 }
 
-async fn converse(mut stream: UnixStream, pacer: Handle, vitals: Vitals) -> Result<()> {
+async fn converse(mut stream: UnixStream, desk: Arc<Desk>) -> Result<()> {
     let mut request = String::new();
     (&mut stream).take(MAX_REQUEST).read_to_string(&mut request).await?;
-    let answer = answer(&request, &pacer, &vitals).await.map_err(|error| error.to_string());
+    let answer = answer(&request, &desk).await.map_err(|error| error.to_string());
     Ok(stream.write_all(&serde_json::to_vec(&answer)?).await?)
 }
 
-async fn answer(request: &str, pacer: &Handle, vitals: &Vitals) -> Result<Value> {
-    const BROKEN: &str = "the daemon's pacer does not answer; see its log";
-    match request {
-        STATUS => Ok(serde_json::to_value(Status::new(pacer.snapshot().await.context(BROKEN)?, vitals))?),
-        STOPPING => Ok(vitals.is_stopping().into()),
-        WEIGHTS => Ok(config::export_weights(pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?)?.into()),
-        _ => Err(anyhow!("the running daemon is another version of cripace, and does not know this command")),
-    }
+async fn answer(request: &str, desk: &Desk) -> Result<Value> {
+    let (word, argument) = request.split_once(' ').unwrap_or((request, ""));
+    Ok(match word {
+        STATUS => to_value(desk.status().await?)?,
+        STOPPING => desk.vitals.is_stopping().into(),
+        WEIGHTS => config::export_weights(desk.pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?)?.into(),
+        EXPLAIN => to_value(desk.explain(argument).await?)?,
+        PAUSE => to_value(desk.pause(argument).await?)?,
+        RESUME => to_value(desk.switch(None).await?)?,
+        STORMS => to_value(desk.briefs().await?)?,
+        STORM => to_value(desk.storm(argument.parse()?).await?)?,
+        _ => return Err(anyhow!("the running daemon is another version of cripace, and does not know this command")),
+    })
 }
 
 /// Asks the daemon that serves CRI on `listen`.
@@ -63,7 +74,7 @@ pub fn ask<T: DeserializeOwned>(listen: &Path, request: &str) -> Result<T> {
     };
     let answer = exchange().with_context(|| {
         format!(
-            "cannot reach the daemon at {}; it must be running, as this user, with the same --listen",
+            "cannot reach the daemon at {}; it must be running, as this user, with the same --listen; `cripace doctor` shows the state of the service",
             path.display()
         )
     })?;

@@ -5,6 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use http::{Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use prometheus_client::encoding::prometheus_text;
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 
 use super::metrics::Metrics;
@@ -15,7 +16,6 @@ const MAX_CLIENTS: usize = 64;
 const MAX_TIME: Duration = Duration::from_secs(10);
 
 const TEXT: &str = "text/plain; charset=utf-8";
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub async fn serve(listener: TcpListener, pacer: Handle, metrics: Metrics) {
     let places = Arc::new(Semaphore::new(MAX_CLIENTS));
@@ -41,7 +41,7 @@ async fn answer(path: &str, pacer: &Handle, metrics: &Metrics) -> Response<Strin
     let plain = |status: StatusCode, text: &str| (status, TEXT, format!("{text}\n"));
     let (status, kind, body) = match path {
         "/metrics" => match metrics.render(pacer.snapshot().await.as_ref()) {
-            Ok(text) => (StatusCode::OK, OPEN_METRICS, text),
+            Ok(text) => (StatusCode::OK, prometheus_text::CONTENT_TYPE, text),
             Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"),
         },
         "/healthz" | "/readyz" => match pacer.ask(|pacer, _| pacer.is_runtime_up()).await {

@@ -2,24 +2,50 @@
 
 use std::time::Duration;
 
-use crate::pacer::{Answer, Effect, Outcome, PodSpec, Release};
+use super::brief::Brief;
+use crate::{
+    journal::News,
+    pacer::{Answer, Effect, Limit, Outcome, PodSpec, Release},
+};
 
 /// A shorter hold is not worth a line.
 const NOTABLE: Duration = Duration::from_secs(1);
 
+fn name(pod: &PodSpec) -> String {
+    format!("{}/{}", pod.namespace, pod.name)
+}
+
+fn seconds(time: &Duration) -> f64 {
+    (time.as_secs_f64() * 10.0).round() / 10.0
+}
+
+pub fn news(news: &News) {
+    match news {
+        News::WouldHold { pod, limit } => tracing::info!(pod = name(pod), limit = limit.word(), "would have held"),
+        News::Killed { pod, container, after } => {
+            tracing::warn!(
+                pod = name(pod),
+                container = &**container,
+                seconds = seconds(after),
+                "a probe killed a start"
+            );
+        }
+        News::StormOver(storm) => Brief::new(storm, false).log("storm over"),
+        News::Admitted { .. } | News::Up { .. } | News::Expired { .. } | News::StormBegan => {}
+    }
+}
+
 pub fn effect(effect: &Effect) {
-    let name = |pod: &PodSpec| format!("{}/{}", pod.namespace, pod.name);
-    let seconds = |time: &Duration| (time.as_secs_f64() * 10.0).round() / 10.0;
     match effect {
-        Effect::Release { answer: Answer { kind, pod, held, .. }, reason }
+        Effect::Release { answer: Answer { kind, pod, held, limit, .. }, reason }
             if *held >= NOTABLE || matches!(reason, Release::Deadline | Release::Overdue) =>
         {
-            let (call, reason) = (kind.method(), reason.word());
-            tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, "released");
+            let (call, reason, limit) = (kind.method(), reason.word(), limit.map(Limit::word));
+            tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "released");
         }
-        Effect::Refuse { answer: Answer { kind, pod, held, .. }, reason, .. } => {
-            let (call, reason) = (kind.method(), reason.word());
-            tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, "refused");
+        Effect::Refuse { answer: Answer { kind, pod, held, limit, .. }, reason, .. } => {
+            let (call, reason, limit) = (kind.method(), reason.word(), limit.map(Limit::word));
+            tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "refused");
         }
         Effect::Settled { pod, outcome: Outcome::Expired, took } => {
             tracing::warn!(pod = name(pod), seconds = seconds(took), "slot expired");

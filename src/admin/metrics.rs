@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::prometheus_text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -23,6 +23,8 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 #[derive(Clone)]
 pub struct Metrics {
     vitals: Vitals,
+    /// In seconds since 1970.
+    began: i64,
     releases: Family<Labels<2>, Counter>,
     refusals: Family<Labels<2>, Counter>,
     settled: Family<Labels<1>, Counter>,
@@ -40,6 +42,7 @@ impl Metrics {
     pub fn new(vitals: Vitals) -> Self {
         let metrics = Self {
             vitals,
+            began: jiff::Timestamp::now().as_second(),
             releases: Family::default(),
             refusals: Family::default(),
             settled: Family::default(),
@@ -80,6 +83,8 @@ impl Metrics {
         registry.register("hold_seconds", "How long paced calls were held", self.holds.clone());
         registry.register("slot_seconds", "How long pods kept their slots", self.starts.clone());
         self.vitals.tally.register(&mut registry);
+        self.vitals.journal.counts.register(&mut registry);
+        registry.register("start_time_seconds", "When the daemon started, since 1970", ConstGauge::new(self.began));
         let config_ok = ConstGauge::new(i64::from(self.vitals.config_error().is_none()));
         registry.register("config_ok", "Whether the configuration file is in force", config_ok);
         registry.register("pacer_up", "Whether the pacer answers", ConstGauge::new(i64::from(snapshot.is_some())));
@@ -104,6 +109,14 @@ fn register_state(registry: &mut Registry, state: &Snapshot) {
         ("tokens", "Tokens for container starts", state.tokens),
         ("weight_cores", "What starting and warming pods weigh", state.weight),
         ("capacity_cores", "The weight up to which auto admits pods", state.capacity),
+        ("paused", "Whether pacing is paused", f64::from(state.paused)),
+        ("observing", "Whether the mode is observe", f64::from(state.settings.observe)),
+        ("max_starting_pods", "The number of slots, or 0 for auto", state.settings.max_starting.unwrap_or(0) as f64),
+        ("max_rate_per_second", "The ceiling of the rate", state.ceiling),
+        ("max_in_flight_calls", "The cap on paced calls inside the runtime", state.max_in_flight as f64),
+        ("node_cores", "The CPUs that pods may use", state.cores),
+        ("busy_cores", "Those of them that are busy", state.busy_cores),
+        ("other_work_cores", "Those that are busy with anything but starting pods", state.other_cores),
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }

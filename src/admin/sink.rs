@@ -13,11 +13,21 @@ const FLUSH: Duration = Duration::from_millis(500);
 /// Dropping it writes out the lines that wait.
 pub struct Sink(Option<WorkerGuard>);
 
-pub fn open() -> Sink {
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn open(format: Format) -> Sink {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFER).finish(std::io::stderr());
     // Libraries are kept out of the log: what they print of a request is not ours to vouch for.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
-    tracing_subscriber::fmt().with_writer(writer).with_target(false).finish().with(ours).init();
+    let lines = tracing_subscriber::fmt().with_writer(writer).with_target(false);
+    match format {
+        Format::Text => lines.finish().with(ours).init(),
+        Format::Json => lines.json().flatten_event(true).finish().with(ours).init(),
+    }
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(thread = thread::current().name(), problem = panic.to_string(), "a thread has panicked");
     }));

@@ -1,25 +1,35 @@
 //! What `cripace status --json` prints. Programs depend on these fields: add, and never rename or remove.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::vitals::Vitals;
-use crate::pacer::{PodView, Snapshot};
+use super::{brief::Brief, other_work::Culprit, vitals::Vitals};
+use crate::{
+    journal::Journal,
+    pacer::{PodView, Profile, Snapshot},
+};
 
-#[derive(Debug, Deserialize, Serialize)]
+/// `cripace weights` has them all.
+const MAX_WEIGHTS: usize = 10;
+
+/// The daemon may be older than the command that asks it, hence the defaults.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Status {
     pub version: String,
     pub mode: String,
     pub runtime: String,
     pub watch: String,
     pub config_error: Option<String>,
-    #[serde(default)]
     pub stopping: bool,
+    pub paused: bool,
+    pub paused_until: Option<String>,
     pub limit: Option<String>,
     pub held_calls: usize,
     pub cores: f64,
     pub busy_cores: f64,
+    pub other_cores: f64,
     /// `null` stands for "auto".
     pub max_starting: Option<usize>,
     pub weight: f64,
@@ -30,6 +40,9 @@ pub struct Status {
     pub in_flight: usize,
     pub max_in_flight: usize,
     pub pressure: BTreeMap<String, f64>,
+    pub other_work: Vec<Culprit>,
+    pub storm: Option<Brief>,
+    pub weights: Vec<Weight>,
     pub pods: Vec<Pod>,
 }
 
@@ -43,6 +56,17 @@ pub struct Pod {
     pub seconds: f64,
     pub weight: f64,
     pub limit: Option<String>,
+    pub place: Option<usize>,
+    pub estimate_seconds: Option<f64>,
+    pub would_hold: Option<String>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Weight {
+    pub workload: String,
+    pub container: String,
+    pub cores: f64,
+    pub cpu_seconds: f64,
 }
 
 fn round(value: f64) -> f64 {
@@ -50,7 +74,7 @@ fn round(value: f64) -> f64 {
 }
 
 impl Status {
-    pub fn new(state: Snapshot, vitals: &Vitals) -> Self {
+    pub fn new(state: &Snapshot, vitals: &Vitals, journal: &Journal) -> Self {
         let up = |up: bool| if up { "up" } else { "down" }.to_owned();
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -59,10 +83,12 @@ impl Status {
             watch: up(state.watch_up),
             config_error: vitals.config_error(),
             stopping: vitals.is_stopping(),
+            paused: state.paused,
             limit: state.limit.map(|limit| limit.word().to_owned()),
             held_calls: state.held_calls,
             cores: state.cores,
             busy_cores: round(state.busy_cores),
+            other_cores: round(state.other_cores),
             max_starting: state.settings.max_starting,
             weight: round(state.weight),
             capacity: round(state.capacity),
@@ -72,13 +98,33 @@ impl Status {
             in_flight: state.in_flight,
             max_in_flight: state.max_in_flight,
             pressure: state.pressure.iter().map(|(signal, level)| (signal.word().to_owned(), round(*level))).collect(),
-            pods: state.pods.iter().map(Pod::from).collect(),
+            weights: weights(state, journal),
+            pods: state.pods.iter().map(|pod| Pod::new(pod, journal)).collect(),
+            ..Self::default()
         }
     }
 }
 
-impl From<&PodView> for Pod {
-    fn from(pod: &PodView) -> Self {
+/// Those of the pods that are on their way up, then the costliest.
+fn weights(state: &Snapshot, journal: &Journal) -> Vec<Weight> {
+    let present: HashSet<_> =
+        state.pods.iter().filter_map(|pod| Some(&journal.story(&pod.spec.uid)?.workload)).collect();
+    let mut profiles: Vec<&Profile> = journal.profiles.iter().collect();
+    profiles.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
+    profiles.sort_by_cached_key(|profile| !present.contains(&profile.workload));
+    let weight = |profile: &Profile| Weight {
+        workload: profile.workload.to_string(),
+        container: profile.container.to_string(),
+        cores: round(profile.cost.weight),
+        cpu_seconds: round(profile.cost.work),
+    };
+    profiles.into_iter().take(MAX_WEIGHTS).map(weight).collect()
+}
+
+impl Pod {
+    fn new(pod: &PodView, journal: &Journal) -> Self {
+        let story = journal.story(&pod.spec.uid);
+        let outlook = story.and_then(|story| story.outlook);
         Self {
             namespace: pod.spec.namespace.to_string(),
             name: pod.spec.name.to_string(),
@@ -88,6 +134,9 @@ impl From<&PodView> for Pod {
             seconds: round(pod.age.as_secs_f64()),
             weight: round(pod.weight),
             limit: pod.limit.map(|limit| limit.word().to_owned()),
+            place: outlook.map(|outlook| outlook.place),
+            estimate_seconds: outlook.and_then(|outlook| outlook.estimate).map(|left| left.as_secs_f64().round()),
+            would_hold: story.and_then(|story| story.would_hold).map(|limit| limit.word().to_owned()),
         }
     }
 }

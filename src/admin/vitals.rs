@@ -7,11 +7,12 @@ use std::sync::{
 
 use tokio::sync::watch;
 
-use crate::tally::Tally;
+use crate::{journal, tally::Tally};
 
 #[derive(Clone, Default)]
 pub struct Vitals {
     pub tally: Tally,
+    pub journal: journal::Handle,
     config_error: watch::Sender<Option<String>>,
     stopping: Arc<AtomicBool>,
 }

@@ -43,7 +43,8 @@ fn describe(config: &config::Config) -> Result<String> {
         format!("adaptive = {}", settings.adaptive),
         format!("slot_timeout = \"{:?}\"", settings.slot_timeout),
         format!("max_wait = {:?}", settings.max_wait.map_or("never".to_owned(), |wait| format!("{wait:?}"))),
-        format!("exempt_namespaces = {:?}\n", settings.exempt_namespaces),
+        format!("exempt_namespaces = {:?}", settings.exempt_namespaces),
+        format!("annotation_namespaces = {:?}\n", settings.annotation_namespaces),
         config::export_weights(config.weights.clone())?,
     ];
     Ok(format!("{}\n", lines.join("\n").trim_end()))

@@ -2,10 +2,14 @@
 
 mod config;
 mod demo;
+mod explain;
 mod host;
+mod pause;
+mod report;
 mod run;
 mod simulate;
 mod status;
+mod text;
 mod weights;
 
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
@@ -30,6 +34,14 @@ enum Command {
     Demo(demo::Demo),
     /// Show who is starting, who waits, and what limits the pace
     Status(status::Status),
+    /// Show why a pod waits or waited, and whether pacing can help it
+    Explain(explain::Explain),
+    /// Stop holding pods, and let those that wait go one by one
+    Pause(pause::Pause),
+    /// End a pause
+    Resume(pause::Resume),
+    /// Draw a recorded storm as one HTML file
+    Report(report::Report),
     /// Show what a configuration would do to a described storm
     Simulate(simulate::Simulate),
     /// Check a configuration file, or print the default one
@@ -54,6 +66,10 @@ pub fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Status(command) => command.run(),
+        Command::Explain(command) => command.run(),
+        Command::Pause(command) => command.run(),
+        Command::Resume(command) => command.run(),
+        Command::Report(command) => command.run(),
         Command::Simulate(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Weights(command) => command.run(),

@@ -40,6 +40,9 @@ pub struct Run {
     /// Where to keep what must outlast a restart
     #[arg(long, value_name = "DIR", default_value = "/var/lib/cripace")]
     state_dir: PathBuf,
+    /// How to write the log, which goes to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: admin::sink::Format,
     #[arg(long, hide = true, default_value = "/proc")]
     proc_root: PathBuf,
     #[arg(long, hide = true, default_value = "/sys/fs/cgroup")]
@@ -51,7 +54,7 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<()> {
         let inherited = daemon::inherited_socket()?;
-        let _log = admin::sink::open();
+        let _log = admin::sink::open(self.log_format);
         let runtime = daemon::runtime()?;
         let result = self.serve(inherited, &runtime);
         // A save that hangs on a sick disk must not hold up the exit.

@@ -1,5 +1,6 @@
 //! The watch on this node's pods. Pacing goes on without it, so it only ever retries.
 
+mod events;
 mod pod;
 
 use std::{
@@ -24,6 +25,7 @@ use kube::{
 use self::pod::Pod;
 use crate::{
     driver::Handle,
+    journal,
     pacer::{Event, Name, PodFacts},
 };
 
@@ -45,13 +47,14 @@ pub struct Watch {
     kubeconfig: Option<PathBuf>,
     node: Option<String>,
     pacer: Handle,
+    journal: journal::Handle,
     known: HashMap<Name, Arc<PodFacts>>,
     up: bool,
 }
 
 impl Watch {
-    pub fn new(kubeconfig: Option<PathBuf>, node: Option<String>, pacer: Handle) -> Self {
-        Self { kubeconfig, node, pacer, known: HashMap::new(), up: false }
+    pub fn new(kubeconfig: Option<PathBuf>, node: Option<String>, pacer: Handle, journal: journal::Handle) -> Self {
+        Self { kubeconfig, node, pacer, journal, known: HashMap::new(), up: false }
     }
 
     /// Reads the credentials afresh after every failure: they may have appeared, or been rotated.
@@ -68,6 +71,7 @@ impl Watch {
                     Some(missing.map_or("no kubeconfig was found".to_owned(), |it| format!("no {}", it.display())))
                 }
             };
+            self.journal.counts.watch_failures.inc();
             if std::mem::take(&mut self.up) {
                 self.pacer.send(Event::WatchUp(false));
                 logged = false;
@@ -93,6 +97,15 @@ impl Watch {
             Some(node) => node.clone(),
             None => node_name(&client).await?,
         };
+        self.journal.read(|journal, _| journal.node.clone_from(&node));
+        let events = events::Writer::new(client.clone(), node.clone(), self.journal.clone());
+        tokio::select! {
+            never = events.run() => match never {},
+            result = self.follow_pods(client, &node) => result,
+        }
+    }
+
+    async fn follow_pods(&mut self, client: Client, node: &str) -> Result<()> {
         let config =
             watcher::Config::default().fields(&format!("spec.nodeName={node}")).page_size(PAGE).timeout(WATCH_SECONDS);
         let mut changes = pin!(watcher(Api::<Pod>::all(client), config));

@@ -6,7 +6,7 @@ use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Obj
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
-    cri::workload,
+    cri::{annotations, workload},
     pacer::{ContainerFacts, PodFacts, Role, State},
 };
 
@@ -109,6 +109,7 @@ impl Pod {
         let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
         let hash = workload::template_hash(&|key| metadata.labels.as_ref()?.get(key).map(String::as_str));
         let namespace = metadata.namespace.as_deref().unwrap_or_default();
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(key);
         let init = spec.init_containers.iter().map(|container| {
             (container, if container.restart_policy == "Always" { Role::Lasting } else { Role::Init })
         });
@@ -117,6 +118,9 @@ impl Pod {
             .chain(spec.ephemeral_containers.iter().map(|container| (container, Role::Ephemeral)));
         PodFacts {
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            name: metadata.name.as_ref().map(|name| format!("{namespace}/{name}").into()),
+            mirror_of: annotation("kubernetes.io/config.mirror").map(|uid| uid.as_str().into()),
+            wishes: annotations::wishes(annotation),
             workload: owner.map(|it| format!("{namespace}/{}", workload::of_owner(&it.kind, &it.name, hash)).into()),
             priority: spec.priority,
             critical: matches!(spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")

@@ -48,14 +48,26 @@ struct Pacing {
     max_wait: Option<Duration>,
     #[serde(deserialize_with = "values::namespaces")]
     exempt_namespaces: Vec<String>,
+    #[serde(deserialize_with = "values::namespaces")]
+    annotation_namespaces: Vec<String>,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
         let Settings { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, .. } =
             Settings::default();
-        let exempt_namespaces = Settings::default().exempt_namespaces;
-        Self { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, exempt_namespaces }
+        let Settings { exempt_namespaces, annotation_namespaces, .. } = Settings::default();
+        Self {
+            max_starting,
+            rate,
+            burst,
+            max_in_flight,
+            adaptive,
+            slot_timeout,
+            max_wait,
+            exempt_namespaces,
+            annotation_namespaces,
+        }
     }
 }
 
@@ -86,18 +98,17 @@ impl Config {
         let Document { mode: observe, pacing, weights } = file::parse(path, text, advise)?;
         let count = weights.len();
         anyhow::ensure!(count <= MAX_PROFILES, "{}: {count} [[weights]]; keep at most {MAX_PROFILES}", path.display());
-        let Pacing { max_starting, rate, burst, max_in_flight, adaptive, slot_timeout, max_wait, exempt_namespaces } =
-            pacing;
         let settings = Settings {
             observe,
-            max_starting,
-            rate,
-            burst,
-            max_in_flight,
-            adaptive,
-            slot_timeout,
-            max_wait,
-            exempt_namespaces,
+            max_starting: pacing.max_starting,
+            rate: pacing.rate,
+            burst: pacing.burst,
+            max_in_flight: pacing.max_in_flight,
+            adaptive: pacing.adaptive,
+            slot_timeout: pacing.slot_timeout,
+            max_wait: pacing.max_wait,
+            exempt_namespaces: pacing.exempt_namespaces,
+            annotation_namespaces: pacing.annotation_namespaces,
         };
         let profile = |Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight| Profile {
             workload,

@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::{api, workload};
+use super::{annotations, api, workload};
 use crate::pacer::{ContainerSpec, PodSpec};
 
 /// The one message in a unary gRPC body. `None` if it is compressed, cut short, followed by more, or not a `T`.
@@ -19,6 +19,7 @@ pub fn pod(config: api::PodSandboxConfig) -> Option<PodSpec> {
         workload: format!("{}/{}", metadata.namespace, workload::of_pod(&metadata.name, &config.labels)).into(),
         infrastructure: is_static || config.labels.contains_key("pod-template-generation"),
         cgroup: config.linux.unwrap_or_default().cgroup_parent.into(),
+        wishes: annotations::wishes(|key| config.annotations.get(key)),
         uid: metadata.uid.into(),
         namespace: metadata.namespace.into(),
         name: metadata.name.into(),

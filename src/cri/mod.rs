@@ -1,5 +1,6 @@
 //! What cripace knows of the Container Runtime Interface.
 
+pub mod annotations;
 pub mod client;
 pub mod decode;
 pub mod timeout;
@@ -19,6 +20,7 @@ pub enum Method {
     RunPodSandbox,
     CreateContainer,
     StartContainer,
+    StopContainer,
     StopPodSandbox,
     PullImage,
     ExecSync,
@@ -30,6 +32,7 @@ impl Method {
             "/runtime.v1.RuntimeService/RunPodSandbox" => Some(Self::RunPodSandbox),
             "/runtime.v1.RuntimeService/CreateContainer" => Some(Self::CreateContainer),
             "/runtime.v1.RuntimeService/StartContainer" => Some(Self::StartContainer),
+            "/runtime.v1.RuntimeService/StopContainer" => Some(Self::StopContainer),
             "/runtime.v1.RuntimeService/StopPodSandbox" => Some(Self::StopPodSandbox),
             "/runtime.v1.RuntimeService/ExecSync" => Some(Self::ExecSync),
             "/runtime.v1.ImageService/PullImage" => Some(Self::PullImage),

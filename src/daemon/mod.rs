@@ -6,7 +6,15 @@ mod saving;
 mod sockets;
 mod systemd;
 
-use std::{io, net::SocketAddr, os::unix::net::UnixListener, path::PathBuf, sync::mpsc, thread, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    os::unix::net::UnixListener,
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
 use anyhow::Result;
 use tokio::{net::TcpListener, runtime::Runtime, sync::oneshot, time::sleep};
@@ -17,7 +25,7 @@ pub use self::{
     systemd::{inherited_socket, notify_ready, notify_stopping},
 };
 use crate::{
-    admin::{self, metrics::Metrics, vitals::Vitals},
+    admin::{self, desk::Desk, metrics::Metrics, vitals::Vitals},
     cluster::Watch,
     driver::{self, Handle},
     pacer::{Effect, Event, Pacer},
@@ -48,6 +56,7 @@ pub struct Daemon {
     pub listen: PathBuf,
     control: Claim,
     vitals: Vitals,
+    desk: Arc<Desk>,
     weights: WeightsFile,
     reload: mpsc::Sender<()>,
     stop: oneshot::Sender<()>,
@@ -75,7 +84,7 @@ impl Daemon {
         let reloader = config.map(|file| Reloader::boot(file, &state_dir, vitals.clone()));
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
         let (sampler, weights, metrics) =
-            (Sampler::new(roots), WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
+            (Sampler::new(roots.clone()), WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
         let cores =
             sampler.cores().unwrap_or_else(|| thread::available_parallelism().map_or(1.0, |it| it.get() as f64));
         let mut pacer = Pacer::new(config.settings, cores);
@@ -83,8 +92,10 @@ impl Daemon {
         pacer.give(config.weights);
         let saved = pacer.profiles_revision();
         let (requests, requested) = mpsc::channel();
-        let recorder = metrics.clone();
-        let pacer = driver::spawn(pacer, move |effect| {
+        let (recorder, ear, journal) = (metrics.clone(), vitals.journal.clone(), vitals.journal.clone());
+        let hear = move |event: &Event| ear.event(event);
+        let pacer = driver::spawn(pacer, hear, move |effect| {
+            journal.effect(effect);
             recorder.record(effect);
             admin::log::effect(effect);
             match effect {
@@ -95,6 +106,7 @@ impl Daemon {
         })?;
         // Until the proxy has reached it.
         pacer.send(Event::RuntimeUp(false));
+        let desk = Arc::new(Desk::new(pacer.clone(), vitals.clone(), roots, &state_dir));
         sampler.spawn(requested, pacer.clone())?;
         let (reload, hangups) = mpsc::channel();
         reloader.map(|reloader| reloader.spawn(hangups, pacer.clone())).transpose()?;
@@ -111,17 +123,22 @@ impl Daemon {
             claim.into_iter().for_each(Claim::give_up);
             drop(ended);
         })?;
-        let (handle, file, shown) = (pacer.clone(), weights.clone(), vitals.clone());
+        let (handle, file, shown) = (pacer.clone(), weights.clone(), desk.clone());
         run_on("admin", admin_side, async move {
-            let control = admin::control::serve(control, handle.clone(), shown);
-            tokio::join!(control, serve_http(address, &handle, metrics), saving::keep_saved(&file, &handle, saved));
+            let control = admin::control::serve(control, shown.clone());
+            tokio::join!(
+                control,
+                shown.run(),
+                serve_http(address, &handle, metrics),
+                saving::keep_saved(&file, &handle, saved)
+            );
         })?;
-        Ok(Self { pacer, listen, control: control_claim, vitals, weights, reload, stop, proxy: end })
+        Ok(Self { pacer, listen, control: control_claim, vitals, desk, weights, reload, stop, proxy: end })
     }
 
     /// Follows this node's pods from now on, whenever the API server and the credentials allow.
     pub fn watch(&self, kubeconfig: Option<PathBuf>, node: Option<String>) -> io::Result<()> {
-        run_on("watch", runtime()?, Watch::new(kubeconfig, node, self.pacer.clone()).run())
+        run_on("watch", runtime()?, Watch::new(kubeconfig, node, self.pacer.clone(), self.vitals.journal.clone()).run())
     }
 
     /// Reads the configuration again, changed or not.
@@ -140,7 +157,7 @@ impl Daemon {
         self.vitals.set_stopping();
         self.pacer.send(Event::Draining);
         // Before the drain, not after it: from the drain's end until the exit nobody serves the kubelet.
-        saving::save_at_exit(&self.weights, &self.pacer).await;
+        tokio::join!(saving::save_at_exit(&self.weights, &self.pacer), self.desk.close());
         self.stop.send(()).ok();
         self.proxy.await.ok();
         self.control.give_up();

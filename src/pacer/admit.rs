@@ -66,7 +66,7 @@ impl Pacer {
     }
 
     /// The token bucket and the cap on calls in flight.
-    fn check_rate(&mut self, call: CallId, now: Time) -> Result<(), Limit> {
+    pub(super) fn check_rate(&mut self, call: CallId, now: Time) -> Result<(), Limit> {
         let Some(held) = self.held.get(&call) else { return Ok(()) };
         let cap = self.settings.in_flight(self.pressure.cores);
         let (wait, cap) = match held.step.kind() {
@@ -106,12 +106,12 @@ impl Pacer {
         let best_waiting = self.waiting.heads().next().map(|(rank, _)| rank.priority);
         let mut full = false;
         self.choose(&self.queued, self.sandbox_turns, now, |load, rank, call| {
-            let workload = &self.pod_of(call)?.workload;
-            if full && !self.slips_past(load, self.weights.of_workload(workload, self.pressure.cores)) {
+            let pod = self.pod_of(call)?;
+            if full && !self.slips_past(load, self.expected_weight(pod)) {
                 return None;
             }
             let outranks = best_waiting.is_some_and(|priority| rank.priority < priority);
-            let room = self.room_to_prepare(load, workload, outranks);
+            let room = self.room_to_prepare(load, pod, outranks);
             full |= matches!(room, Room::Full);
             Some(matches!(room, Room::Enough))
         })

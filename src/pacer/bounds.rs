@@ -16,8 +16,8 @@ impl Pacer {
 
     /// Answers a call for which there is no room, in the way that costs its pod nothing.
     pub(super) fn turn_away(&mut self, Call { id, pod, step, .. }: Call) {
-        let goes = step.kind() == Kind::Start || self.settings.observe || self.is_exempt_spec(&pod);
-        let answer = Answer { call: id, kind: step.kind(), pod, held: Duration::ZERO };
+        let goes = step.kind() == Kind::Start || self.lifted().is_some() || self.is_exempt_spec(&pod);
+        let answer = Answer { call: id, kind: step.kind(), pod, held: Duration::ZERO, limit: None };
         self.effects.push(if goes {
             Effect::Release { answer, reason: Release::Full }
         } else {

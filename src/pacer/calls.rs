@@ -34,7 +34,7 @@ impl Pacer {
         if let Some(pod) = self.pods.get_mut(uid) {
             pod.held.push(id);
         }
-        if out_of_order && !self.is_deleted(uid) && !self.settings.observe {
+        if out_of_order && !self.is_deleted(uid) && self.lifted().is_none() {
             self.refuse(id, Refusal::Order, now);
         }
         self.reconsider(uid, now);
@@ -81,8 +81,8 @@ impl Pacer {
             let start = self.held.get(&id).is_some_and(|held| held.step.kind() == Kind::Start);
             if self.draining && !start {
                 self.refuse(id, Refusal::Shutdown, now);
-            } else if self.settings.observe {
-                self.release(id, Release::Observed, now);
+            } else if self.lifted().is_some() && !self.is_backlog(id) {
+                self.let_out(id, now);
             } else if deleted {
                 self.refuse(id, Refusal::Deleted, now);
             } else if self.draining {
@@ -103,7 +103,7 @@ impl Pacer {
     }
 
     /// Someone is running `kubectl debug`, perhaps because of the storm.
-    fn is_debugger(&self, id: CallId) -> bool {
+    pub(super) fn is_debugger(&self, id: CallId) -> bool {
         let facts =
             self.held.get(&id).and_then(|held| self.facts.get(&held.uid)?.container(&held.step.container()?.name));
         facts.is_some_and(|facts| facts.role == Role::Ephemeral)
@@ -136,17 +136,25 @@ impl Pacer {
     }
 
     fn unhold(&mut self, id: CallId, now: Time) -> Option<(Held, Answer)> {
+        let limit =
+            if self.lifted().is_some() && !self.is_backlog(id) { self.would_hold(id, now) } else { self.limit_of(id) };
         let held = self.held.remove(&id)?;
         self.queued.remove(id);
         self.waiting.remove(id);
         self.admitted.remove(&(Reverse(held.step.kind()), id));
         self.timers.cancel(&Timer::Deadline(id));
         self.timers.cancel(&Timer::Overdue(id));
+        self.timers.cancel(&Timer::LetOut(id));
         let pod = self.pods.get_mut(&held.uid)?;
         pod.held.retain(|call| *call != id);
         pod.heard = now;
-        let answer =
-            Answer { call: id, kind: held.step.kind(), pod: pod.spec.clone(), held: now.saturating_sub(held.since) };
+        let answer = Answer {
+            call: id,
+            kind: held.step.kind(),
+            pod: pod.spec.clone(),
+            held: now.saturating_sub(held.since),
+            limit,
+        };
         Some((held, answer))
     }
 
@@ -199,6 +207,7 @@ impl Pacer {
 
     pub(super) fn near_deadline(&mut self, id: CallId, now: Time) {
         match self.held.get(&id).map(|held| held.step.kind()) {
+            Some(_) if self.lifted().is_some() => self.let_out(id, now),
             // Refusing a start costs the pod a restart.
             Some(Kind::Start) => self.release(id, Release::Deadline, now),
             Some(_) => self.refuse(id, Refusal::Deadline, now),

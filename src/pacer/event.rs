@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Outcome, Refusal, Release, Settings, Signal};
+use super::{Limit, Outcome, Refusal, Release, Settings, Signal, Wishes};
 
 /// Time since an origin that the caller picks. It never runs backwards.
 pub type Time = Duration;
@@ -32,6 +32,10 @@ pub enum Event {
     SandboxStopped {
         sandbox: Name,
     },
+    /// The kubelet is stopping a container. That decides nothing, but tells a probe's kill from a crash.
+    ContainerStopped {
+        id: Name,
+    },
     /// The API server's view of a pod changed.
     Watched(Arc<PodFacts>),
     /// The API server no longer has the pod.
@@ -45,6 +49,7 @@ pub enum Event {
     Counted(Vec<Present>),
     Sampled(Sample),
     Configured(Settings),
+    Paused(bool),
     /// The daemon is about to exit: no more pods are admitted.
     Draining,
     /// Only time has passed.
@@ -113,6 +118,7 @@ pub struct PodSpec {
     pub infrastructure: bool,
     /// The kubelet's `cgroup_parent`, or empty.
     pub cgroup: Name,
+    pub wishes: Wishes,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -145,6 +151,10 @@ pub struct Live {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodFacts {
     pub uid: Name,
+    /// `namespace/name`
+    pub name: Option<Name>,
+    /// For a static pod's mirror, the UID by which the node knows that pod.
+    pub mirror_of: Option<Name>,
     pub workload: Option<Name>,
     pub priority: i32,
     /// A DaemonSet's pod, or one in a system-critical priority class.
@@ -153,6 +163,7 @@ pub struct PodFacts {
     /// In phase Succeeded or Failed.
     pub ended: bool,
     pub active_deadline: Option<Duration>,
+    pub wishes: Wishes,
     pub containers: Vec<ContainerFacts>,
 }
 
@@ -250,4 +261,6 @@ pub struct Answer {
     pub kind: Kind,
     pub pod: Arc<PodSpec>,
     pub held: Duration,
+    /// What held it last or, if pacing is lifted, what would have held it.
+    pub limit: Option<Limit>,
 }

@@ -9,6 +9,7 @@ mod deadline;
 mod event;
 mod flight;
 mod learn;
+mod lift;
 mod meter;
 mod pod;
 mod pressure;
@@ -21,6 +22,7 @@ mod snapshot;
 mod start;
 mod timers;
 mod weights;
+mod wishes;
 mod words;
 
 use std::{
@@ -51,6 +53,7 @@ pub use self::{
     settings::Settings,
     snapshot::{PodView, Snapshot},
     weights::{Cost, MAX_PROFILES, Profile},
+    wishes::Wishes,
     words::*,
 };
 
@@ -63,6 +66,7 @@ pub struct Pacer {
     runtime_up: bool,
     watch_up: bool,
     draining: bool,
+    paused: bool,
     recovery: Recovery,
     /// When the latest census began.
     counting: Time,
@@ -117,6 +121,7 @@ impl Pacer {
             runtime_up: true,
             watch_up: false,
             draining: false,
+            paused: false,
             recovery: Recovery::default(),
             counting: Time::ZERO,
             pods: HashMap::new(),
@@ -226,15 +231,13 @@ impl Pacer {
                 self.reconsider_all(now);
             }
             Event::Sampled(sample) => self.sampled(&sample, now),
-            Event::Configured(settings) => {
-                self.settings = settings;
-                self.reconsider_all(now);
-            }
+            Event::Configured(settings) => self.switch(now, |pacer| pacer.settings = settings),
+            Event::Paused(paused) => self.switch(now, |pacer| pacer.paused = paused),
             Event::Draining => {
                 self.draining = true;
                 self.reconsider_all(now);
             }
-            Event::Tick => {}
+            Event::ContainerStopped { .. } | Event::Tick => {}
         }
     }
 
@@ -255,6 +258,7 @@ impl Pacer {
     fn fire_timers(&mut self, now: Time) {
         while let Some(timer) = self.timers.pop_due(now) {
             match timer {
+                Timer::LetOut(call) => self.let_out(call, now),
                 Timer::Deadline(call) => self.near_deadline(call, now),
                 Timer::Overdue(call) => self.overdue(call, now),
                 Timer::Absent(uid) => self.absent(&uid, now),

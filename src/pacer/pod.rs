@@ -147,7 +147,7 @@ impl Pacer {
     }
 
     pub(super) fn is_exempt(&self, pod: &Pod) -> bool {
-        self.is_exempt_spec(&pod.spec)
+        self.is_exempt_spec(&pod.spec) || self.granted(pod).skip_queue
     }
 
     /// Anybody can give a pod a DaemonSet's label, so the request is believed only of pods that the watch has not shown.
@@ -164,6 +164,7 @@ impl Pacer {
             facts,
             cores: self.pressure.cores,
             habit: self.habit,
+            stated: self.granted(pod).weight,
         }
     }
 }

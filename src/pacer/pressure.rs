@@ -33,7 +33,7 @@ pub(super) struct Pressure {
     pub cores: f64,
     pub busy: f64,
     /// Cores used by all but the measured pods.
-    others: f64,
+    pub others: f64,
     /// The part of `others` that the paced calls account for.
     runtime: f64,
     /// Cores used by pods that nothing but the rate holds back.

@@ -36,7 +36,8 @@ pub(super) fn tolerance(container: &ContainerSpec, context: Context<'_>) -> Opti
         return Some(UNTESTED.0);
     }
     let budget = context.budget(container).as_ref().map(Duration::as_secs_f64)?;
-    let expected = context.expect(container);
+    // A stated weight says nothing of how long the start takes.
+    let expected = Context { stated: None, ..context }.expect(container);
     let Some(cost) = expected.known else { return Some(context.habit.0) };
     let busy = cost.work / expected.weight.max(0.01);
     (busy > 0.0 && cost.idle + busy < budget).then(|| ((MARGIN * budget - cost.idle) / busy).max(1.0))

@@ -16,6 +16,7 @@ pub struct Settings {
     /// `None` lets a pod wait for as long as it takes.
     pub max_wait: Option<Duration>,
     pub exempt_namespaces: Vec<String>,
+    pub annotation_namespaces: Vec<String>,
 }
 
 impl Default for Settings {
@@ -30,6 +31,7 @@ impl Default for Settings {
             slot_timeout: Duration::from_secs(300),
             max_wait: None,
             exempt_namespaces: vec!["kube-system".to_owned()],
+            annotation_namespaces: Vec::new(),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     ContainerSpec, Name, Pacer,
+    pod::Pod,
     probes::tolerance,
     start::{Context, Start},
 };
@@ -148,36 +149,37 @@ impl Pacer {
         self.settings.max_starting.is_none() && wanted > WEIGHTLESS && (wanted > 2.0 * granted || slept)
     }
 
-    /// Whether to make one more sandbox for `workload`.
+    /// Whether to make a sandbox for `pod`.
     /// `outranks` says that the pod has a higher priority than all that wait for a slot.
-    pub(super) fn room_to_prepare(&self, load: &Load, workload: &Name, outranks: bool) -> Room {
+    pub(super) fn room_to_prepare(&self, load: &Load, pod: &Pod, outranks: bool) -> Room {
+        let workload = &pod.workload;
         // In slots or in cores.
         let strict = self.settings.max_starting.map(|slots| slots as f64);
-        let size = |workload: &Name| match strict {
+        let size = |pod: &Pod| match strict {
             Some(_) => 1.0,
-            None => self.weights.of_workload(workload, self.pressure.cores).max(MIN_PREPARING),
+            None => self.expected_weight(pod).max(MIN_PREPARING),
         };
         let (used, wave) = strict.map_or((load.weight, self.capacity()), |slots| (load.slots as f64, slots));
-        let known_heavy = self.weights.knows(workload) && size(workload) > WEIGHTLESS;
+        let known_heavy = self.weights.knows(workload) && size(pod) > WEIGHTLESS;
         let ahead = if strict.is_none() && !load.working && !known_heavy { IDLE_AHEAD } else { MIN_AHEAD };
 
         // Pods that are stuck count here and nowhere else, or a cold image would let its whole workload through.
         let own = self.preparing.get(workload).map_or(0, |pods| pods.len()) + self.waiting.lane_len(workload);
-        if own >= ahead.max(2 * MIN_AHEAD) && own as f64 * size(workload) >= WAVES * wave {
+        if own >= ahead.max(2 * MIN_AHEAD) && own as f64 * size(pod) >= WAVES * wave {
             return Room::NotForThis;
         }
         let coming = self.fresh.iter().filter_map(|uid| self.pods.get(uid));
-        let mut claimed = used + coming.map(|pod| size(&pod.workload)).sum::<f64>();
+        let mut claimed = used + coming.map(size).sum::<f64>();
         let few = self.fresh.len() + if outranks { 0 } else { self.waiting.len() } < ahead;
         // Pods that wait while there is room cannot use it, so they keep nobody from it.
-        if few || (claimed < wave && own == 0) || self.slips_past(load, size(workload)) {
+        if few || (claimed < wave && own == 0) || self.slips_past(load, size(pod)) {
             return Room::Enough;
         }
         for pod in self.waiting.by_arrival().filter_map(|(_, call)| self.pod_of(call)).take_while(|_| !outranks) {
             if claimed >= WAVES * wave {
                 break;
             }
-            claimed += size(&pod.workload);
+            claimed += size(pod);
         }
         if claimed < WAVES * wave { Room::Enough } else { Room::Full }
     }

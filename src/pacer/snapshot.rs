@@ -2,15 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Limit, Pacer, PodSpec, Settings, Signal, Stage, Time};
+use super::{Limit, Name, Pacer, PodSpec, Settings, Signal, Stage, Time};
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub settings: Settings,
+    pub paused: bool,
     pub watch_up: bool,
     pub runtime_up: bool,
     pub cores: f64,
     pub busy_cores: f64,
+    /// The part of them that all but the `measured` pods use.
+    pub other_cores: f64,
+    /// Pods that are starting or warming up.
+    pub measured: Vec<Name>,
     /// Starts a second now, and at most.
     pub rate: f64,
     pub ceiling: f64,
@@ -56,7 +61,7 @@ impl Pacer {
             age: now.saturating_sub(pod.start.as_ref().map_or(pod.arrived, |start| start.since)),
             weight: match &pod.start {
                 Some(start) => start.weight(self.context(pod)).shared,
-                None => self.weights.of_workload(&pod.workload, cores),
+                None => self.expected_weight(pod),
             },
             limit: pod.held.first().and_then(|call| self.limit_of(*call)),
         });
@@ -72,10 +77,13 @@ impl Pacer {
         ];
         Snapshot {
             settings: self.settings.clone(),
+            paused: self.paused,
             watch_up: self.watch_up,
             runtime_up: self.runtime_up,
             cores,
             busy_cores: self.pressure.busy,
+            other_cores: self.pressure.others,
+            measured: self.measured.iter().cloned().collect(),
             rate: self.start_tokens.rate(),
             ceiling: self.settings.ceiling(cores),
             tokens: self.start_tokens.tokens(),

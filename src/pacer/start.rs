@@ -124,11 +124,15 @@ pub(super) struct Context<'a> {
     pub facts: Option<&'a PodFacts>,
     pub cores: f64,
     pub habit: Habit,
+    /// The weight in the pod's annotation.
+    pub stated: Option<f64>,
 }
 
 impl Context<'_> {
     pub fn expect(&self, container: &ContainerSpec) -> Expectation {
-        self.weights.expect(self.workload, container, self.cores)
+        let expected = self.weights.expect(self.workload, container, self.cores);
+        let most = container.cpu_limit.unwrap_or(self.cores).min(self.cores);
+        Expectation { weight: self.stated.map_or(expected.weight, |weight| weight.min(most)), ..expected }
     }
 
     pub fn budget(&self, container: &ContainerSpec) -> Option<Duration> {

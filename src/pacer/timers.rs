@@ -7,6 +7,8 @@ use super::{CallId, Name, Time};
 /// At the same instant they fire in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
+    /// Pacing was lifted while this call was held, and now it is its turn to go.
+    LetOut(CallId),
     /// A held call is near its deadline.
     Deadline(CallId),
     /// A held call's pod has waited as long as it may.
@@ -36,6 +38,10 @@ impl Timers {
         if let Some(at) = self.times.remove(timer) {
             self.by_time.remove(&(at, timer.clone()));
         }
+    }
+
+    pub fn is_set(&self, timer: &Timer) -> bool {
+        self.times.contains_key(timer)
     }
 
     pub fn next(&self) -> Option<Time> {

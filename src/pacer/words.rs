@@ -29,6 +29,8 @@ worded! {
         Overdue = "overdue",
         /// `mode = "observe"`.
         Observed = "observed",
+        /// `cripace pause`.
+        Paused = "paused",
         /// The pacer has no room to follow it, and it must not be refused.
         Full = "full",
     }

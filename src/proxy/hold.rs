@@ -48,6 +48,11 @@ pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<()
                 after = Some(Event::PullEnded { uid: pod.uid });
             }
         }
+        Method::StopContainer => {
+            if let Some(api::StopContainerRequest { container_id }) = decode::message(&call.read().await?) {
+                proxy.pacer.send(Event::ContainerStopped { id: container_id.into() });
+            }
+        }
         Method::StopPodSandbox => {
             if let Some(api::StopPodSandboxRequest { pod_sandbox_id }) = decode::message(&call.read().await?) {
                 proxy.pacer.send(Event::SandboxStopped { sandbox: pod_sandbox_id.into() });

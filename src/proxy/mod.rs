@@ -107,7 +107,7 @@ impl Proxy {
             Method::RunPodSandbox | Method::CreateContainer => Some(self.drain.preparing.stake()),
             Method::StartContainer => Some(self.drain.vital.stake()),
             Method::ExecSync => (!call.headers().contains_key(timeout::HEADER)).then(|| self.drain.vital.stake()),
-            Method::StopPodSandbox | Method::PullImage => None,
+            Method::StopContainer | Method::StopPodSandbox | Method::PullImage => None,
         }
     }
 }

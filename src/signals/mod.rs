@@ -1,6 +1,7 @@
 //! Samples the node and the starting pods from /proc and the cgroups.
 
 mod cgroup;
+mod culprits;
 mod node;
 mod quota;
 
@@ -16,6 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use self::culprits::{Consumer, Group, Survey};
 use self::{cgroup::PodCgroup, node::Counters};
 use crate::{
     driver::Handle,

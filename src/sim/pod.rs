@@ -113,7 +113,7 @@ impl<'a> Pod<'a> {
                 name: name.into(),
                 workload: format!("{}/{workload}", model.namespace).into(),
                 infrastructure: model.daemon_set,
-                cgroup: Name::default(),
+                ..PodSpec::default()
             }),
         }
     }

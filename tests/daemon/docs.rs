@@ -8,6 +8,7 @@ use crate::{
 };
 
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
+const EXPLAINING: &str = include_str!("../../docs/explaining.md");
 const METRICS: &str = include_str!("../../docs/metrics.md");
 
 /// The cells of each row in the table under `heading`, without the backticks around them.
@@ -58,11 +59,7 @@ async fn every_metric_and_label_value_is_documented() {
     let (node, _) = Node::start("").await;
     let (_, text) = node.get("/metrics").await;
     let declared = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-    let served = declared.map(|(name, kind)| match kind {
-        "counter" => format!("{name}_total {kind}"),
-        "info" => format!("{name}_info {kind}"),
-        _ => format!("{name} {kind}"),
-    });
+    let served = declared.map(|(name, kind)| format!("{name} {kind}"));
     let documented = table(METRICS, "Metrics").into_iter().map(|row| format!("{} {}", row[0], row[1]));
     assert_eq!(documented.collect::<BTreeSet<_>>(), served.collect());
 
@@ -76,10 +73,18 @@ async fn every_metric_and_label_value_is_documented() {
 
 #[tokio::test]
 async fn every_field_of_the_status_is_documented() {
-    let (node, kubelet) = Node::start("").await;
-    kubelet.launch(&Pod::new("cart")).await;
+    let (node, kubelet) = Node::start("mode = 'observe'").await;
+    for name in ["cart", "a", "b", "c", "d"] {
+        kubelet.launch(&Pod::new(name)).await;
+    }
     let status = node.status().await;
-    for (heading, object) in [("`cripace status --json`", &status), ("Each pod", &status["pods"][0])] {
-        assert_eq!(names(METRICS, heading), object.as_object().unwrap().keys().map(String::as_str).collect());
+    let explanation = serde_json::from_str(&node.ask(&["explain", "shop/cart", "--json"]).await).unwrap();
+    for (page, heading, object) in [
+        (METRICS, "`cripace status --json`", &status),
+        (METRICS, "Each pod", &status["pods"][0]),
+        (METRICS, "The storm", &status["storm"]),
+        (EXPLAINING, "`cripace explain --json`", &explanation),
+    ] {
+        assert_eq!(names(page, heading), object.as_object().unwrap().keys().map(String::as_str).collect());
     }
 }

@@ -21,7 +21,7 @@ pub fn ready(name: &str, id: &str) -> Value {
     pod
 }
 
-async fn watched() -> (Node, Client, ApiServer) {
+pub async fn watched() -> (Node, Client, ApiServer) {
     let (mut node, server) = (Node::new(ONE_SLOT), ApiServer::start().await);
     server.write_kubeconfig(&node.path("kubeconfig"));
     let kubelet = node.boot().await;

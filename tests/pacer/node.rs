@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use cripace::unstable::pacer::*;
+use cripace::unstable::{journal::Journal, pacer::*};
 
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 const SAMPLE: Duration = Duration::from_millis(200);
@@ -26,6 +26,8 @@ pub struct Node {
     pub refused: Vec<(Time, Answer, Refusal, String)>,
     pub settled: Vec<(String, Outcome)>,
     pub slowed: Vec<Signal>,
+    /// If there is one, it hears everything and looks once a second.
+    pub journal: Option<Journal>,
     measured: BTreeSet<Name>,
     calls: Vec<Call>,
     sampled: Time,
@@ -77,6 +79,7 @@ impl Node {
             refused: Vec::new(),
             settled: Vec::new(),
             slowed: Vec::new(),
+            journal: None,
             measured: BTreeSet::new(),
             calls: Vec::new(),
             sampled: Time::ZERO,
@@ -87,7 +90,9 @@ impl Node {
 
     pub fn send(&mut self, event: Event) {
         let mut released = Vec::new();
+        self.journal.iter_mut().for_each(|journal| _ = journal.hear_event(event.clone(), self.now));
         for effect in self.pacer.handle(event, self.now) {
+            self.journal.iter_mut().for_each(|journal| _ = journal.hear_effect(effect.clone(), self.now));
             match effect {
                 Effect::Release { answer, reason } => {
                     released.push(answer.call);
@@ -174,7 +179,18 @@ impl Node {
             let busy = self.weather.busy.map(|busy| busy + pods.iter().map(|(_, usage)| usage.cpu).sum::<f64>());
             let busy = busy.map(|busy| busy.min(self.weather.cores.unwrap()));
             self.send(Event::Sampled(Sample { pods, busy, ..self.weather.clone() }));
+            if self.journal.is_some() && self.now.subsec_nanos() < SAMPLE.subsec_nanos() {
+                self.look();
+            }
         }
+    }
+
+    /// Brings the journal up to date.
+    pub fn look(&mut self) -> &mut Journal {
+        let (state, journal) = (self.snapshot(), self.journal.as_mut().unwrap());
+        journal.profiles = self.pacer.profiles();
+        journal.look(&state, self.now, self.now.as_secs_f64());
+        journal
     }
 
     /// The pods whose calls of `kind` were released, in order.

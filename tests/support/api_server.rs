@@ -1,4 +1,4 @@
-//! An API server that lists and watches pods, in plain HTTP on loopback.
+//! An API server that lists and watches pods and takes events, in plain HTTP on loopback.
 
 use std::{
     collections::BTreeMap,
@@ -10,8 +10,12 @@ use std::{
 
 use bytes::Bytes;
 use http::{Request, Response, StatusCode};
-use http_body_util::StreamBody;
-use hyper::{body::Frame, server::conn::http1, service::service_fn};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::{
+    body::{Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::mpsc};
@@ -31,6 +35,9 @@ struct State {
     watchers: Vec<mpsc::UnboundedSender<Chunk>>,
     requests: Vec<String>,
     away: bool,
+    /// The path and the body of each write of an Event.
+    written: Vec<(String, Value)>,
+    forbids_events: bool,
 }
 
 pub struct ApiServer {
@@ -50,7 +57,13 @@ impl ApiServer {
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 let state = state.clone();
-                let service = service_fn(move |request| std::future::ready(state.lock().unwrap().answer(&request)));
+                let service = service_fn(move |request: Request<Incoming>| {
+                    let (state, (head, body)) = (state.clone(), request.into_parts());
+                    async move {
+                        let body = body.collect().await.map_err(|error| error.to_string())?.to_bytes();
+                        state.lock().unwrap().answer(&Request::from_parts(head, body))
+                    }
+                });
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
         });
@@ -100,15 +113,24 @@ impl ApiServer {
         self.state.lock().unwrap().requests.clone()
     }
 
+    pub fn forbid_events(&self) {
+        self.state.lock().unwrap().forbids_events = true;
+    }
+
+    /// Waits for the write of an Event with this number, from 0, and returns its path and its body.
+    pub async fn written(&self, number: usize) -> (String, Value) {
+        until("an event", async || self.state.lock().unwrap().written.get(number).cloned()).await
+    }
+
     pub async fn is_watched(&self) {
         until("a watch", async || self.state.lock().unwrap().watchers.first().map(drop)).await;
     }
 }
 
 impl State {
-    fn answer<B>(
+    fn answer(
         &mut self,
-        request: &Request<B>,
+        request: &Request<Bytes>,
     ) -> Result<Response<StreamBody<UnboundedReceiverStream<Chunk>>>, String> {
         if self.away {
             return Err("away".to_owned());
@@ -121,6 +143,11 @@ impl State {
             *response.status_mut() = StatusCode::UNAUTHORIZED;
         } else if target.contains("selfsubjectreviews") {
             send(&json!({"metadata": {}, "status": {"userInfo": {"username": "system:node:node-7"}}}));
+        } else if target.contains("/events") && self.forbids_events {
+            *response.status_mut() = StatusCode::FORBIDDEN;
+        } else if target.contains("/events") {
+            self.written.push((request.uri().path().to_owned(), serde_json::from_slice(request.body()).unwrap()));
+            send(&json!({"metadata": {}, "involvedObject": {}}));
         } else if target.contains("watch=true") {
             let since = target.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")).unwrap();
             self.events.iter().skip(since.parse().unwrap()).for_each(send);

@@ -1,0 +1,38 @@
+//! What the commands that ask the daemon share in how they print.
+
+use std::time::Duration;
+
+use comfy_table::{Table, presets::NOTHING};
+
+use crate::{admin::brief::Brief, journal};
+
+/// Users choose names, and a terminal would act on the control characters in one.
+pub fn plain(text: &str) -> String {
+    text.chars().map(|it| if it.is_control() { it.escape_debug().to_string() } else { it.to_string() }).collect()
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+pub fn span(seconds: f64) -> String {
+    journal::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+/// How a storm went, such as `32 pods, 32 up, 28 held for up to 43s, 0 restarts`.
+pub fn outcome(storm: &Brief) -> String {
+    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let parts = [
+        Some(count(storm.pods, "pod")),
+        Some(format!("{} up", storm.up)),
+        (storm.held > 0).then(|| format!("{} held for up to {}", storm.held, span(storm.longest_wait_seconds))),
+        Some(count(storm.restarts, "restart")),
+        (storm.probe_kills > 0).then(|| format!("{} killed by probes", count(storm.probe_kills, "start"))),
+        storm.would_hold().map(|pods| format!("pacing would have held {pods}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,82 @@
+//! Writes the journal's notices as Kubernetes events. Like the kubelet's own, one that fails is not tried again.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::describe;
+use crate::journal::{self, Notice};
+
+/// Between two events: a fifth of the rate that the kubelet allows itself. A full node's pods are told within 25 s.
+const GAP: Duration = Duration::from_millis(100);
+/// Between looks for a notice, and after a failure.
+const IDLE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Writer {
+    client: Client,
+    node: String,
+    journal: journal::Handle,
+}
+
+impl Writer {
+    pub fn new(client: Client, node: String, journal: journal::Handle) -> Self {
+        Self { client, node, journal }
+    }
+
+    pub async fn run(self) -> Infallible {
+        let mut failing = false;
+        loop {
+            let Some(notice) = self.journal.read(|journal, now| journal.next_notice(now)) else {
+                sleep(IDLE).await;
+                continue;
+            };
+            let result = timeout(TIMEOUT, self.write(&notice)).await.unwrap_or_else(|late| Err(late.into()));
+            self.journal.counts.count_event(result.is_ok());
+            if let (Err(error), false) = (&result, failing) {
+                tracing::warn!(problem = describe(error), "Kubernetes events are not being written");
+            }
+            failing = result.is_err();
+            sleep(if failing { IDLE } else { GAP }).await;
+        }
+    }
+
+    /// One event is kept up to date, so that a long wait takes one line of `kubectl describe`.
+    async fn write(&self, notice: &Notice) -> Result<()> {
+        let Notice { pod, reason, message, first, count } = notice;
+        let (api, now) = (Api::<Event>::namespaced(self.client.clone(), &pod.namespace), Timestamp::now());
+        // A pod's own name may take all the room that there is in an event's.
+        let name = format!("cripace.{}.{:x}", pod.uid, first.as_nanos());
+        let now = format!("{now:.0}");
+        if *count > 1 {
+            let patch = Patch::Merge(json!({"message": message, "count": count, "lastTimestamp": now}));
+            match api.patch(&name, &PatchParams::default(), &patch).await {
+                // It has expired, or its first write failed.
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                result => return Ok(result.map(drop)?),
+            }
+        }
+        let event = serde_json::from_value(json!({
+            "metadata": {"name": name, "namespace": pod.namespace},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+            "source": {"component": "cripace", "host": self.node},
+            "reportingComponent": "cripace",
+            "reportingInstance": self.node,
+            "type": "Normal",
+            "reason": reason,
+            "message": message,
+            "count": count,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        }))?;
+        Ok(api.create(&PostParams::default(), &event).await.map(drop)?)
+    }
+}

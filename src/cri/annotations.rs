@@ -1,0 +1,50 @@
+//! The annotations by which a pod asks for something. CRI requests carry them, and so does the API server.
+
+use crate::pacer::Wishes;
+
+pub const SKIP_QUEUE: &str = "cripace/skip-queue";
+pub const WEIGHT: &str = "cripace/weight";
+
+pub fn wishes<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Wishes {
+    let skip_queue = annotation(SKIP_QUEUE).map(|text| text.trim().to_lowercase().parse().ok());
+    let weight = annotation(WEIGHT).map(|text| cores(text.trim()));
+    Wishes {
+        skip_queue: skip_queue == Some(Some(true)),
+        weight: weight.flatten(),
+        unreadable: skip_queue == Some(None) || weight == Some(None),
+    }
+}
+
+/// As CPU is written in a pod's resources: `1.5` or `1500m`.
+fn cores(text: &str) -> Option<f64> {
+    let (number, per_core) = text.strip_suffix('m').map_or((text, 1.0), |number| (number, 1000.0));
+    number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(|number| number / per_core)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(key: &str, value: &str) -> Wishes {
+        let value = value.to_owned();
+        wishes(|asked| (asked == key).then_some(&value))
+    }
+
+    #[test]
+    fn values_may_be_spelled_as_in_a_manifest() {
+        for (value, skip_queue) in [("true", true), ("True\n", true), ("false", false)] {
+            assert_eq!(read(SKIP_QUEUE, value), Wishes { skip_queue, ..Wishes::default() });
+        }
+        for (value, weight) in [("2", 2.0), (" 1.5 ", 1.5), ("500m", 0.5), ("0", 0.0)] {
+            assert_eq!(read(WEIGHT, value), Wishes { weight: Some(weight), ..Wishes::default() });
+        }
+    }
+
+    #[test]
+    fn any_other_value_asks_for_nothing_and_is_marked() {
+        let weights = ["", "heavy", "1,5", "-1", "NaN", "inf", "500M", "m"].map(|value| (WEIGHT, value));
+        for (key, value) in weights.into_iter().chain([(SKIP_QUEUE, "yes"), (SKIP_QUEUE, "")]) {
+            assert_eq!(read(key, value), Wishes { unreadable: true, ..Wishes::default() }, "{value}");
+        }
+    }
+}

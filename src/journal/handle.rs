@@ -1,0 +1,90 @@
+//! The journal, shared. The driver only drops notes in a queue, and whoever reads the journal takes them in.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
+};
+
+use tokio::sync::{Notify, mpsc};
+
+use super::{Counts, Journal};
+use crate::pacer::{Effect, Event, Time};
+
+/// Notes that wait to be read before further ones are dropped: several seconds of the fastest storm.
+const BUFFER: usize = 8192;
+
+enum Note {
+    Event(Event),
+    Effect(Effect),
+}
+
+struct Shared {
+    origin: Instant,
+    notes: mpsc::Sender<(Time, Note)>,
+    noted: Notify,
+    journal: Mutex<(Journal, mpsc::Receiver<(Time, Note)>)>,
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    shared: Arc<Shared>,
+    pub counts: Counts,
+}
+
+impl Default for Handle {
+    fn default() -> Self {
+        let (notes, unread) = mpsc::channel(BUFFER);
+        let node = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let journal = Mutex::new((Journal { node, ..Journal::default() }, unread));
+        Self {
+            shared: Arc::new(Shared { origin: Instant::now(), notes, noted: Notify::new(), journal }),
+            counts: Counts::default(),
+        }
+    }
+}
+
+impl Handle {
+    /// Never blocks.
+    pub fn event(&self, event: &Event) {
+        use Event::{Called, Closed, ContainerStopped, PullBegan, PullEnded, Removed, Watched};
+        if let Called(_)
+        | Closed { .. }
+        | PullBegan { .. }
+        | PullEnded { .. }
+        | ContainerStopped { .. }
+        | Watched(_)
+        | Removed { .. } = event
+        {
+            self.send(Note::Event(event.clone()));
+        }
+    }
+
+    /// Never blocks.
+    pub fn effect(&self, effect: &Effect) {
+        if let Effect::Release { .. } | Effect::Refuse { .. } | Effect::Settled { .. } | Effect::Measure(_) = effect {
+            self.send(Note::Effect(effect.clone()));
+        }
+    }
+
+    fn send(&self, note: Note) {
+        self.shared.notes.try_send((self.shared.origin.elapsed(), note)).ok();
+        self.shared.noted.notify_one();
+    }
+
+    /// Completes once a note has come since it last did.
+    pub async fn noted(&self) {
+        self.shared.noted.notified().await;
+    }
+
+    /// Calls `read` with the journal brought up to date, and the time.
+    pub fn read<T>(&self, read: impl FnOnce(&mut Journal, Time) -> T) -> T {
+        let (journal, unread) = &mut *self.shared.journal.lock().unwrap_or_else(PoisonError::into_inner);
+        while let Ok((at, note)) = unread.try_recv() {
+            match note {
+                Note::Event(event) => journal.hear_event(event, at),
+                Note::Effect(effect) => journal.hear_effect(effect, at),
+            };
+        }
+        read(journal, self.shared.origin.elapsed())
+    }
+}

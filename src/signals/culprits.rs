@@ -1,0 +1,101 @@
+//! Which pods and services use the node. It reads a cgroup for each of them, so it is done only when somebody asks.
+
+use std::{
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use super::{
+    Roots,
+    cgroup::{MOUNTS, cpu_time, read},
+};
+
+/// Cgroups looked at, which bounds the cost: several times a full node's pods and services.
+const MAX_GROUPS: usize = 2000;
+/// Cgroups, besides systemd's slices, that only hold others.
+const HOLDERS: [&str; 4] = ["kubepods", "burstable", "besteffort", "kubelet"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// With its UID.
+    Pod(String),
+    Service(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Consumer {
+    pub group: Group,
+    pub cores: f64,
+    pub disk_bytes_per_second: f64,
+}
+
+/// The CPU time and the disk traffic of each pod and service so far, by its place under the root.
+pub struct Survey(HashMap<PathBuf, (Duration, u64)>);
+
+impl Survey {
+    pub fn take(roots: &Roots) -> Self {
+        let mut mounts = MOUNTS.iter().map(|mount| roots.cgroup.join(mount));
+        let is_root =
+            |mount: &PathBuf| ["cgroup.controllers", "cpuacct.usage"].iter().any(|it| mount.join(it).exists());
+        let (mut used, Some(mount)) = (HashMap::new(), mounts.find(is_root)) else { return Self(HashMap::new()) };
+        let mut places = children(&mount, Path::new(""));
+        for _ in 0..MAX_GROUPS {
+            let Some(place) = places.pop() else { break };
+            let inner = if holds_others(&place) { children(&mount, &place) } else { Vec::new() };
+            if inner.is_empty()
+                && let Some(cpu) = cpu_time(&mount.join(&place))
+            {
+                used.insert(place.clone(), (cpu, disk_bytes(roots, &place)));
+            }
+            places.extend(inner);
+        }
+        Self(used)
+    }
+
+    pub fn since(&self, earlier: &Self, span: Duration) -> Vec<Consumer> {
+        let consumer = |(place, (cpu, disk)): (&PathBuf, &(Duration, u64))| {
+            let ((cpu_then, disk_then), name) = (earlier.0.get(place)?, place.file_name()?.to_string_lossy());
+            Some(Consumer {
+                group: pod_uid(&name).map_or(Group::Service(name.to_string()), Group::Pod),
+                cores: cpu.checked_sub(*cpu_then)?.div_duration_f64(span),
+                disk_bytes_per_second: disk.saturating_sub(*disk_then) as f64 / span.as_secs_f64(),
+            })
+        };
+        self.0.iter().filter_map(consumer).collect()
+    }
+}
+
+fn children(mount: &Path, place: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(mount.join(place)).into_iter().flatten().flatten();
+    entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| place.join(it.file_name())).collect()
+}
+
+fn holds_others(place: &Path) -> bool {
+    let name = place.file_name().unwrap_or_default().to_string_lossy();
+    HOLDERS.contains(&&*name) || (name.ends_with(".slice") && pod_uid(&name).is_none())
+}
+
+/// From `pod<uid>`, or systemd's `kubepods-burstable-pod<uid>.slice`. A UID has 32 digits, with or without dashes.
+fn pod_uid(name: &str) -> Option<String> {
+    let last = name.strip_suffix(".slice").map_or(Some(name), |slice| slice.rsplit('-').next())?;
+    let uid = last.strip_prefix("pod")?.replace('_', "-");
+    (uid.len() >= 32 && uid.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())).then_some(uid)
+}
+
+/// Read and written. Stacked devices count the same bytes twice, so it is the busiest device's.
+fn disk_bytes(roots: &Roots, place: &Path) -> u64 {
+    let v2 = |line: &str| {
+        let counts =
+            line.split(' ').filter_map(|field| field.strip_prefix("rbytes=").or(field.strip_prefix("wbytes=")));
+        counts.filter_map(|count| count.parse().ok()).fold(0, u64::saturating_add)
+    };
+    let v1 = |line: &str| line.split_once(" Total ").and_then(|(_, count)| count.parse().ok()).unwrap_or(0);
+    let blkio = || read(&roots.cgroup.join("blkio").join(place).join("blkio.throttle.io_service_bytes_recursive"));
+    let busiest = match read(&roots.cgroup.join(place).join("io.stat")) {
+        Some(text) => text.lines().map(v2).max(),
+        None => blkio().and_then(|text| text.lines().map(v1).max()),
+    };
+    busiest.unwrap_or(0)
+}

@@ -1,0 +1,83 @@
+//! `cripace pause` and `cripace resume`
+
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
+
+use nix::sys::signal::Signal;
+
+use crate::{
+    explain::complaint,
+    support::{client::*, kernel::write, node::*, pod::Pod, until},
+};
+
+#[tokio::test]
+async fn a_pause_lets_the_backlog_out_gradually_and_outlasts_a_crash() {
+    let (mut node, kubelet) = Node::start(ONE_SLOT).await;
+    kubelet.occupy_slot().await;
+    let held = ["a", "b", "c"].map(|name| kubelet.call(CREATE, Pod::new(name).create("app")));
+    node.holds(3, "slots").await;
+    let began = Instant::now();
+    let text = node.ask(&["pause"]).await;
+    assert!(text.contains("until `cripace resume`") && text.contains("Those that wait (3)"), "{text}");
+    for call in held {
+        call.succeeds().await;
+    }
+    // A lower bound, which a slow machine cannot break.
+    assert!(began.elapsed() >= Duration::from_secs(1));
+    assert_eq!(node.metric(r#"releases_total{call="CreateContainer",reason="paused"}"#).await, 3.0);
+
+    node.signal(Signal::SIGKILL);
+    node.exit().await;
+    let kubelet = node.spawn(node.command()).await;
+    for name in ["d", "e"] {
+        kubelet.call(CREATE, Pod::new(name).create("app")).succeeds().await;
+    }
+    assert!(node.ask(&["status"]).await.contains("Paused") && node.metric("paused").await == 1.0);
+
+    assert_eq!(node.ask(&["resume"]).await, "The pause is over.\n");
+    let _held = kubelet.call(CREATE, Pod::new("f").create("app"));
+    assert_eq!(node.holds(1, "slots").await["paused"], false);
+    assert!(!node.path("state/pause.json").exists());
+    assert_eq!(node.ask(&["resume"]).await, "Pacing was not paused.\n");
+}
+
+#[tokio::test]
+async fn a_pause_for_a_time_ends_by_itself() {
+    let (node, _) = Node::start("").await;
+    node.ask(&["pause", "--for", "2 hours"]).await;
+    let until_then: jiff::Timestamp = node.status().await["paused_until"].as_str().unwrap().parse().unwrap();
+    assert!((110..=120).contains(&jiff::Timestamp::now().duration_until(until_then).as_mins()));
+    node.ask(&["pause", "--for", "1s"]).await;
+    node.shows("paused", false).await;
+    until("the file to go", async || (!node.path("state/pause.json").exists()).then_some(())).await;
+    for time in ["30", "0s", "5M", "soon"] {
+        assert!(complaint(&node, &["pause", "--for", time]).await.contains("a time with its unit"), "{time}");
+    }
+}
+
+#[tokio::test]
+async fn a_stored_pause_of_version_1_holds_unless_it_is_over_or_damaged() {
+    let stored = include_str!("fixtures/pause-v1.json");
+    for (text, until) in [
+        (stored, Some("2100-01-01T00:00:00Z")),
+        (&stored.replace("4102444800", "1000"), None),
+        (&stored.replace("4102444800", "9000000000000000"), None),
+        ("{", None),
+    ] {
+        let mut node = Node::new("");
+        write(&node.path("state/pause.json"), text);
+        node.boot().await;
+        let status = node.status().await;
+        assert_eq!((status["paused"] == true, status["paused_until"].as_str()), (until.is_some(), until), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_pause_that_cannot_be_stored_is_in_force_and_says_so() {
+    let (node, _) = Node::start("").await;
+    fs::create_dir_all(node.path("state/pause.json/in-the-way")).unwrap();
+    assert!(complaint(&node, &["pause"]).await.contains("a restart of cripace may undo it: cannot write"));
+    assert_eq!(node.status().await["paused"], true);
+}

@@ -1,0 +1,104 @@
+//! Probe kills, and what pacing cannot help.
+
+use std::time::Duration;
+
+use cripace::unstable::{journal::News, pacer::*};
+
+use crate::{journal::journalled, node::*};
+
+/// Its probe may kill it after 10 s.
+pub fn fragile(uid: &str, state: State) -> PodFacts {
+    facts(uid, &[ContainerFacts { budget: Some(Duration::from_secs(10)), ..probed("app", state) }])
+}
+
+/// Every test container's ID is `app`, so this stops them all.
+pub fn stop(node: &mut Node) {
+    node.send(Event::ContainerStopped { id: "app".into() });
+}
+
+fn launch(node: &mut Node, uid: &str, cpu: f64) {
+    node.tell(fragile(uid, State::Running));
+    node.create(uid, "app");
+    node.burn(uid, cpu);
+}
+
+fn warnings(node: &mut Node, uid: &str) -> Vec<String> {
+    let journal = node.look();
+    journal.warnings(journal.story(uid).unwrap())
+}
+
+#[test]
+fn only_the_stop_of_a_living_pod_whose_probe_was_due_is_a_probe_kill() {
+    let kills = |after: f64, before: Option<PodFacts>, then: Option<PodFacts>| {
+        let mut node = journalled(slots(1), 4.0);
+        launch(&mut node, "a", 1.0);
+        node.wait(after);
+        before.into_iter().for_each(|facts| node.tell(facts));
+        stop(&mut node);
+        node.wait(0.5);
+        then.into_iter().for_each(|facts| node.tell(facts));
+        node.wait(3.0);
+        node.look().take_news().iter().filter(|news| matches!(news, News::Killed { .. })).count()
+    };
+    assert_eq!(kills(11.0, None, Some(fragile("a", State::Failed))), 1);
+    assert_eq!(kills(3.0, None, None), 0, "too early for its probe");
+    assert_eq!(kills(11.0, None, Some(PodFacts { deleted: true, ..fragile("a", State::Running) })), 0, "deleted");
+    assert_eq!(kills(11.0, Some(fragile("a", State::Ready)), None), 0, "it had started");
+    assert_eq!(kills(11.0, Some(fragile("a", State::Failed)), None), 0, "it crashed");
+}
+
+#[test]
+fn a_probe_that_kills_a_start_on_an_idle_node_is_named_to_the_pods_that_wait_too() {
+    let mut node = journalled(slots(1), 4.0);
+    launch(&mut node, "web-1", 1.0);
+    node.wait(11.0);
+    stop(&mut node);
+    node.wait(3.0);
+    node.tell(fragile("web-2", State::Absent));
+    node.sandbox("web-2");
+    let expected = "Pacing cannot help: container app was killed after 11s with the node to itself, and its probe may kill \
+                    it after 10s. Give it a startup probe that allows more.";
+    assert_eq!([warnings(&mut node, "web-1"), warnings(&mut node, "web-2")], [[expected], [expected]]);
+}
+
+#[test]
+fn a_start_that_was_killed_in_a_crowd_is_not_blamed_on_its_probe() {
+    let mut node = journalled(Settings { observe: true, ..slots(1) }, 2.0);
+    let uids = ["web-1", "web-2", "web-3", "web-4"];
+    uids.iter().for_each(|uid| launch(&mut node, uid, 0.5));
+    node.wait(11.0);
+    stop(&mut node);
+    uids.iter().for_each(|uid| node.tell(fragile(uid, State::Failed)));
+    node.wait(3.0);
+    let cost = node.pacer.profiles()[0].cost;
+    assert!(cost.work / cost.weight > 10.0, "what was learned must look too slow for the probe");
+    assert_eq!(warnings(&mut node, "web-1"), [""; 0]);
+}
+
+#[test]
+fn a_solo_start_that_outlasts_its_probe_is_named_and_one_that_does_not_is_not() {
+    let warned = |seconds: f64| {
+        let mut node = journalled(slots(1), 4.0);
+        launch(&mut node, "a", 1.0);
+        node.wait(seconds);
+        node.tell(fragile("a", State::Ready));
+        warnings(&mut node, "a")
+    };
+    assert!(warned(15.0)[0].contains("needs about 14s on an idle node"), "{:?}", warned(15.0));
+    assert_eq!(warned(8.0), [""; 0]);
+}
+
+#[test]
+fn a_cpu_limit_is_named_only_if_the_start_runs_into_it() {
+    let warned = |cpu: f64| {
+        let mut node = journalled(slots(1), 4.0);
+        node.show("a", State::Running);
+        node.call(pod("a"), Step::Create(ContainerSpec { cpu_limit: Some(0.5), ..container("a", "app") }));
+        node.burn("a", cpu);
+        node.wait(20.0);
+        node.show("a", State::Ready);
+        warnings(&mut node, "a")
+    };
+    assert!(warned(0.5)[0].contains("core-seconds of start-up work take 19s"), "{:?}", warned(0.5));
+    assert_eq!(warned(0.3), [""; 0]);
+}
