@@ -45,7 +45,9 @@ impl State {
             Self::Absent => "cripace is not installed",
             Self::Active => "the kubelet's calls pass through cripace",
             Self::Bypassed => "cripace runs, and the kubelet does not use it, so pods start unpaced",
-            Self::Fallback => "cripace could not stay up, and systemd-socket-proxyd forwards calls unpaced",
+            Self::Fallback => {
+                "cripace was stopped or could not stay up, and systemd-socket-proxyd forwards calls unpaced"
+            }
             Self::Down => "no runtime answers through cripace's socket",
         }
     }

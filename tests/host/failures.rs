@@ -54,7 +54,7 @@ async fn an_interrupted_uninstall_leaves_a_working_node_and_is_finished() {
 #[tokio::test]
 async fn a_kubelet_that_does_not_come_back_is_rolled_back_even_after_an_interruption() {
     // From the last steps of the switch to the end of its rollback, and then with no interruption.
-    for step in 11.. {
+    for step in 12.. {
         let node = Machine::kubeadm().await;
         let before = node.disk();
         node.write("/fake/kubelet.dies-with-cripace", "");

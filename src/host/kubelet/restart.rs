@@ -1,6 +1,6 @@
 //! Restarts the kubelet, and tells whether it is well. Running containers live through a restart.
 
-use std::time::{Duration, Instant};
+use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
@@ -30,7 +30,7 @@ impl Kubelet {
         self.settle(node, old, through, timeout)
     }
 
-    /// Waits until one process other than `old` has been well for a while.
+    /// Waits until one process other than `old` is well, and still is a while later.
     pub fn settle(&self, node: &Node, old: Option<u32>, through: bool, timeout: Duration) -> Result<()> {
         let look = || {
             let pid = self.health(node)?;
@@ -39,13 +39,12 @@ impl Kubelet {
             ensure!(node.is_connected()? == through, "{wrong} {SOCKET}");
             Ok(pid)
         };
-        let mut well: Option<(u32, Instant)> = None;
-        let settled = wait(timeout + node.settle, || {
-            let pid = look().inspect_err(|_| well = None)?;
-            let (_, since) = *well.insert(well.filter(|(it, _)| *it == pid).unwrap_or((pid, Instant::now())));
-            ensure!(since.elapsed() >= node.settle, "it does not stay up");
+        let is_healthy = || {
+            let pid = look()?;
+            sleep(node.settle);
+            ensure!(look()? == pid, "it does not stay up");
             Ok(())
-        });
-        settled.with_context(|| format!("the kubelet was not healthy within {timeout:?}"))
+        };
+        wait(timeout, is_healthy).with_context(|| format!("the kubelet was not healthy within {timeout:?}"))
     }
 }

@@ -18,11 +18,13 @@ use crate::host::{
 pub const HOME: &str = "/opt/cripace";
 /// It exists from before the first file is changed until the service is seen to work.
 pub const PREVIOUS: &str = "/opt/cripace/previous";
-pub const UNITS: [(&str, &str); 4] = [
+/// In the order for stopping them: the end of the first starts the fallback.
+pub const UNITS: [(&str, &str); 5] = [
     ("cripace.socket", include_str!("../../../deploy/systemd/cripace.socket")),
     ("cripace.service", include_str!("../../../deploy/systemd/cripace.service")),
     ("cripace-fallback.socket", include_str!("../../../deploy/systemd/cripace-fallback.socket")),
     ("cripace-fallback.service", include_str!("../../../deploy/systemd/cripace-fallback.service")),
+    ("cripace-guard.service", include_str!("../../../deploy/systemd/cripace-guard.service")),
 ];
 /// The package's binary, which the units name as they are shipped.
 const PACKAGED: &str = "/usr/bin/cripace";

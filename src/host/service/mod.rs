@@ -20,6 +20,7 @@ pub const BINARY: &str = "/opt/cripace/bin/cripace";
 pub const SOCKET_UNIT: &str = "cripace.socket";
 pub const FALLBACK_UNIT: &str = "cripace-fallback.socket";
 const UNIT: &str = "cripace.service";
+const ENABLED: [&str; 3] = [SOCKET_UNIT, UNIT, "cripace-guard.service"];
 /// For a daemon that has said it is ready to reach the runtime.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -32,7 +33,7 @@ pub fn has_traces(node: &Node) -> bool {
 pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Steps) -> Result<()> {
     let (runtime, Options { binary, timeout, .. }) = (&survey.record.runtime, options);
     let stale = files::stale(node, binary, survey)?;
-    let is_enabled = [SOCKET_UNIT, UNIT].iter().all(|unit| node.systemctl(&["is-enabled", unit]).is_ok());
+    let is_enabled = ENABLED.iter().all(|unit| node.systemctl(&["is-enabled", unit]).is_ok());
     let is_up = !node.runs_systemd() || node.unit(UNIT)?.is_active() && node.unit(SOCKET_UNIT)?.is_active();
     if stale.is_empty() && is_enabled && is_up && !node.has(files::PREVIOUS) && node.has(record::PATH) {
         return Ok(());
@@ -49,7 +50,7 @@ pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Step
     }
     steps.take("enable the service", || {
         files::link(node);
-        node.systemctl(&["enable", SOCKET_UNIT, UNIT]).map(drop)
+        node.systemctl(&[&["enable"][..], &ENABLED].concat()).map(drop)
     })?;
     if node.runs_systemd() {
         steps.take("start the service, and call Version through it", || start(node, runtime, *timeout))?;
