@@ -17,18 +17,29 @@ const MAX_TIME: Duration = Duration::from_secs(10);
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
+/// A status, a content type and a body.
+pub type Page = (StatusCode, &'static str, String);
+
 pub async fn serve(listener: TcpListener, pacer: Handle, metrics: Metrics) {
+    serve_pages(listener, move |path| answer(path, pacer.clone(), metrics.clone())).await;
+}
+
+/// Answers each request with the page for its path.
+pub async fn serve_pages<F>(listener: TcpListener, page: impl Fn(String) -> F + Clone + Send + Sync + 'static)
+where
+    F: Future<Output = Page> + Send + 'static,
+{
     let places = Arc::new(Semaphore::new(MAX_CLIENTS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (pacer, metrics) = (pacer.clone(), metrics.clone());
+        let page = page.clone();
         tokio::spawn(async move {
             let service = service_fn(|request: http::Request<_>| {
-                let (path, pacer, metrics) = (request.uri().path().to_owned(), &pacer, &metrics);
-                async move { Ok::<_, Infallible>(answer(&path, pacer, metrics).await) }
+                let page = page(request.uri().path().to_owned());
+                async move { Ok::<_, Infallible>(respond(page.await)) }
             });
             let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
             timeout(MAX_TIME, connection).await.ok();
@@ -37,20 +48,30 @@ pub async fn serve(listener: TcpListener, pacer: Handle, metrics: Metrics) {
     }
 }
 
-async fn answer(path: &str, pacer: &Handle, metrics: &Metrics) -> Response<String> {
-    let plain = |status: StatusCode, text: &str| (status, TEXT, format!("{text}\n"));
-    let (status, kind, body) = match path {
-        "/metrics" => match metrics.render(pacer.snapshot().await.as_ref()) {
-            Ok(text) => (StatusCode::OK, prometheus_text::CONTENT_TYPE, text),
-            Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"),
-        },
+pub fn plain(status: StatusCode, text: &str) -> Page {
+    (status, TEXT, format!("{text}\n"))
+}
+
+pub fn metrics_page(text: Result<String, std::fmt::Error>) -> Page {
+    match text {
+        Ok(text) => (StatusCode::OK, prometheus_text::CONTENT_TYPE, text),
+        Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"),
+    }
+}
+
+async fn answer(path: String, pacer: Handle, metrics: Metrics) -> Page {
+    match path.as_str() {
+        "/metrics" => metrics_page(metrics.render(pacer.snapshot().await.as_ref())),
         "/healthz" | "/readyz" => match pacer.ask(|pacer, _| pacer.is_runtime_up()).await {
             None => plain(StatusCode::SERVICE_UNAVAILABLE, "the pacer does not answer"),
             Some(false) if path == "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, "the runtime is away"),
             Some(_) => plain(StatusCode::OK, "ok"),
         },
         _ => plain(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
-    };
+    }
+}
+
+fn respond((status, kind, body): Page) -> Response<String> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(kind));

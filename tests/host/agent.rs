@@ -142,7 +142,6 @@ async fn it_serves_the_daemons_metrics_with_its_own_which_are_documented() {
     agent.becomes("active").await;
     let text = agent.get("/metrics").await;
     assert!(text.contains("\ncripace_pacer_up 1\n") && text.contains("\ncripace_agent_daemon_up 1\n"), "{text}");
-    assert!(text.ends_with("# EOF\n") && text.matches("# EOF").count() == 1);
     let docs = [include_str!("../../docs/install.md"), include_str!("../../docs/platforms.md")].concat();
     for line in text.lines().filter(|line| line.starts_with("cripace_agent")) {
         let words = line.split(['{', ' ']).take(1).chain(line.split('"').nth(1));

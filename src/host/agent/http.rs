@@ -1,69 +1,36 @@
 //! The agent's `/metrics`, which include the daemon's, and its `/readyz`.
 
-use std::{convert::Infallible, net::SocketAddr, time::Duration};
+use std::net::SocketAddr;
 
-use futures_util::StreamExt;
-use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use http::StatusCode;
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::prometheus_text::encode,
     metrics::{
         family::Family,
         gauge::{ConstGauge, Gauge},
     },
     registry::Registry,
 };
-use tokio::{
-    net::TcpListener,
-    sync::watch,
-    task::spawn_blocking,
-    time::{sleep, timeout},
-};
-use tokio_stream::wrappers::TcpListenerStream;
+use tokio::{net::TcpListener, sync::watch, task::spawn_blocking};
 
 use super::phase::{Phase, Report};
-use crate::host::probe;
-
-/// The port is open to the network, and each scrape takes a thread.
-const MAX_CLIENTS: usize = 32;
-const MAX_TIME: Duration = Duration::from_secs(10);
-const OPEN_METRICS: HeaderValue =
-    HeaderValue::from_static("application/openmetrics-text; version=1.0.0; charset=utf-8");
+use crate::{
+    admin::http::{Page, metrics_page, plain, serve_pages},
+    host::probe,
+};
 
 pub async fn serve(listener: TcpListener, daemon: SocketAddr, reports: watch::Receiver<Report>) {
-    let service = service_fn(move |request: Request<_>| {
-        let (path, report) = (request.uri().path().to_owned(), reports.borrow().clone());
-        async move { Ok::<_, Infallible>(answer(&path, daemon, &report).await) }
-    });
-    let converse = |accepted| {
-        let service = service.clone();
-        async move {
-            let Ok(stream) = accepted else { return sleep(MAX_TIME / 100).await };
-            let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-            timeout(MAX_TIME, connection).await.ok();
-        }
-    };
-    TcpListenerStream::new(listener).for_each_concurrent(MAX_CLIENTS, converse).await;
+    serve_pages(listener, move |path| answer(path, daemon, reports.borrow().clone())).await;
 }
 
-fn plain(status: StatusCode, text: &str) -> Response<String> {
-    let mut response = Response::new(format!("{text}\n"));
-    *response.status_mut() = status;
-    response
-}
-
-async fn answer(path: &str, daemon: SocketAddr, report: &Report) -> Response<String> {
-    match path {
+async fn answer(path: String, daemon: SocketAddr, report: Report) -> Page {
+    match path.as_str() {
         "/metrics" => {
             let daemons = spawn_blocking(move || probe::get(daemon, "/metrics").ok()).await.ok().flatten();
-            let daemons = daemons.as_deref().and_then(|text| text.strip_suffix("# EOF\n"));
-            let mut response = Response::new(daemons.unwrap_or_default().to_owned());
-            response.headers_mut().insert(CONTENT_TYPE, OPEN_METRICS);
-            match encode(response.body_mut(), &registry(report, daemons.is_some())) {
-                Ok(()) => response,
-                Err(_) => plain(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics"),
-            }
+            // Whatever else has taken the port must not spoil the page.
+            let daemons = daemons.filter(|text| text.contains("\ncripace_pacer_up "));
+            let (ours, mut text) = (registry(&report, daemons.is_some()), daemons.unwrap_or_default());
+            metrics_page(encode(&mut text, &ours).map(|()| text))
         }
         // A rolling update stops at an agent that is not ready, which keeps a bad version from spreading.
         "/readyz" if report.rejected.is_some() => plain(StatusCode::SERVICE_UNAVAILABLE, "the settings are rejected"),
