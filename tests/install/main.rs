@@ -1,0 +1,14 @@
+//! Installing on workers where systemd runs containerd and the kubelet. Each test has a new cluster. See docs/lab.md.
+
+mod agent;
+mod boot;
+mod broken;
+mod deb;
+#[allow(dead_code, unused_imports, reason = "these tests use its pod watch and its manifests")]
+#[path = "../lab/driver/mod.rs"]
+mod driver;
+mod guest;
+mod lifecycle;
+mod rollout;
+mod service;
+mod support;

@@ -1,0 +1,186 @@
+//! A worker, as an administrator with a shell on it sees it.
+
+use std::{fs::File, path::Path, process::Command};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::{eventually, in_repository, note, packages};
+use crate::driver::node::{self, kubectl, output};
+
+pub const PROXY: &str = "unix:///run/cripace/cri.sock";
+pub const CONTAINERD: &str = "unix:///run/containerd/containerd.sock";
+pub const INSTALLED: &str = "/opt/cripace/bin/cripace";
+/// Where `download` puts cripace.
+pub const DOWNLOADED: &str = "/root/cripace";
+
+/// Where kubeadm puts the kubelet's endpoint.
+#[derive(Clone, Copy)]
+pub enum Layout {
+    InstanceConfig,
+    FlagsFile,
+}
+
+pub struct Worker {
+    pub name: &'static str,
+}
+
+impl Worker {
+    /// With no kubelet yet.
+    pub fn boot(name: &'static str) -> Result<Self> {
+        ensure!(node::is_here(), "this test needs the lab: use tests/lab/run install");
+        note(&format!("booting {name}"));
+        let worker = Self { name };
+        output(&mut worker.script("boot"))?;
+        Ok(worker)
+    }
+
+    pub fn joined(name: &'static str, layout: Layout) -> Result<Self> {
+        let worker = Self::boot(name)?;
+        worker.join(layout)?;
+        Ok(worker)
+    }
+
+    /// Has kubeadm write the kubelet's files and start it. A second time, that is what an upgrade does.
+    pub fn join(&self, layout: Layout) -> Result<()> {
+        output(self.script("join").args(matches!(layout, Layout::FlagsFile).then_some("flags-file")))?;
+        note(&format!("{} is Ready", self.name));
+        Ok(())
+    }
+
+    pub fn reboot(&self) -> Result<()> {
+        output(&mut self.script("reboot"))?;
+        note(&format!("{} has rebooted", self.name));
+        Ok(())
+    }
+
+    fn script(&self, command: &str) -> Command {
+        let mut script = Command::new(in_repository("tests/lab/worker.sh"));
+        script.args([command, self.name]);
+        script
+    }
+
+    /// What a shell script printed, if it succeeded.
+    pub fn run(&self, script: &str) -> Result<String> {
+        Ok(output(self.script("exec").args(["sh", "-ec", script]))?.trim().to_owned())
+    }
+
+    /// Requires that a shell script fails, and says `why`.
+    pub fn fails(&self, script: &str, why: &str) -> Result<()> {
+        let result = self.script("exec").args(["sh", "-ec", script]).output()?;
+        let said = String::from_utf8_lossy(&result.stderr);
+        note(&format!("{script}: {}", said.trim()));
+        if result.status.success() || !said.contains(why) {
+            bail!("it should have failed and said {why:?}, and ended with {}", result.status);
+        }
+        Ok(())
+    }
+
+    pub fn copy_in(&self, file: &Path, to: &str) -> Result<()> {
+        let script = format!("cat >{to} && chmod +x {to}");
+        output(self.script("exec").args(["sh", "-c", &script]).stdin(File::open(file)?)).map(drop)
+    }
+
+    pub fn download(&self) -> Result<()> {
+        self.copy_in(&packages::binary(), DOWNLOADED)
+    }
+
+    pub fn load(&self, archive: &Path) -> Result<()> {
+        output(self.script("load").arg(archive)).map(drop)
+    }
+
+    /// Gives the worker `binary` as the image `lab.local/cripace:<tag>`.
+    pub fn load_cripace(&self, binary: &Path, tag: &str) -> Result<()> {
+        self.load(&packages::build("image", binary)?)?;
+        let built = concat!("localhost/cripace:", env!("CARGO_PKG_VERSION"));
+        self.run(&format!("ctr -n k8s.io images tag {built} lab.local/cripace:{tag}")).map(drop)
+    }
+
+    /// Differs after each start of the unit.
+    pub fn invocation(&self, unit: &str) -> Result<String> {
+        let id = self.run(&format!("systemctl show --property InvocationID --value {unit}"))?;
+        ensure!(!id.is_empty(), "{unit} has not run");
+        Ok(id)
+    }
+
+    /// One of the running kubelet's own pages.
+    pub fn kubelet_page(&self, page: &str) -> Result<String> {
+        kubectl(&["get", "--raw", &format!("/api/v1/nodes/{}/proxy/{page}", self.name)])
+    }
+
+    /// Asks the kubelet, so as not to take cripace's word for it.
+    pub fn ensure_endpoint(&self, expected: &str) -> Result<()> {
+        let config: Value = serde_json::from_str(&self.kubelet_page("configz")?)?;
+        let endpoint = &config["kubeletconfig"]["containerRuntimeEndpoint"];
+        ensure!(endpoint == expected, "{}'s kubelet uses {endpoint}, not {expected}", self.name);
+        Ok(())
+    }
+
+    pub fn status(&self) -> Result<Value> {
+        Ok(serde_json::from_str(&self.run(&format!("{INSTALLED} status --json"))?)?)
+    }
+
+    pub fn wait_for_status(&self, field: &str, value: impl Into<Value>) -> Result<()> {
+        let value = value.into();
+        eventually(&format!("{field} = {value} on {}", self.name), || Ok(self.status()?[field] == value))
+    }
+
+    pub fn wait_until_holding(&self) -> Result<()> {
+        eventually("held calls", || Ok(self.status()?["held_calls"].as_u64().context("no held_calls")? > 0))
+    }
+
+    pub fn agent_metrics(&self) -> Result<String> {
+        let address = kubectl(&["get", "node", self.name, "--output=jsonpath={.status.addresses[0].address}"])?;
+        output(Command::new("busybox").args(["wget", "-Y", "off", "-qO-", &format!("http://{address}:9758/metrics")]))
+    }
+
+    /// Whether the daemon is running that very file.
+    pub fn runs(&self, binary: &Path) -> Result<bool> {
+        let running = self.run("sha256sum </proc/$(systemctl show --property MainPID --value cripace.service)/exe")?;
+        Ok(output(Command::new("sha256sum").stdin(File::open(binary)?))?.trim() == running)
+    }
+
+    /// Makes the kubelet fail at start whenever its files name cripace.
+    pub fn spoil_kubelet(&self) -> Result<()> {
+        self.run(
+            r#"mkdir -p /etc/systemd/system/kubelet.service.d
+            cat >/etc/systemd/system/kubelet.service.d/50-spoiled.conf <<END
+[Service]
+ExecStartPre=sh -c '! grep -q cripace /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env'
+END
+            systemctl daemon-reload"#,
+        )
+        .map(drop)
+    }
+
+    /// The kubelet's files and every place where cripace installs: names, modes, owners, links and contents.
+    pub fn files(&self) -> Result<Files> {
+        let listing = self.run(
+            r"list() { find $1 -printf '%p %y %m %U %l\n' -type f -exec sha256sum {} +; }
+            list '/etc /opt'
+            list '/var/lib/kubelet -maxdepth 1 ! -type d ! -name *_state'
+            find /usr/local/bin /usr/lib/systemd/system /var/lib -maxdepth 1 -name 'cripace*'",
+        )?;
+        ensure!(listing.contains("/var/lib/kubelet/config.yaml"), "the kubelet's files are not in:\n{listing}");
+        Ok(Files(listing))
+    }
+
+    /// Requires that the worker is as if cripace had never been there.
+    pub fn ensure_restored(&self, before: &Files) -> Result<()> {
+        self.ensure_endpoint(CONTAINERD)?;
+        let now = self.files()?;
+        let (lost, new) = (before.without(&now), now.without(before));
+        ensure!(lost.is_empty() && new.is_empty(), "the files differ: lost {lost:#?}, new {new:#?}");
+        let units = self.run("systemctl list-units --all --no-legend 'cripace*'")?;
+        ensure!(units.is_empty(), "these units are left:\n{units}");
+        Ok(())
+    }
+}
+
+pub struct Files(String);
+
+impl Files {
+    fn without(&self, other: &Self) -> Vec<&str> {
+        self.0.lines().filter(|line| !other.0.lines().any(|it| it == *line)).collect()
+    }
+}
