@@ -2,10 +2,15 @@
 
 use std::{
     env,
-    fs::{self, File},
-    path::Path,
+    fs::{self, File, Permissions},
+    os::{
+        fd::OwnedFd,
+        unix::{fs::PermissionsExt, net::UnixListener},
+    },
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,6 +26,8 @@ use super::{http, node, secs, wait_for};
 pub const SOCKET: &str = "/run/cripace/cri.sock";
 const METRICS: &str = "127.0.0.1:9757";
 const CONFIG: &str = "/run/lab/cripace.toml";
+/// Hands standard input on as systemd hands on a socket.
+const ACTIVATE: &str = r#"exec 3<&0 </dev/null; LISTEN_FDS=1 LISTEN_PID=$$ exec "$@""#;
 
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -29,11 +36,24 @@ pub struct Setup {
     pub watch: bool,
     /// The kubelet's `runtimeRequestTimeout`.
     pub request_timeout: Duration,
+    /// The driver keeps the socket open from one daemon to the next, as systemd does.
+    pub activated: bool,
+    /// In place of the kubelet's credentials.
+    pub kubeconfig: Option<PathBuf>,
+    /// Arguments of `env` before the daemon's own: variables, or a command that executes the rest.
+    pub launcher: Vec<String>,
 }
 
 impl Setup {
     pub fn pacing(pacing: &str) -> Self {
-        Self { pacing: pacing.to_owned(), watch: true, request_timeout: node::REQUEST_TIMEOUT }
+        Self {
+            pacing: pacing.to_owned(),
+            watch: true,
+            request_timeout: node::REQUEST_TIMEOUT,
+            activated: false,
+            kubeconfig: None,
+            launcher: Vec::new(),
+        }
     }
 }
 
@@ -50,53 +70,108 @@ pub struct Status {
     pub rate: f64,
     pub limit: Option<String>,
     pub held_calls: usize,
+    pub in_flight: usize,
+    runtime: String,
+    /// Those that are not up.
+    pub pods: Vec<PacedPod>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct PacedPod {
+    pub name: String,
+    pub stage: String,
 }
 
 impl Status {
     pub fn watching(&self) -> bool {
         self.watch == "up"
     }
+
+    pub fn has_runtime(&self) -> bool {
+        self.runtime == "up"
+    }
+
+    pub fn starting(&self) -> usize {
+        self.pods.iter().filter(|pod| pod.stage == "starting").count()
+    }
 }
 
 pub struct Daemon(Child);
 
-fn cripace() -> Command {
-    Command::new(env::var_os("CRIPACE_BIN").unwrap_or(env!("CARGO_BIN_EXE_cripace").into()))
+fn program() -> PathBuf {
+    env::var_os("CRIPACE_BIN").unwrap_or(env!("CARGO_BIN_EXE_cripace").into()).into()
+}
+
+pub fn cripace() -> Command {
+    Command::new(program())
+}
+
+/// What cripace.socket does.
+pub fn listen() -> Result<UnixListener> {
+    fs::create_dir_all(Path::new(SOCKET).with_file_name(""))?;
+    fs::remove_file(SOCKET).ok();
+    let listener = UnixListener::bind(SOCKET)?;
+    fs::set_permissions(SOCKET, Permissions::from_mode(0o600))?;
+    Ok(listener)
 }
 
 impl Daemon {
-    pub fn start(setup: &Setup, state: &Path, log: &Path) -> Result<Self> {
+    pub fn spawn(setup: &Setup, socket: Option<&UnixListener>, state: &Path, log: &Path) -> Result<Self> {
         fs::write(CONFIG, format!("[pacing]\n{}\n", setup.pacing))?;
-        let kubeconfig = node::folder()?.join(if setup.watch { "node.kubeconfig" } else { "absent.kubeconfig" });
-        let child = cripace()
+        let usual = node::folder()?.join(if setup.watch { "node.kubeconfig" } else { "absent.kubeconfig" });
+        let mut command = Command::new("env");
+        command.args(&setup.launcher).stdin(Stdio::null());
+        if let Some(socket) = socket {
+            command.args(["sh", "-c", ACTIVATE, "sh"]).stdin(OwnedFd::from(socket.try_clone()?));
+        }
+        command
+            .arg(program())
             .args(["run", "--config", CONFIG, "--listen", SOCKET, "--runtime", node::CONTAINERD])
             .args(["--node-name", "lab", "--metrics", METRICS])
-            .args([Path::new("--kubeconfig"), &kubeconfig, Path::new("--state-dir"), state])
+            .args([Path::new("--kubeconfig"), setup.kubeconfig.as_ref().unwrap_or(&usual)])
+            .args([Path::new("--state-dir"), state])
             // It is the administrator's.
             .env_remove("KUBECONFIG")
             .stdout(Stdio::null())
-            .stderr(File::options().append(true).open(log)?)
-            .spawn()
-            .context("cannot run cripace")?;
-        let mut daemon = Self(child);
-        wait_for("cripace's /readyz", secs(20), || match daemon.0.try_wait()? {
+            .stderr(File::options().append(true).open(log)?);
+        Ok(Self(command.spawn().context("cannot run cripace")?))
+    }
+
+    pub fn wait_until_ready(&mut self) -> Result<()> {
+        wait_for("cripace's /readyz", secs(20), || match self.0.try_wait()? {
             Some(status) => bail!("cripace ended as it started, with {status}"),
             None => Ok(http::get(METRICS.parse()?, "/readyz").is_ok()),
-        })?;
-        Ok(daemon)
+        })
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.0.id().cast_signed())
     }
 
     pub fn status(&self) -> Result<Status> {
         Ok(serde_json::from_str(&node::output(cripace().args(["status", "--json"]))?)?)
     }
 
-    pub fn stop(mut self) -> Result<()> {
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
         ensure!(self.0.try_wait()?.is_none(), "cripace ended by itself, with {}", self.0.wait()?);
-        kill(Pid::from_raw(self.0.id().try_into()?), Signal::SIGTERM)?;
-        wait_for("cripace to exit on SIGTERM", secs(30), || Ok(self.0.try_wait()?.is_some()))?;
+        Ok(kill(self.pid(), signal)?)
+    }
+
+    /// Waits for the exit that `signal` asked for. It looks often, since a successor waits for this.
+    pub fn reap(mut self, signal: Signal) -> Result<()> {
+        let began = Instant::now();
+        while self.0.try_wait()?.is_none() {
+            ensure!(began.elapsed() < secs(30), "cripace did not exit on {signal}");
+            thread::sleep(Duration::from_millis(5));
+        }
         let status = self.0.wait()?;
-        ensure!(status.success(), "on SIGTERM, cripace ended with {status}");
+        ensure!(status.success() || signal == Signal::SIGKILL, "on {signal}, cripace ended with {status}");
         Ok(())
+    }
+
+    pub fn stop(mut self) -> Result<()> {
+        self.signal(Signal::SIGTERM)?;
+        self.reap(Signal::SIGTERM)
     }
 }
 

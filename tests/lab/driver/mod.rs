@@ -8,17 +8,20 @@ pub mod workload;
 
 use std::{
     fs,
+    os::unix::net::UnixListener,
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::{sys::signal::Signal, unistd::Pid};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use daemon::Daemon;
-pub use daemon::{Setup, Status};
+#[allow(unused_imports, reason = "the storm benchmark needs only some")]
+pub use daemon::{SOCKET, Setup, Status, cripace};
 use watch::Watch;
 pub use watch::{History, timeline};
 
@@ -46,6 +49,8 @@ pub fn wait_for(what: &str, limit: Duration, done: impl FnMut() -> Result<bool>)
 pub struct Lab {
     watch: Watch,
     daemon: Option<Daemon>,
+    /// The CRI socket, while the daemon is activated.
+    socket: Option<UnixListener>,
     log: PathBuf,
     state: TempDir,
 }
@@ -55,7 +60,8 @@ impl Lab {
     pub fn run<T>(log: &Path, body: impl FnOnce(&mut Lab) -> Result<T>) -> Result<T> {
         ensure!(node::is_here(), "this runs only on the lab's node: use tests/lab/run");
         fs::write(log, "").with_context(|| format!("cannot write {}", log.display()))?;
-        let mut lab = Lab { watch: Watch::start()?, daemon: None, log: log.to_owned(), state: node::scratch()? };
+        let mut lab =
+            Lab { watch: Watch::start()?, daemon: None, socket: None, log: log.to_owned(), state: node::scratch()? };
         let result = body(&mut lab).and_then(|value| {
             lab.clear()?;
             lab.stop_daemon()?;
@@ -82,10 +88,42 @@ impl Lab {
     /// Replaces cripace with one that has the same state folder.
     pub fn restart(&mut self, setup: &Setup) -> Result<()> {
         self.stop_daemon()?;
-        let daemon = self.daemon.insert(Daemon::start(setup, self.state.path(), &self.log)?);
-        node::point_kubelet(daemon::SOCKET, setup.request_timeout)?;
-        wait_for("the kubelet to connect to cripace", secs(20), || node::has_client(daemon::SOCKET))?;
+        self.socket = setup.activated.then(daemon::listen).transpose()?;
+        let daemon = self.daemon.insert(self.spawn(setup)?);
+        daemon.wait_until_ready()?;
+        node::point_kubelet(SOCKET, setup.request_timeout)?;
+        wait_for("the kubelet to connect to cripace", secs(20), || node::has_client(SOCKET))?;
         wait_for("cripace's pod watch", secs(20), || Ok(daemon.status()?.watching() == setup.watch))
+    }
+
+    /// Ends cripace with `signal` and starts its successor, without waiting for that to serve. Returns how long the
+    /// old one took to exit.
+    pub fn replace(&mut self, signal: Signal, setup: &Setup) -> Result<Duration> {
+        let (mut old, began) = (self.daemon.take().context("cripace is not running")?, Instant::now());
+        old.signal(signal)?;
+        // With no systemd to keep the socket, the successor takes it over while the old daemon drains.
+        if signal == Signal::SIGTERM && !setup.activated {
+            self.daemon = Some(self.spawn(setup)?);
+        }
+        old.reap(signal)?;
+        let took = began.elapsed();
+        if self.daemon.is_none() {
+            self.daemon = Some(self.spawn(setup)?);
+        }
+        Ok(took)
+    }
+
+    fn spawn(&self, setup: &Setup) -> Result<Daemon> {
+        Daemon::spawn(setup, self.socket.as_ref(), self.state.path(), &self.log)
+    }
+
+    pub fn pid(&self) -> Result<Pid> {
+        Ok(self.daemon.as_ref().context("cripace is not running")?.pid())
+    }
+
+    /// What every cripace of this run has logged.
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.log)?)
     }
 
     /// Has the kubelet talk to containerd itself.
@@ -151,7 +189,7 @@ impl Lab {
     }
 
     fn describe(&self) {
-        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        let log = self.log().unwrap_or_default();
         let lines: Vec<&str> = log.lines().collect();
         eprintln!("\n--- the end of {}\n{}", self.log.display(), lines[lines.len().saturating_sub(40)..].join("\n"));
         eprintln!("--- cripace status\n{:?}", self.status());

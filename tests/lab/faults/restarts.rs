@@ -1,0 +1,58 @@
+//! The programs on either side of cripace restart.
+
+use std::thread;
+
+use anyhow::{Result, ensure};
+use nix::sys::signal::Signal;
+
+use super::{
+    program,
+    storm::{SLOTS, Storm, two_slots},
+};
+use crate::{
+    driver::{Lab, SOCKET, node, secs, wait_for},
+    on_the_node,
+};
+
+fn in_mid_storm(restart: impl FnOnce(&Lab) -> Result<()>) -> Result<()> {
+    on_the_node(|lab| {
+        lab.pace(&two_slots())?;
+        let mut storm = Storm::new()?;
+        storm.prime(lab)?;
+        storm.reach(lab, |status| status.in_flight > 0)?;
+        restart(lab)?;
+        // With no proxy too, a start that is open when either end goes is lost. A pod that had run must not be.
+        let lost = storm.finish(lab)?;
+        for pod in &lost {
+            let had_run = pod.states.iter().any(|state| state.running.is_some() && state.restarts == 0);
+            ensure!(!had_run, "{} was running, and was lost", pod.name);
+        }
+        ensure!(lost.len() <= SLOTS, "{} pods were lost, which is more than had a slot", lost.len());
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run test"]
+fn containerd_restarts() -> Result<()> {
+    in_mid_storm(|lab| {
+        let stopped = program::stop("containerd", "containerd", Signal::SIGTERM)?;
+        wait_for("cripace to miss the runtime", secs(10), || Ok(!lab.status()?.has_runtime()))?;
+        thread::sleep(secs(2));
+        let held = lab.status()?.held_calls;
+        print!("{held} calls stayed held; ");
+        ensure!(held > 0, "the held calls did not wait for the runtime");
+        drop(stopped);
+        wait_for("cripace to find the runtime", secs(30), || Ok(lab.status()?.has_runtime()))
+    })
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run test"]
+fn the_kubelet_restarts() -> Result<()> {
+    in_mid_storm(|lab| {
+        program::end("kubelet", Signal::SIGTERM)?;
+        wait_for("the kubelet's calls to be dropped", secs(10), || Ok(lab.status()?.held_calls == 0))?;
+        node::point_kubelet(SOCKET, node::REQUEST_TIMEOUT)
+    })
+}
