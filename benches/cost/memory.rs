@@ -1,0 +1,84 @@
+//! Memory while the largest replies pass, and as pods come and go.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::sleep;
+
+use crate::{
+    api_server::ApiServer,
+    kubelet, pod,
+    relay::{UNLIMITED, Way},
+    runtime::{LARGEST, LARGEST_REPLY},
+    support::client::frame,
+};
+
+const REPLIES: u32 = 10;
+/// Long enough for the whole of a reply to arrive, at a relay that would take it.
+const STALL: Duration = Duration::from_millis(200);
+const LIFECYCLES: usize = 100_000;
+const STEP: usize = 20_000;
+/// Pods on their way at once.
+const WIDTH: usize = 50;
+
+pub async fn stream() -> Result<()> {
+    let runtime = Way::runtime().await?;
+    let (haproxy, cripace) = (Way::haproxy(&runtime).await?, Way::cripace(&runtime, "", None).await?);
+    let ways = [&runtime, &haproxy, &cripace];
+    // Whatever a process does as it starts is not the replies' doing.
+    sleep(Duration::from_secs(2)).await;
+    let before = ways.iter().map(|way| way.memory()).collect::<Result<Vec<_>>>()?;
+    let mut took = [Duration::ZERO; 3];
+    for _ in 0..REPLIES {
+        for (way, took) in ways.iter().zip(&mut took) {
+            let stalled = way.kubelet.send(LARGEST, frame(b"")).await?.await?.into_body();
+            sleep(STALL).await;
+            ensure!(kubelet::read(stalled).await? > LARGEST_REPLY, "a reply was cut short");
+            let began = Instant::now();
+            way.kubelet.ask(LARGEST).await?;
+            *took += began.elapsed() / REPLIES;
+        }
+    }
+    println!("| 16 MiB through | Time | Resident before | Peak | Growth |\n|---|---|---|---|---|");
+    println!("| direct | {:.0?} | | | |", took[0]);
+    for ((way, before), took) in ways.iter().zip(before).zip(took).skip(1) {
+        let (before, peak) = (before.resident, way.memory()?.peak);
+        println!("| {} | {took:.0?} | {before:.1} MiB | {peak:.1} MiB | {:.1} MiB |", way.name, peak - before);
+    }
+    Ok(())
+}
+
+async fn lifecycle(cripace: &Way, server: Option<&ApiServer>, number: usize) -> Result<()> {
+    let pod = pod::numbered(number);
+    let emit = async |kind, object: fn(_, _) -> _| match server {
+        Some(server) => server.emit(kind, object(&pod, 0)).await,
+        None => Ok(()),
+    };
+    emit("ADDED", pod::object).await?;
+    pod::launch(&cripace.kubelet, &pod).await?;
+    emit("MODIFIED", pod::ready).await?;
+    cripace.kubelet.call("StopPodSandbox", pod.stop()).await?;
+    emit("DELETED", pod::ready).await
+}
+
+pub async fn churn() -> Result<()> {
+    let steps = || (0..LIFECYCLES).step_by(STEP);
+    println!("| Resident after pods | {} |", steps().map(|it| (it + STEP).to_string()).collect::<Vec<_>>().join(" | "));
+    println!("|---|{}", "---|".repeat(steps().count()));
+    for server in [Some(ApiServer::start().await?), None] {
+        let (runtime, server) = (Way::runtime().await?, server.as_ref());
+        let cripace = Way::cripace(&runtime, UNLIMITED, server.map(ApiServer::kubeconfig)).await?;
+        let watch = if server.is_some() { "up" } else { "down" };
+        print!("| The watch is {watch} |");
+        for first in steps() {
+            cripace.shows("the watch", |status| status["watch"] == watch).await;
+            let pods = stream::iter(first..first + STEP).map(Ok);
+            pods.try_for_each_concurrent(WIDTH, |number| lifecycle(&cripace, server, number)).await?;
+            cripace.shows("every pod to be gone", |status| status["pods"][0].is_null()).await;
+            print!(" {:.1} MiB |", cripace.memory()?.resident);
+        }
+        println!();
+    }
+    Ok(())
+}
