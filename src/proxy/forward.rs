@@ -182,7 +182,9 @@ async fn relay(
 
 /// Sends no empty frame unless it ends the stream: peers count those as abuse.
 async fn send(sink: &mut SendStream<Bytes>, mut chunk: Bytes, last: bool) -> Option<()> {
-    if chunk.is_empty() && last {
+    // Nothing can pile up behind the last chunk. A new stream has no capacity until its headers have gone, so
+    // waiting for it would split every request over two writes.
+    if last {
         return sink.send_data(chunk, true).ok();
     }
     while !chunk.is_empty() {
@@ -191,7 +193,7 @@ async fn send(sink: &mut SendStream<Bytes>, mut chunk: Bytes, last: bool) -> Opt
             poll_fn(|context| sink.poll_capacity(context)).await?.ok()?;
         }
         let part = chunk.split_to(sink.capacity().min(chunk.len()));
-        sink.send_data(part, last && chunk.is_empty()).ok()?;
+        sink.send_data(part, false).ok()?;
     }
     Some(())
 }

@@ -6,6 +6,7 @@ mod hold;
 mod monitor;
 mod owners;
 mod upstream;
+mod wire;
 
 use std::{
     convert::Infallible,
@@ -28,6 +29,7 @@ use self::{
     forward::Call,
     owners::Owners,
     upstream::Upstream,
+    wire::Wire,
 };
 use crate::{
     cri::{self, Method, timeout},
@@ -112,13 +114,13 @@ impl Proxy {
     }
 }
 
-async fn connection(proxy: Arc<Proxy>, stream: UnixStream, _open: Stake) -> Result<(), h2::Error> {
+async fn connection(proxy: Arc<Proxy>, stream: UnixStream, _open: Stake) -> Result<()> {
     let mut connection = h2::server::Builder::new()
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_pending_accept_reset_streams(RESETS)
         .max_local_error_reset_streams(None)
-        .handshake(stream)
+        .handshake(Wire::new(stream)?)
         .await?;
     let mut closing = pin!(proxy.drain.until_accepting(false).fuse());
     loop {

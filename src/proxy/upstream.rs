@@ -14,7 +14,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{CONNECTION_WINDOW, RESETS, STREAM_WINDOW};
+use super::{CONNECTION_WINDOW, RESETS, STREAM_WINDOW, wire::Wire};
 use crate::socket;
 
 /// Between attempts to reach a runtime that is away. A call does not wait for it, but dials at once.
@@ -95,7 +95,7 @@ impl Upstream {
             .max_concurrent_reset_streams(RESETS)
             .max_local_error_reset_streams(None)
             .enable_push(false)
-            .handshake(UnixStream::connect(&self.socket).await?)
+            .handshake(Wire::new(UnixStream::connect(&self.socket).await?)?)
             .await
             .map_err(io::Error::other)?;
         let (lifeline, alive) = watch::channel(());
