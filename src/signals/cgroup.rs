@@ -1,7 +1,8 @@
 //! One pod's cgroup, on v1 or v2, named by the cgroupfs or the systemd driver.
 
 use std::{
-    fs,
+    fs::{self, File},
+    io::Read,
     path::{Component, Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -51,8 +52,10 @@ impl PodCgroup {
     }
 }
 
+/// The kernel's files claim to be empty, so `fs::read_to_string` would begin with reads of 32 bytes.
 pub(super) fn read(path: &Path) -> Option<String> {
-    fs::read_to_string(path).ok()
+    let mut text = String::with_capacity(4096);
+    File::open(path).and_then(|file| file.take(u64::MAX).read_to_string(&mut text)).ok().map(|_| text)
 }
 
 /// The state follows the thread's name, which may hold any byte, brackets too.

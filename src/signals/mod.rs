@@ -68,7 +68,7 @@ impl Sampler {
 
     /// What happened since the last sample, which was `span` ago.
     pub fn sample(&mut self, span: Duration) -> Sample {
-        let counters = Counters::read(&self.roots);
+        let counters = self.counters.next(&self.roots, span);
         let mut sample = counters.since(&self.counters, span);
         self.counters = counters;
         // Threads are read only when a pod that uses little CPU could be starved, and not idle.

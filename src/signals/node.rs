@@ -1,8 +1,8 @@
 //! The node's CPU use and stalls, as differences of the kernel's counters. Its own averages lag by ten seconds.
 
-use std::{collections::BTreeMap, fs, ops::RangeInclusive, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
-use super::{Roots, quota::Quota};
+use super::{Roots, cgroup::read, quota::Quota};
 use crate::pacer::Sample;
 
 /// Where the set of CPUs that pods may use is written, most exact first: cgroup v2 and v1, by either driver.
@@ -16,6 +16,15 @@ const CPUSETS: [&str; 6] = [
 ];
 /// Without PSI, a disk is stalling for the time that it is busy if its requests take this many milliseconds.
 const SLOW_REQUEST: f64 = 20.0;
+/// How often the cpuset and the quota are looked for. They seldom change, and the search is most of a sample's cost.
+const SEARCH: Duration = Duration::from_secs(10);
+
+/// What confines the pods.
+#[derive(Clone, Debug)]
+struct Bounds {
+    allowed: Option<Vec<RangeInclusive<usize>>>,
+    age: Duration,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Cpus {
@@ -38,6 +47,7 @@ struct Disk {
 
 #[derive(Debug)]
 pub(super) struct Counters {
+    bounds: Bounds,
     cpus: Option<Cpus>,
     quota: Option<Quota>,
     /// Microseconds of stall for the CPU, the disk and memory.
@@ -47,15 +57,29 @@ pub(super) struct Counters {
 
 impl Counters {
     pub fn read(roots: &Roots) -> Self {
-        let read = |name: &str| fs::read_to_string(roots.proc.join(name)).ok();
-        let allowed = CPUSETS.iter().find_map(|name| cpu_list(&fs::read_to_string(roots.cgroup.join(name)).ok()?));
+        let allowed = CPUSETS.iter().find_map(|name| cpu_list(&read(&roots.cgroup.join(name))?));
+        Self::within(Bounds { allowed, age: Duration::ZERO }, Quota::read(roots), roots)
+    }
+
+    /// The counters `span` after these.
+    pub fn next(&self, roots: &Roots, span: Duration) -> Self {
+        let age = self.bounds.age.saturating_add(span);
+        if age >= SEARCH {
+            return Self::read(roots);
+        }
+        Self::within(Bounds { age, ..self.bounds.clone() }, self.quota.and_then(|_| Quota::read(roots)), roots)
+    }
+
+    fn within(bounds: Bounds, quota: Option<Quota>, roots: &Roots) -> Self {
+        let read = |name: &str| read(&roots.proc.join(name));
         let stalls = ["pressure/cpu", "pressure/io", "pressure/memory"]
             .map(|name| Some(procfs::parse_pressure_record(read(name)?.lines().next()?).ok()?.total));
         let [_, disk_stall, _] = stalls;
         let disks = if disk_stall.is_none() { read("diskstats") } else { None };
         Self {
-            cpus: read("stat").and_then(|text| cpus(&text, allowed.as_deref())),
-            quota: Quota::read(roots),
+            cpus: read("stat").and_then(|text| cpus(&text, bounds.allowed.as_deref())),
+            bounds,
+            quota,
             stalls,
             disks: disks.iter().flat_map(|text| text.lines()).filter_map(disk).collect(),
         }

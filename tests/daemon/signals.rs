@@ -121,6 +121,19 @@ fn only_the_cpus_that_pods_may_use_are_counted() {
 }
 
 #[test]
+fn a_cpuset_or_a_quota_that_comes_later_is_found_within_ten_seconds() {
+    for (file, text) in [("kubepods/cpuset.cpus.effective", "0-1\n"), ("cpu.max", "200000 100000\n")] {
+        let (_folder, kernel) = kernel();
+        kernel.cpus(&[(0, 0); 8], 1);
+        kernel.usage(".", 0);
+        let mut sampler = Sampler::new(kernel.0.clone());
+        kernel.cgroup(file, text);
+        let cores: Vec<_> = (0..12).map(|_| sampler.sample(SECOND).cores).collect();
+        assert_eq!(cores[9..], [Some(2.0); 3], "{file}");
+    }
+}
+
+#[test]
 fn a_quota_over_all_pods_shrinks_the_node() {
     for (files, cores, busy) in [
         (&[("cpu.max", "200000 100000\n")][..], 2.0, 1.5),
