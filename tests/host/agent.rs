@@ -147,8 +147,9 @@ async fn it_serves_the_daemons_metrics_with_its_own_which_are_documented() {
         let words = line.split(['{', ' ']).take(1).chain(line.split('"').nth(1));
         words.for_each(|word| assert!(docs.contains(&format!("| `{word}` |")), "{word}"));
     }
-    drop(daemon);
-    until("the daemon to be missed", async || agent.get("/metrics").await.contains("daemon_up 0").then_some(())).await;
+    agent.start("").await;
+    agent.becomes("active").await;
+    assert!(agent.get("/metrics").await.contains("\ncripace_agent_daemon_up 0\n"));
 }
 
 #[tokio::test]

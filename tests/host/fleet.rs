@@ -63,10 +63,11 @@ impl Agent {
             &json!({"metadata": {"labels": {"pool": name}}, "status": {"conditions": conditions}}),
         );
         cluster.patch(&agent.pod(), &json!({"spec": {"nodeName": name, "containers": []}}));
-        // The agent's own address leads nowhere, as a Service's does on a new node.
-        for (path, server) in
-            [("/fake/account", "127.0.0.1:1".to_owned()), ("/etc/kubernetes/kubelet.conf", cluster.address.to_string())]
-        {
+        // The agent's own address leads to no API server, as a Service's does on a new node.
+        for (path, server) in [
+            ("/fake/account", format!("127.0.0.1:{}", agent.machine.healthz)),
+            ("/etc/kubernetes/kubelet.conf", cluster.address.to_string()),
+        ] {
             let config = json!({
                 "clusters": [{"name": "it", "cluster": {"server": format!("http://{server}")}}],
                 "contexts": [{"name": "it", "context": {"cluster": "it", "namespace": "cripace"}}],
@@ -102,7 +103,8 @@ impl Agent {
         self.stop().await;
         self.cluster.patch(&self.pod(), &json!({"metadata": {"labels": {"cripace/state": "none"}}}));
         // The daemon's metrics are asked for where no metrics are, unless a test says otherwise.
-        let daemon = if flags.contains("--daemon-metrics") { "" } else { " --daemon-metrics 127.0.0.1:1" };
+        let daemon = Some(format!(" --daemon-metrics {}", self.cluster.address));
+        let daemon = daemon.filter(|_| !flags.contains("--daemon-metrics")).unwrap_or_default();
         let mut command = self.command(&format!("--node-name {0} --pod-name {0} --port 0{daemon} {flags}", self.name));
         self.process =
             Some(command.stderr(File::create(self.machine.path("/fake/agent.log")).unwrap()).spawn().unwrap());

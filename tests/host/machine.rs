@@ -40,7 +40,7 @@ pub struct Machine {
     pub runtime: Runtime,
     _proxy: Runtime,
     folder: TempDir,
-    healthz: u16,
+    pub healthz: u16,
 }
 
 impl Machine {
