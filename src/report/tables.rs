@@ -57,7 +57,12 @@ pub(super) fn pods(pods: &[&Pod], end: f32) -> Markup {
                     (pod.full_name())
                     @if pod.exempt { small { "exempt" } }
                     @if let Some(limit) = &pod.would_hold { small { "would have waited for " (visible(limit)) } }
-                    @if let Some(note) = &pod.note { p { (visible(note)) } }
+                    @if let Some(note) = &pod.note {
+                        @match pods[..index].iter().position(|earlier| earlier.note == pod.note) {
+                            Some(first) => small { "same note as #" (first + 1) },
+                            None => p { (visible(note)) },
+                        }
+                    }
                 }
                 td { (or_dash(pod.changes.first().map(|change| change.at))) }
                 @for phase in [Phase::Waiting, Phase::Starting] {

@@ -94,6 +94,15 @@ fn a_storm_that_was_not_paced_or_not_whole_says_so() {
 }
 
 #[test]
+fn a_note_that_replicas_share_is_given_once_above_the_chart_and_once_in_the_table() {
+    let mut storm = three();
+    storm.pods[..2].iter_mut().for_each(|pod| pod.note = Some("Raise the limit.".to_owned()));
+    let page = render(&storm);
+    assert!(page.contains("shop/late and 1 other: Raise the limit.") && page.contains("same note as #2<"), "{page}");
+    assert_eq!(page.matches("Raise the limit.").count(), 2);
+}
+
+#[test]
 fn every_pod_of_the_largest_storm_has_a_bar_and_a_row() {
     let pods = (0..MAX_PODS).map(|it| waiting_until(&format!("web-{it}"), it as f32)).collect();
     let page = render(&storm(600.0, pods));
