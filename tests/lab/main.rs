@@ -5,6 +5,7 @@ mod deadlines;
 mod driver;
 mod faults;
 mod limits;
+mod monitoring;
 mod passthrough;
 mod pressure;
 mod queue;

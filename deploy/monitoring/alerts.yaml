@@ -1,0 +1,1 @@
+../helm/cripace/files/alerts.yaml
