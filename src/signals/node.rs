@@ -72,8 +72,7 @@ impl Counters {
 
     fn within(bounds: Bounds, quota: Option<Quota>, roots: &Roots) -> Self {
         let read = |name: &str| read(&roots.proc.join(name));
-        let stalls = ["pressure/cpu", "pressure/io", "pressure/memory"]
-            .map(|name| Some(procfs::parse_pressure_record(read(name)?.lines().next()?).ok()?.total));
+        let stalls = ["pressure/cpu", "pressure/io", "pressure/memory"].map(|name| stall_total(&read(name)?));
         let [_, disk_stall, _] = stalls;
         let disks = if disk_stall.is_none() { read("diskstats") } else { None };
         Self {
@@ -122,6 +121,11 @@ impl Counters {
         }
         sample
     }
+}
+
+/// From the first line, which is of some tasks. procfs's parser panics on a line that is cut short.
+fn stall_total(pressure: &str) -> Option<u64> {
+    pressure.lines().next()?.split(' ').find_map(|field| field.strip_prefix("total="))?.parse().ok()
 }
 
 /// Reads a list such as `0-3,8`.

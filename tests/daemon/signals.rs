@@ -159,7 +159,7 @@ fn a_quota_over_all_pods_shrinks_the_node() {
 fn a_missing_or_garbled_file_is_a_missing_signal() {
     let (_folder, kernel) = kernel();
     let mut sampler = measuring(&kernel, CGROUPFS);
-    for text in ["", "some cpu0 \ncpu0 1 2\n", "cpu0 x\n", ""] {
+    for text in ["", "some cpu0 \ncpu0 1 2\n", "cpu0 x\n", "some\n", ""] {
         let sample = sampler.sample(SECOND);
         assert_eq!([sample.cores, sample.busy, sample.cpu_stall, sample.disk_stall, sample.memory_stall], [None; 5]);
         assert!(sample.pods.is_empty());
