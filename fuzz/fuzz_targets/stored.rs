@@ -1,0 +1,60 @@
+//! The files in the state folder, as a crash, a disk or another version may have left them, and the kubelet's.
+
+#![no_main]
+
+use std::fs;
+
+use cripace::unstable::{
+    pacer::Settings,
+    report,
+    store::{Pause, Stored, Storms, WeightsFile},
+};
+use cripace_fuzz::{folder, kubelet, starts_with_weights, write};
+use libfuzzer_sys::fuzz_target;
+
+fn weights(data: &[u8]) {
+    let (path, file) = (write("weights.json", data), WeightsFile::new(folder()));
+    let profiles = file.load();
+    if !path.exists() {
+        assert!(profiles.is_empty());
+        return assert_eq!(fs::read(path.with_added_extension("damaged")).unwrap(), data);
+    }
+    file.save(profiles.clone()).unwrap();
+    let again = file.load();
+    assert_eq!(again.len(), profiles.len());
+    for (a, b) in profiles.iter().zip(&again) {
+        assert_eq!((&a.workload, &a.container, &a.image), (&b.workload, &b.container, &b.image));
+        for (a, b) in [(a.cost.weight, b.cost.weight), (a.cost.work, b.cost.work), (a.cost.idle, b.cost.idle)] {
+            // JSON's numbers are not read to the last bit.
+            assert!(a >= 0.0 && (a - b).abs() <= 1e-12 * a.max(1.0), "{a} became {b}");
+        }
+    }
+    starts_with_weights(Settings::default(), profiles);
+}
+
+/// Whatever a recording holds, it can be drawn, and its names stay text.
+fn storms(stored: Storms) {
+    let mut kept = Storms::default();
+    for storm in stored.storms {
+        assert!(!report::render(&storm).contains("<script"));
+        kept.add(storm.clone());
+        assert!(kept.storms.len() <= 5 && kept.storms.last().is_some_and(|last| last.began == storm.began));
+    }
+}
+
+fn pause(pause: Pause) {
+    assert_eq!(pause.end().map(|end| end.as_second()), pause.until);
+    let path = folder().join("pause.json");
+    pause.save(&path).unwrap();
+    assert_eq!(Pause::load(&path), Some(pause));
+}
+
+fuzz_target!(|data: &[u8]| {
+    weights(data);
+    Storms::parse(data).map(storms).ok();
+    Pause::parse(data).map(pause).ok();
+    if let Ok(text) = str::from_utf8(data) {
+        kubelet::environment_file(text);
+        kubelet::configuration(text);
+    }
+});
