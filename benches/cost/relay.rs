@@ -85,7 +85,8 @@ impl Way {
 
     /// `pacing` is the body of that table. It reads this machine's own /proc and cgroups.
     pub async fn cripace(runtime: &Self, pacing: &str, kubeconfig: Option<&Path>) -> Result<Self> {
-        Self::build_of_cripace("cripace", env!("CARGO_BIN_EXE_cripace").as_ref(), runtime, pacing, kubeconfig).await
+        let program = env::var_os("CRIPACE_BIN").unwrap_or(env!("CARGO_BIN_EXE_cripace").into());
+        Self::build_of_cripace("cripace", program.as_ref(), runtime, pacing, kubeconfig).await
     }
 
     pub async fn build_of_cripace(
