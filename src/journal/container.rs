@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     News,
     story::{Moment, Story},
+    throttling::Throttling,
 };
 use crate::{
     pacer::{ContainerSpec, Name, PodFacts, Role, State, Time},
@@ -44,6 +45,8 @@ impl Run {
 pub(super) struct Container {
     pub spec: ContainerSpec,
     pub solo: Option<Solo>,
+    /// Of its latest start.
+    pub throttling: Throttling,
     run: Option<Run>,
     /// Its pod may begin the next start before the stop of the last has been judged.
     unjudged: Option<Run>,
@@ -52,6 +55,14 @@ pub(super) struct Container {
 impl Container {
     pub fn started(&mut self, id: Name, now: Time) {
         self.run = Some(Run { id, since: now, stopped: None, looks: 0, contended: 0 });
+        self.throttling = Throttling::default();
+    }
+
+    /// Its pod used `cpu` cores over `span`.
+    pub fn sampled(&mut self, cpu: f64, span: Duration) {
+        if let Some(limit) = self.spec.cpu_limit.filter(|_| self.run.is_some()) {
+            self.throttling.absorb(cpu, span, limit);
+        }
     }
 
     pub fn seen(&mut self, contended: bool) {
@@ -87,7 +98,13 @@ impl Story {
         let known = self.containers.iter().any(|it| it.spec.name == spec.name && it.spec.image == spec.image);
         if !known && self.containers.len() < MAX_CONTAINERS {
             self.containers.retain(|it| it.spec.name != spec.name);
-            self.containers.push(Container { spec: spec.clone(), solo: None, run: None, unjudged: None });
+            self.containers.push(Container {
+                spec: spec.clone(),
+                solo: None,
+                throttling: Throttling::default(),
+                run: None,
+                unjudged: None,
+            });
         }
     }
 

@@ -46,15 +46,13 @@ impl Default for Handle {
 impl Handle {
     /// Never blocks.
     pub fn event(&self, event: &Event) {
-        use Event::{Called, Closed, ContainerStopped, PullBegan, PullEnded, Removed, Watched};
-        if let Called(_)
-        | Closed { .. }
-        | PullBegan { .. }
-        | PullEnded { .. }
-        | ContainerStopped { .. }
-        | Watched(_)
-        | Removed { .. } = event
-        {
+        let wanted = match event {
+            Event::Called(_) | Event::Closed { .. } | Event::ContainerStopped { .. } => true,
+            Event::PullBegan { .. } | Event::PullEnded { .. } | Event::Watched(_) | Event::Removed { .. } => true,
+            Event::Sampled(sample) => !sample.pods.is_empty(),
+            _ => false,
+        };
+        if wanted {
             self.send(Note::Event(event.clone()));
         }
     }

@@ -33,6 +33,12 @@ impl Journal {
                 let containers = self.stories.values_mut().flat_map(|story| &mut story.containers);
                 containers.for_each(|container| container.stopped(&id, now));
             }
+            Event::Sampled(sample) => {
+                for (uid, usage) in &sample.pods {
+                    let containers = self.stories.get_mut(uid).into_iter().flat_map(|story| &mut story.containers);
+                    containers.for_each(|container| container.sampled(usage.cpu, sample.span));
+                }
+            }
             Event::Watched(facts) => self.watched(facts, now)?,
             Event::Removed { uid } => {
                 self.facts.remove(&uid);

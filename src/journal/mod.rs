@@ -10,6 +10,7 @@ mod outlook;
 mod recorder;
 mod story;
 mod tell;
+mod throttling;
 mod track;
 mod wait;
 mod warnings;

@@ -8,17 +8,13 @@ use crate::{
     pacer::{Cost, Wishes},
 };
 
-/// A start that uses this share of its CPU limit, for `THROTTLED_FOR` seconds or more, is held back by it.
-const THROTTLED: f64 = 0.8;
-const THROTTLED_FOR: f64 = 2.0;
-
 impl Journal {
     /// A pod that has yet to name its containers is judged by the latest of its workload that has.
     pub fn warnings(&self, story: &Story) -> Vec<String> {
         let kin: Vec<&Story> = self.stories.values().filter(|other| other.workload == story.workload).collect();
         let model = kin.iter().filter(|it| !it.containers.is_empty()).max_by_key(|it| it.began);
         let containers = &model.filter(|_| story.containers.is_empty()).map_or(story, |model| *model).containers;
-        let of_container = |it: &Container| [self.short_probe(story, it, &kin), self.throttled(story, it)];
+        let of_container = |it: &Container| [self.short_probe(story, it, &kin), self.throttled(it, &kin)];
         containers.iter().flat_map(of_container).flatten().chain(self.unheeded(story)).collect()
     }
 
@@ -33,9 +29,9 @@ impl Journal {
     fn short_probe(&self, story: &Story, container: &Container, kin: &[&Story]) -> Option<String> {
         let (spec, name) = (&container.spec, &container.spec.name);
         let budget = self.facts.get(&story.spec.uid)?.container(name)?.budget?;
-        let alike =
-            kin.iter().flat_map(|it| &it.containers).filter(|it| it.spec.name == *name && it.spec.image == spec.image);
-        let solo = container.solo.or(alike.filter_map(|it| it.solo).min_by_key(|solo| (solo.killed, solo.took)));
+        let solo = container
+            .solo
+            .or(alike(container, kin).filter_map(|it| it.solo).min_by_key(|solo| (solo.killed, solo.took)));
         let needs = |cores: &dyn Fn(Cost) -> f64| {
             let cost = self.cost(story, container)?;
             Duration::try_from_secs_f64(cost.idle + cost.work / cores(cost)).ok().filter(|needs| *needs > budget)
@@ -55,17 +51,17 @@ impl Journal {
         ))
     }
 
-    fn throttled(&self, story: &Story, container: &Container) -> Option<String> {
-        let (limit, cost) = (container.spec.cpu_limit?, self.cost(story, container)?);
-        let seconds = cost.work / limit;
-        (limit < self.cores && cost.weight >= THROTTLED * limit && seconds >= THROTTLED_FOR).then(|| {
-            format!(
-                "Pacing cannot help: container {} is throttled by its CPU limit of {:.0}m, at which its {:.1} core-seconds of start-up work take {seconds:.0}s. Raise the limit.",
-                container.spec.name,
-                limit * 1000.0,
-                cost.work,
-            )
-        })
+    fn throttled(&self, container: &Container, kin: &[&Story]) -> Option<String> {
+        let limit = container.spec.cpu_limit.filter(|limit| *limit < self.cores)?;
+        let others = || alike(container, kin).filter_map(|it| it.throttling.time()).max();
+        let own = container.throttling.time().map(|time| (time, "its start"));
+        let (time, whose) = own.or_else(|| Some((others()?, "another pod's start")))?;
+        Some(format!(
+            "Pacing cannot help: container {} is throttled by its CPU limit of {:.0}m, at which it ran for {} of {whose}. Raise the limit.",
+            container.spec.name,
+            limit * 1000.0,
+            span(time),
+        ))
     }
 
     pub(super) fn unheeded(&self, story: &Story) -> Option<String> {
@@ -79,4 +75,10 @@ impl Journal {
             format!(r#"An annotation is ignored: write {SKIP_QUEUE} as "true" or "false", and {WEIGHT} in cores, such as "1.5" or "500m"."#)
         })
     }
+}
+
+/// The same container, with the same image and limit, in the pods of its workload.
+fn alike<'a>(container: &'a Container, kin: &'a [&Story]) -> impl Iterator<Item = &'a Container> {
+    let (own, all) = (&container.spec, kin.iter().flat_map(|story| &story.containers));
+    all.filter(move |it| it.spec.name == own.name && it.spec.image == own.image && it.spec.cpu_limit == own.cpu_limit)
 }

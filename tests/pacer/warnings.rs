@@ -90,8 +90,9 @@ fn a_solo_start_that_outlasts_its_probe_is_named_and_one_that_does_not_is_not() 
 
 #[test]
 fn a_cpu_limit_is_named_only_if_the_start_runs_into_it() {
-    let warned = |cpu: f64| {
+    let warned = |cpu: f64, stall: f64| {
         let mut node = journalled(slots(1), 4.0);
+        (node.weather.busy, node.weather.cpu_stall) = (Some(4.0 * stall), Some(stall));
         node.show("a", State::Running);
         node.call(pod("a"), Step::Create(ContainerSpec { cpu_limit: Some(0.5), ..container("a", "app") }));
         node.burn("a", cpu);
@@ -99,6 +100,10 @@ fn a_cpu_limit_is_named_only_if_the_start_runs_into_it() {
         node.show("a", State::Ready);
         warnings(&mut node, "a")
     };
-    assert!(warned(0.5)[0].contains("core-seconds of start-up work take 19s"), "{:?}", warned(0.5));
-    assert_eq!(warned(0.3), [""; 0]);
+    let expected = "Pacing cannot help: container app is throttled by its CPU limit of 500m, at which it ran for 20s of \
+                    its start. Raise the limit.";
+    assert_eq!(warned(0.5, 0.0), [expected]);
+    assert_eq!(warned(0.3, 0.0), [""; 0]);
+    assert_eq!(warned(0.3, 1.0), [""; 0], "it wants more than its limit, but the crowd is what slows it");
+    assert_eq!(warned(2.0, 0.0), [""; 0], "another container does the work");
 }
