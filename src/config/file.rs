@@ -38,10 +38,25 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str, advise: fn(&str) -> O
     let name = path.display();
     toml::from_str(text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
-        let source = text.lines().nth(line - 1).unwrap_or_default().trim().chars().take(QUOTED);
+        let whole = text.lines().nth(line - 1).unwrap_or_default();
+        let source = whole.trim().chars().take(QUOTED);
         let source: String = source.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
         let problem = error.message().replace("field `", "key `");
         let fix = if text.parse::<toml::Table>().is_ok() { advise(&problem) } else { Some(SYNTAX) };
+        let fix = fix.map(str::to_owned).into_iter().chain(unseen(whole)).reduce(|fix, more| format!("{fix}; {more}"));
         anyhow!("{name}, line {line}: {problem}{}\n    {source}", fix.map(|it| format!("; {it}")).unwrap_or_default())
     })
+}
+
+/// What is amiss in a line that looks right, as one that was pasted from a page may.
+fn unseen(line: &str) -> Option<String> {
+    if line.contains('\r') {
+        return Some("a line ends in a carriage return alone: save the file with LF or CRLF line ends".to_owned());
+    }
+    if line.trim_start().starts_with("```") {
+        return Some("remove the ``` lines of the Markdown around it".to_owned());
+    }
+    let odd = line.split('#').next()?.trim_start_matches('\u{feff}').chars().find(|letter| !letter.is_ascii())?;
+    let what = if odd.is_whitespace() { "a space that is not a plain one" } else { "a character that is not ASCII" };
+    Some(format!("the line has {what}, U+{:04X}", u32::from(odd)))
 }

@@ -92,6 +92,21 @@ async fn every_error_names_the_file_the_line_and_the_fix() {
 }
 
 #[tokio::test]
+async fn a_fault_that_cannot_be_seen_is_named() {
+    for (text, cause) in [
+        ("mode =\u{a0}'observe'", "a space that is not a plain one, U+00A0"),
+        ("mode = '\u{ff4f}bserve'", "a character that is not ASCII, U+FF4F"),
+        ("[pacing]\nannotation_namespaces = ['shop\u{200b}']", "U+200B"),
+        ("# mine\rmode = 'observe'\r", "save the file with LF or CRLF"),
+        ("```toml\nmode = 'observe'\n```", "remove the ``` lines"),
+    ] {
+        let error = check(text).await.unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert!(!check("\u{feff}mode = 'watch' # caf\u{e9}").await.unwrap_err().contains("U+"));
+}
+
+#[tokio::test]
 async fn a_file_that_is_not_utf_8_or_is_too_large_is_named() {
     assert!(check(b"\n# caf\xe9").await.unwrap_err().contains("my.toml, line 2: this is not UTF-8"));
     assert!(check("#".repeat((1 << 20) + 1)).await.unwrap_err().contains("my.toml is larger than the limit"));
