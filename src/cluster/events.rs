@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::describe;
 use crate::journal::{self, Notice};
 
-/// Between two events: a fifth of the rate that the kubelet allows itself. A full node's pods are told within 25 s.
+/// Between two events: a fifth of the rate that the kubelet allows itself. 250 pods are all told within half a minute.
 const GAP: Duration = Duration::from_millis(100);
 /// Between looks for a notice, and after a failure.
 const IDLE: Duration = Duration::from_secs(1);

@@ -52,6 +52,7 @@ impl Journal {
     pub fn hear_effect(&mut self, effect: Effect, now: Time) -> Option<()> {
         match effect {
             Effect::Release { answer, reason } => {
+                self.owes = true;
                 self.stories.get_mut(&answer.pod.uid)?.released(&answer, reason, now, &mut self.news);
             }
             Effect::Refuse { answer, reason, .. } => {

@@ -70,6 +70,8 @@ pub struct Journal {
     turnover: Turnover,
     recorder: Recorder,
     busy: bool,
+    /// A notice may be due. An idle node is spared the search.
+    owes: bool,
     news: Vec<News>,
 }
 
@@ -98,6 +100,7 @@ impl Journal {
         self.record(state, now);
         let busy = |story: &Story| story.is_active(now) || story.has_unjudged_stop();
         self.busy = self.in_storm() || self.stories.values().any(busy);
+        self.owes |= self.busy;
     }
 
     /// Whether another look is due soon, even if nothing more is heard.

@@ -61,8 +61,12 @@ impl Story {
 impl Journal {
     /// The most urgent notice, which then counts as given.
     pub fn next_notice(&mut self, now: Time) -> Option<Notice> {
+        if !std::mem::take(&mut self.owes) {
+            return None;
+        }
         let owed = self.stories.values().filter_map(|story| Some((story.urgency(now)?, story)));
         let ((urgency, _), story) = owed.min_by_key(|(urgency, _)| *urgency)?;
+        self.owes = true;
         let (pod, waiting, unheeded) = (story.spec.clone(), story.describe_wait(), self.unheeded(story));
         let telling = &mut self.stories.get_mut(&pod.uid)?.telling;
         if let Some((first, message)) = telling.release.take().filter(|_| urgency == 1) {
