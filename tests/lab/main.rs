@@ -3,6 +3,7 @@
 mod deadlines;
 #[allow(dead_code, reason = "the storm benchmark uses other parts of it")]
 mod driver;
+mod explain;
 mod faults;
 mod limits;
 mod monitoring;
