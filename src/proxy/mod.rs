@@ -46,8 +46,8 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 const RESETS: usize = 1 << 16;
 /// What the requests of held calls may take together: a thousand pods with a hundred times the usual environment.
 const HELD_BYTES: usize = 128 << 20;
-/// The kubelet runs a postStart hook as soon as its container has started.
-const HOOK_FOLLOWS: Duration = Duration::from_millis(300);
+/// The kubelet runs a postStart hook as soon as its container has started. A starved one takes a while.
+const HOOK_FOLLOWS: Duration = Duration::from_secs(1);
 
 pub struct Proxy {
     upstream: Upstream,
