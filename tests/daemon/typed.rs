@@ -70,6 +70,7 @@ fn every_declared_field_has_the_number_and_type_that_kubernetes_gives_it() {
     both!(RunPodSandboxResponse { pod_sandbox_id: text("s") });
     both!(StopPodSandboxRequest { pod_sandbox_id: text("s") });
     both!(StopPodSandboxResponse {});
+    both!(StopContainerRequest { container_id: text("c") });
     both!(PodSandboxStatusRequest { pod_sandbox_id: text("s") });
     let status = both!(PodSandboxStatus { metadata: some(metadata()), labels: map("l"), annotations: map("a") });
     both!(PodSandboxStatusResponse { status: some(status) });
