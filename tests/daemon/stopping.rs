@@ -33,8 +33,10 @@ async fn sigterm_hands_back_held_calls_and_sees_a_forwarded_start_through() {
 async fn a_created_container_is_started_and_its_hook_run_before_the_exit() {
     let (mut node, kubelet) = Node::start(ONE_SLOT).await;
     let (pod, mut execs) = (kubelet.occupy_slot().await, node.runtime.take_over(EXEC));
+    // It has no slot, so it is refused whether it comes before the signal is seen or after.
+    let held = kubelet.call(CREATE, Pod::new("late").create("app"));
     node.signal(Signal::SIGTERM);
-    kubelet.call(SANDBOX, Pod::new("late").sandbox()).gets_unavailable("cripace is restarting").await;
+    held.gets_unavailable("cripace is restarting").await;
     kubelet.call(START, pod.start("app")).succeeds().await;
     let hook = kubelet.call(EXEC, frame(b"postStart"));
     let running = execs.next().await;
