@@ -89,8 +89,8 @@ fn every_declared_field_has_the_number_and_type_that_kubernetes_gives_it() {
     });
     both!(ListPodSandboxResponse { items: (vec![ours], vec![theirs]) });
     let running = (api::ContainerState::ContainerRunning as i32, v1::ContainerState::ContainerRunning as i32);
-    let state = some(both!(ContainerStateValue { state: running }));
-    both!(ListContainersRequest { filter: some(both!(ContainerFilter { id: text("c"), state: state })) });
+    let wanted = some(both!(ContainerStateValue { state: running }));
+    both!(ListContainersRequest { filter: some(both!(ContainerFilter { id: text("c"), state: wanted })) });
     let (ours, theirs) = both!(Container {
         id: text("c"),
         pod_sandbox_id: text("s"),
