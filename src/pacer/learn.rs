@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{
     Cost, Effect, Name, Outcome, Pacer, Sample, State, Usage,
     meter::{Meter, Reading},
+    pod::Pod,
     pressure::Attribution,
     probes::tolerance,
     start::{BEGUN, Context, Member},
@@ -69,6 +70,19 @@ impl Pacer {
             let blocked = usage.runnable || usage.on_disk;
             self.meter(uid, Reading { seconds, cpu: usage.cpu, demand, blocked, lull }, usage.runnable);
             self.learn_early(uid);
+        }
+        self.note_dormant_peers();
+    }
+
+    /// Otherwise each replica of a workload that never comes up would keep the node idle anew.
+    fn note_dormant_peers(&mut self) {
+        let pods = self.measured.iter().filter_map(|uid| self.pods.get(uid));
+        let dormant = pods.filter(|pod| pod.start.as_ref().is_some_and(|start| start.is_dormant(self.context(pod))));
+        let workloads: HashSet<Name> = dormant.map(|pod| pod.workload.clone()).collect();
+        for uid in &self.measured {
+            if let Some(Pod { start: Some(start), workload, .. }) = self.pods.get_mut(uid) {
+                start.dormant_peer = workloads.contains(workload);
+            }
         }
     }
 

@@ -57,6 +57,8 @@ pub(super) struct Start {
     pub probed: Time,
     /// It gave up its slot for a pull or for more room, and goes on in the pod's next slot.
     pub paused: bool,
+    /// A pod of its workload is dormant, so this one's first quiet means the same.
+    pub dormant_peer: bool,
 }
 
 impl Member {
@@ -79,7 +81,7 @@ impl Member {
         self.meter.quiet - expected.known.map_or(0.0, |cost| cost.idle) >= FORGOTTEN
     }
 
-    fn weight(&self, expected: &Expectation) -> Weight {
+    fn weight(&self, expected: &Expectation, dormant_peer: bool) -> Weight {
         let meter = &self.meter;
         let both = |weight: f64| Weight { shared: weight, own: weight };
         if meter.measured == 0.0 {
@@ -88,7 +90,7 @@ impl Member {
         if meter.quiet > 0.0 {
             let done = self.worked(expected) || self.forgotten(expected);
             let own = if done { meter.demand } else { expected.weight };
-            return Weight { shared: if self.dormant(expected) { meter.demand } else { own }, own };
+            return Weight { shared: if dormant_peer || self.dormant(expected) { meter.demand } else { own }, own };
         }
         let usual = match expected.known {
             Some(cost) if meter.work < cost.work => expected.weight,
@@ -156,7 +158,7 @@ impl Context<'_> {
 
 impl Start {
     pub fn new(now: Time) -> Self {
-        Self { since: now, members: Vec::new(), unsettled: now, probed: now, paused: false }
+        Self { since: now, members: Vec::new(), unsettled: now, probed: now, paused: false, dormant_peer: false }
     }
 
     pub fn member(&mut self, name: &Name) -> Option<&mut Member> {
@@ -197,9 +199,17 @@ impl Start {
     pub fn weight(&self, context: Context<'_>) -> Weight {
         let ended = |member: &&Member| matches!(context.state(member), Some(State::Succeeded | State::Failed));
         let live = self.members.iter().filter(|member| !ended(member));
-        live.map(|member| member.weight(&context.expect(&member.spec))).fold(Weight::default(), |most, weight| Weight {
+        let weights = live.map(|member| member.weight(&context.expect(&member.spec), self.dormant_peer));
+        weights.fold(Weight::default(), |most, weight| Weight {
             shared: most.shared.max(weight.shared),
             own: most.own.max(weight.own),
+        })
+    }
+
+    pub fn is_dormant(&self, context: Context<'_>) -> bool {
+        self.members.iter().filter(|member| member.meter.lull >= DORMANT).any(|member| {
+            let expected = context.expect(&member.spec);
+            member.dormant(&expected) && !member.worked(&expected)
         })
     }
 

@@ -119,6 +119,18 @@ fn idle_holders_make_way_for_another_workload_first_and_later_for_their_own() {
 }
 
 #[test]
+fn only_the_first_replicas_of_a_workload_that_never_comes_up_keep_others_waiting() {
+    let mut node = auto(2.0);
+    storm(&mut node, "stuck", 4, 0.0, app);
+    while node.started().len() < 4 {
+        node.wait(0.1);
+    }
+    node.launch("web");
+    node.wait(0.5);
+    assert_eq!(node.started().last(), Some(&"web"));
+}
+
+#[test]
 fn a_tight_probe_admits_fewer_and_an_impossible_one_holds_nobody_back() {
     for (budget, expected) in [(60, 11), (12, 8), (5, 11)] {
         let mut node = auto(8.0);
