@@ -27,10 +27,11 @@ const MAX_OTHER_WORK: usize = 5;
 #[derive(Debug)]
 struct Recording {
     origin: Time,
-    /// All but its pods.
+    /// All but the pods that it keeps.
     storm: Storm,
     /// Each with the time from which its story belongs to this storm.
     pods: HashMap<Name, Time>,
+    /// Those that have been counted in `storm.omitted_pods` and still have a story.
     omitted: HashSet<Name>,
     crowded: Time,
     active: Time,
@@ -89,9 +90,10 @@ impl Journal {
             if recording.pods.len() < MAX_PODS {
                 recording.pods.entry(story.spec.uid.clone()).or_insert(story.began);
             } else if !recording.pods.contains_key(&story.spec.uid) {
-                recording.omitted.insert(story.spec.uid.clone());
+                recording.storm.omitted_pods += usize::from(recording.omitted.insert(story.spec.uid.clone()));
             }
         }
+        recording.omitted.retain(|uid| self.stories.contains_key(uid));
         let members = || recording.pods.keys().filter_map(|uid| self.stories.get(uid));
         if !active.is_empty() || members().any(|story| story.awaits_restart(now)) {
             recording.active = now;
@@ -139,7 +141,6 @@ impl Journal {
             ongoing: true,
             cores: self.cores as f32,
             pods: pods.into_iter().map(track).collect(),
-            omitted_pods: recording.omitted.len(),
             ..recording.storm.clone()
         })
     }
