@@ -150,23 +150,20 @@ impl Handle {
     }
 }
 
-/// Runs `pacer` until the last handle is dropped. `hear` sees every event and `observe` every effect: neither may block.
-pub fn spawn(
-    pacer: Pacer,
-    hear: impl FnMut(&Event) + Send + 'static,
-    observe: impl FnMut(&Effect) + Send + 'static,
-) -> io::Result<Handle> {
+/// Sees all that the pacer is told and all that it answers. It must not block.
+pub trait Observer: Send + 'static {
+    fn event(&self, event: &Event);
+    fn effect(&self, effect: &Effect);
+}
+
+/// Runs `pacer` until the last handle is dropped.
+pub fn spawn(pacer: Pacer, observer: impl Observer) -> io::Result<Handle> {
     let (inbox, messages) = mpsc::channel();
-    thread::Builder::new().name("driver".to_owned()).spawn(move || drive(pacer, &messages, hear, observe))?;
+    thread::Builder::new().name("driver".to_owned()).spawn(move || drive(pacer, &messages, &observer))?;
     Ok(Handle { inbox, calls: Arc::default(), broken: watch::Sender::default() })
 }
 
-fn drive(
-    mut pacer: Pacer,
-    messages: &mpsc::Receiver<Message>,
-    mut hear: impl FnMut(&Event),
-    mut observe: impl FnMut(&Effect),
-) {
+fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, observer: &impl Observer) {
     let began = Instant::now();
     let now = || ORIGIN + began.elapsed();
     let mut held: HashMap<CallId, oneshot::Sender<Verdict>> = HashMap::new();
@@ -188,9 +185,9 @@ fn drive(
         if let Event::Closed { call, .. } = &event {
             held.remove(call);
         }
-        hear(&event);
+        observer.event(&event);
         for effect in pacer.handle(event, now()) {
-            observe(&effect);
+            observer.effect(&effect);
             let (call, verdict) = match effect {
                 Effect::Release { answer, .. } => (answer.call, Verdict::Forward),
                 Effect::Refuse { answer, message, .. } => (answer.call, Verdict::Refuse(message)),

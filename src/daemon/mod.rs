@@ -1,12 +1,14 @@
 //! Wires the parts together. Each has a thread, so that none can hold up the data path.
 
 mod heartbeat;
+mod pacing;
 mod reload;
 mod saving;
 mod sockets;
 mod systemd;
 
 use std::{
+    future::pending,
     io,
     net::SocketAddr,
     os::unix::net::UnixListener,
@@ -27,10 +29,10 @@ pub use self::{
 use crate::{
     admin::{self, desk::Desk, metrics::Metrics, vitals::Vitals},
     cluster::Watch,
-    driver::{self, Handle},
-    pacer::{Effect, Event, Pacer},
+    driver::Handle,
+    pacer::Event,
     proxy::Proxy,
-    signals::{Request, Roots, Sampler},
+    signals::Roots,
     socket::Claim,
     store::WeightsFile,
 };
@@ -83,31 +85,9 @@ impl Daemon {
         let vitals = Vitals::default();
         let reloader = config.map(|file| Reloader::boot(file, &state_dir, vitals.clone()));
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
-        let (sampler, weights, metrics) =
-            (Sampler::new(roots.clone()), WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
-        let cores =
-            sampler.cores().unwrap_or_else(|| thread::available_parallelism().map_or(1.0, |it| it.get() as f64));
-        let mut pacer = Pacer::new(config.settings, cores);
-        pacer.adopt(weights.load());
-        pacer.give(config.weights);
-        let saved = pacer.profiles_revision();
-        let (requests, requested) = mpsc::channel();
-        let (recorder, ear, journal) = (metrics.clone(), vitals.journal.clone(), vitals.journal.clone());
-        let hear = move |event: &Event| ear.event(event);
-        let pacer = driver::spawn(pacer, hear, move |effect| {
-            journal.effect(effect);
-            recorder.record(effect);
-            admin::log::effect(effect);
-            match effect {
-                Effect::Measure(pod) => drop(requests.send(Request::Measure(pod.clone()))),
-                Effect::Unmeasure(uid) => drop(requests.send(Request::Unmeasure(uid.clone()))),
-                _ => {}
-            }
-        })?;
-        // Until the proxy has reached it.
-        pacer.send(Event::RuntimeUp(false));
+        let (weights, metrics) = (WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
+        let (pacer, saved) = pacing::start(config, &weights, roots.clone(), vitals.journal.clone(), metrics.clone())?;
         let desk = Arc::new(Desk::new(pacer.clone(), vitals.clone(), roots, &state_dir));
-        sampler.spawn(requested, pacer.clone())?;
         let (reload, hangups) = mpsc::channel();
         reloader.map(|reloader| reloader.spawn(hangups, pacer.clone())).transpose()?;
 
@@ -166,7 +146,8 @@ impl Daemon {
 
 /// Completes when another daemon has taken the socket over. One that systemd holds is passed on only after the exit.
 async fn succeeded(claim: Option<&Claim>) {
-    while !claim.is_some_and(Claim::is_taken_over) {
+    let Some(claim) = claim else { return pending().await };
+    while !claim.is_taken_over() {
         sleep(SUCCESSOR).await;
     }
 }

@@ -116,15 +116,16 @@ impl Story {
 
     /// Where it stands: a word for programs, and a sentence or two.
     pub fn describe(&self) -> (&'static str, String) {
-        let (word, state) = match self.phase() {
-            Phase::Waiting => return ("waiting", self.describe_wait().unwrap_or_default()),
-            Phase::Preparing => ("preparing", "is not held: its sandbox, its image or the kubelet is next"),
-            Phase::Starting => ("starting", "has a slot, and is starting"),
-            Phase::Ready => ("ready", "is Ready"),
-            Phase::Quiet => ("quiet", "is up, to judge by its CPU use"),
-            Phase::Expired => ("expired", "is not held: it was started, and is not up yet"),
-            Phase::Ended => ("ended", "is not held: its containers ended, or could not start"),
-            Phase::Deleted => ("deleted", "has been deleted"),
+        let word = self.phase().word();
+        let state = match self.phase() {
+            Phase::Waiting => return (word, self.describe_wait().unwrap_or_default()),
+            Phase::Preparing => "is not held: its sandbox, its image or the kubelet is next",
+            Phase::Starting => "has a slot, and is starting",
+            Phase::Ready => "is Ready",
+            Phase::Quiet => "is up, to judge by its CPU use",
+            Phase::Expired => "is not held: it was started, and is not up yet",
+            Phase::Ended => "is not held: its containers ended, or could not start",
+            Phase::Deleted => "has been deleted",
         };
         let wait = match (self.waited.mostly(), self.would_hold) {
             (Some(by), _) => format!("It waited {}, mostly for {}.", span(self.waited.total()), limit(by)),

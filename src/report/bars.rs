@@ -29,7 +29,7 @@ pub(super) fn bars(pods: &[&Pod], end: f32, axis: Axis) -> (Markup, f32) {
             @let y = index as f32 * row;
             g.pod {
                 title { (tooltip(pod, end)) }
-                @for (change, span) in pod.spans(end) { (axis.block(&span, change.phase.look().0, y, bar)) }
+                @for (change, span) in pod.spans(end) { (axis.block(&span, change.phase.word(), y, bar)) }
                 @if row >= NAMED_ROW {
                     text.name.end x=(LEFT - 8.0) y=(y + bar / 2.0) { (shorten(&pod.full_name())) }
                 } @else if index == 0 || (index + 1) % numbered == 0 {
@@ -85,7 +85,7 @@ fn held_by(storm: &Storm, limit: &str) -> Vec<Range<f32>> {
 fn tooltip(pod: &Pod, end: f32) -> String {
     let phases = pod.spans(end).map(|(change, span)| {
         let limit = change.limit.as_ref().map(|limit| format!(" for {}", visible(limit))).unwrap_or_default();
-        format!("\n{}: {}{limit}", duration(span.start), change.phase.look().1)
+        format!("\n{}: {}{limit}", duration(span.start), change.phase.label())
     });
     phases.fold(pod.full_name(), |text, line| text + &line)
 }

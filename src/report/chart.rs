@@ -42,7 +42,7 @@ pub(super) fn chart(storm: &Storm, pods: &[&Pod], summary: &Summary) -> Markup {
 fn legend(storm: &Storm) -> Markup {
     let seen = |phase: &Phase| storm.pods.iter().flat_map(|pod| &pod.changes).any(|change| change.phase == *phase);
     let restart = storm.pods.iter().any(|pod| !pod.restarts.is_empty()).then_some(("restart", "restart"));
-    let looks = Phase::ALL.into_iter().filter(seen).map(Phase::look).chain(restart);
+    let looks = Phase::ALL.into_iter().filter(seen).map(|phase| (phase.word(), phase.label())).chain(restart);
     html! {
         figcaption { @for (class, name) in looks {
             @let width = if class == "restart" { 3 } else { 14 };

@@ -71,7 +71,7 @@ pub(super) fn pods(pods: &[&Pod], end: f32) -> Markup {
                 td { (or_dash(pod.time_to_up())) }
                 td { (some(pod.refusals)) }
                 td.bad[pod.restart_count > 0] { (some(pod.restart_count)) }
-                td.outcome { (pod.changes.last().map_or("–", |change| change.phase.look().1)) }
+                td.outcome { (pod.changes.last().map_or("–", |change| change.phase.label())) }
             } } }
         } }
     }

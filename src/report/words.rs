@@ -64,17 +64,27 @@ impl Phase {
         Self::Deleted,
     ];
 
-    /// Its class in the style sheet, and its name.
-    pub(super) fn look(self) -> (&'static str, &'static str) {
+    /// For programs and the style sheet.
+    pub fn word(self) -> &'static str {
         match self {
-            Self::Waiting => ("waiting", "waiting"),
-            Self::Preparing => ("preparing", "sandbox and pull"),
-            Self::Starting => ("starting", "starting"),
-            Self::Ready => ("ready", "Ready"),
-            Self::Quiet => ("quiet", "up, by its CPU use"),
-            Self::Expired => ("expired", "slot expired"),
-            Self::Ended => ("ended", "ended"),
-            Self::Deleted => ("deleted", "deleted"),
+            Self::Waiting => "waiting",
+            Self::Preparing => "preparing",
+            Self::Starting => "starting",
+            Self::Ready => "ready",
+            Self::Quiet => "quiet",
+            Self::Expired => "expired",
+            Self::Ended => "ended",
+            Self::Deleted => "deleted",
+        }
+    }
+
+    pub(super) fn label(self) -> &'static str {
+        match self {
+            Self::Preparing => "sandbox and pull",
+            Self::Ready => "Ready",
+            Self::Quiet => "up, by its CPU use",
+            Self::Expired => "slot expired",
+            Self::Waiting | Self::Starting | Self::Ended | Self::Deleted => self.word(),
         }
     }
 }
