@@ -36,6 +36,13 @@ pub mod unstable {
     pub mod daemon {
         pub use crate::daemon::*;
     }
+    pub mod host {
+        pub use crate::host::{
+            agent::settings::Settings,
+            kubelet::{command::Command, edit, environment},
+            systemd::Unit,
+        };
+    }
     pub mod journal {
         pub use crate::journal::*;
     }

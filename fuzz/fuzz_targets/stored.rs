@@ -1,4 +1,4 @@
-//! The files in the state folder, as a crash, a disk or another version may have left them, and the kubelet's.
+//! The files in the state folder, as a crash, a disk or another version may have left them.
 
 #![no_main]
 
@@ -9,7 +9,7 @@ use cripace::unstable::{
     report,
     store::{Pause, Stored, Storms, WeightsFile},
 };
-use cripace_fuzz::{folder, kubelet, starts_with_weights, write};
+use cripace_fuzz::{folder, starts_with_weights, write};
 use libfuzzer_sys::fuzz_target;
 
 fn weights(data: &[u8]) {
@@ -53,8 +53,4 @@ fuzz_target!(|data: &[u8]| {
     weights(data);
     Storms::parse(data).map(storms).ok();
     Pause::parse(data).map(pause).ok();
-    if let Ok(text) = str::from_utf8(data) {
-        kubelet::environment_file(text);
-        kubelet::configuration(text);
-    }
 });

@@ -1,7 +1,5 @@
 //! What the fuzz targets share. docs/failure-modes.md says how to run them.
 
-pub mod kubelet;
-
 use std::{
     fs,
     path::{Path, PathBuf},

@@ -4,7 +4,7 @@ pub mod agent;
 pub mod doctor;
 pub mod hook;
 pub mod install;
-mod kubelet;
+pub mod kubelet;
 mod layout;
 pub mod node;
 mod probe;
@@ -13,7 +13,7 @@ mod service;
 mod state;
 pub mod steps;
 mod survey;
-mod systemd;
+pub mod systemd;
 pub mod uninstall;
 
 /// Where the installed service serves CRI.

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::node::Node;
 
-/// The properties of one unit.
+/// The properties of one unit, as `systemctl show` prints them.
 #[derive(Default)]
-pub struct Unit(String);
+pub struct Unit(pub String);
 
 impl Unit {
     pub fn all(&self, property: &str) -> impl Iterator<Item = &str> {

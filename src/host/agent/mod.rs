@@ -7,7 +7,7 @@ mod phase;
 pub mod removal;
 mod report;
 mod rollout;
-mod settings;
+pub mod settings;
 mod turns;
 mod wish;
 mod work;

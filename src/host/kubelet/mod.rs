@@ -1,8 +1,8 @@
 //! The kubelet's unit and files: which endpoint it would use if it started now, and where that is set.
 
-mod command;
-mod edit;
-mod environment;
+pub mod command;
+pub mod edit;
+pub mod environment;
 pub mod restart;
 pub mod switch;
 
@@ -54,7 +54,7 @@ impl Kubelet {
         if unit.get("LoadState") != "loaded" {
             return Ok(None);
         }
-        let command = Command::of(node, &unit)?;
+        let command = Command::of(&unit, |file| node.read(file))?;
         let path = |flag| command.flag(flag).map(|(path, _)| PathBuf::from(path)).filter(|path| path.is_absolute());
         let drop_ins = path("--config-dir").map(|folder| node.files(&folder)).unwrap_or_default();
         let drop_ins = drop_ins.into_iter().filter(|file| file.extension().is_some_and(|it| it == "conf"));
