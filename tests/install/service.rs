@@ -42,8 +42,7 @@ fn a_restart_loses_no_call() -> Result<()> {
     // After a stop, it is the kubelet's next call that starts the daemon.
     for verb in ["restart", "stop"].repeat(5) {
         let (daemon, (made, _)) = (worker.invocation("cripace")?, calls(&worker)?);
-        // So many restarts in a row would otherwise bring on the fallback.
-        worker.run(&format!("systemctl reset-failed cripace.service && systemctl {verb} cripace.service"))?;
+        worker.run(&format!("systemctl {verb} cripace.service"))?;
         eventually("a new daemon with calls", || {
             Ok(worker.invocation("cripace")? != daemon && calls(&worker)?.0 > made + 20)
         })?;
