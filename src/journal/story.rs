@@ -158,7 +158,7 @@ impl Story {
         if let Some(wait) = &mut self.wait {
             wait.count(pod.limit, now);
         }
-        if pod.limit.is_some() || self.starting {
+        if pod.limit.is_some() || pod.in_flight || self.starting {
             self.heard = now;
         }
         self.containers.iter_mut().for_each(|container| container.seen(contended));

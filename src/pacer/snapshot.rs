@@ -46,6 +46,8 @@ pub struct PodView {
     pub weight: f64,
     /// `None` if no call of the pod is held.
     pub limit: Option<Limit>,
+    /// One of its calls is in the runtime.
+    pub in_flight: bool,
 }
 
 impl Pacer {
@@ -64,6 +66,7 @@ impl Pacer {
                 None => self.expected_weight(pod),
             },
             limit: pod.held.first().and_then(|call| self.limit_of(*call)),
+            in_flight: pod.forwarded > 0,
         });
         let tables = [
             self.pods.len() + self.facts.len() + self.sandboxes.len() + self.ranks.len() + self.timers.len(),

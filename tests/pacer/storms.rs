@@ -51,6 +51,18 @@ fn a_storm_is_recorded_from_its_first_pod_until_the_calm_after_its_last() {
 }
 
 #[test]
+fn a_storm_lasts_while_a_slow_runtime_makes_its_sandboxes() {
+    let mut node = journalled(Settings { max_starting: None, ..slots(1) }, 64.0);
+    node.prompt = false;
+    let calls: Vec<_> = (0..6).map(|number| node.sandbox(&format!("web-{number}"))).collect();
+    node.wait(60.0);
+    assert_eq!((node.through(Kind::Sandbox).len(), ended(&mut node).len()), (6, 0));
+    calls.into_iter().for_each(|call| node.finish(call));
+    node.wait(30.0);
+    assert_eq!(ended(&mut node).len(), 1);
+}
+
+#[test]
 fn an_observed_storm_lasts_through_back_offs_and_shows_kills_and_limits() {
     let mut node = journalled(Settings { observe: true, ..slots(2) }, 4.0);
     let uids = ["a", "b", "c", "d", "e"];
