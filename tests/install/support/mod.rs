@@ -6,6 +6,7 @@ pub mod pods;
 pub mod worker;
 
 use std::{
+    env,
     path::{Path, PathBuf},
     sync::LazyLock,
     thread,
@@ -17,7 +18,9 @@ use anyhow::{Result, ensure};
 use crate::driver::secs;
 
 /// For whatever should take seconds. It is long because these tests judge what happens, not how fast.
-pub const PATIENCE: Duration = secs(150);
+fn patience() -> Duration {
+    secs(if env::var_os("LAB_EMULATED").is_some() { 900 } else { 150 })
+}
 
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -38,7 +41,7 @@ pub fn eventually(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<
             note(&format!("saw {what}"));
             return Ok(());
         }
-        ensure!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}; the last look gave {last:?}");
+        ensure!(began.elapsed() < patience(), "waited {:?} for {what}; the last look gave {last:?}", patience());
         // Most looks start a program, which on a small machine would be a load of its own.
         thread::sleep(Duration::from_millis(500));
     }
