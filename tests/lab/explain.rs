@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     driver::{Setup, cripace, node, secs, wait_for, workload::Workload},
@@ -14,6 +14,17 @@ const QUEUED: usize = 5;
 
 fn ask(arguments: &[&str]) -> Result<String> {
     node::output(cripace().args(arguments))
+}
+
+fn never_ready(name: &str) -> Workload {
+    Workload::serving_after(name, "{ sleep 3600 & wait; }")
+}
+
+/// A pod that its probe kills.
+fn doomed() -> Value {
+    let liveness =
+        json!({"tcpSocket": {"port": 1}, "initialDelaySeconds": 3, "periodSeconds": 1, "failureThreshold": 1});
+    never_ready("doomed").with_main("livenessProbe", liveness).with("restartPolicy", json!("Never")).pod()
 }
 
 /// Waits for a line of `read` that has all of `parts`, and returns it.
@@ -32,12 +43,8 @@ fn line_with(parts: &[&str], read: impl Fn() -> Result<String>) -> Result<String
 fn kubectl_and_explain_say_why_a_pod_waits_and_an_annotation_or_a_pause_ends_the_wait() -> Result<()> {
     on_the_node(|lab| {
         lab.pace(&Setup::pacing("max_starting = 1\nannotation_namespaces = ['default']"))?;
-        // The doomed pod is never Ready, and its probe kills it. It is exempt, so it only shares the only slot.
-        let never_ready = |name| Workload::serving_after(name, "{ sleep 3600 & wait; }");
-        let liveness =
-            json!({"tcpSocket": {"port": 1}, "initialDelaySeconds": 3, "periodSeconds": 1, "failureThreshold": 1});
-        let mut doomed =
-            never_ready("doomed").with_main("livenessProbe", liveness).with("restartPolicy", json!("Never")).pod();
+        // It is exempt, so it only shares the only slot.
+        let mut doomed = doomed();
         doomed["metadata"]["annotations"] = json!({"cripace/skip-queue": "true"});
         lab.create(&[never_ready("blocker").pod()])?;
         wait_for("the blocker's slot", secs(30), || Ok(ask(&["status"])?.contains("1 of 1 taken")))?;
@@ -67,6 +74,27 @@ fn kubectl_and_explain_say_why_a_pod_waits_and_an_annotation_or_a_pause_ends_the
         let outcome = ask(&["report", "--out", &page.to_string_lossy()])?;
         ensure!(outcome.contains("7 pods") && outcome.contains("1 start killed by probes"), "{outcome}");
         ensure!(fs::read_to_string(page)?.contains("queued-3"), "the report lacks a pod");
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run test"]
+fn observe_mode_holds_nothing_and_reports_the_storm_its_kills_and_the_limit() -> Result<()> {
+    on_the_node(|lab| {
+        lab.pace(&Setup { observe: true, ..Setup::pacing("max_starting = 1") })?;
+        lab.create(&[never_ready("blocker").pod()])?;
+        lab.wait_for_pods("blocker", 1, secs(30), |pod| pod.now().running.is_some())?;
+        let free = (0..QUEUED).map(|number| Workload::light(&format!("free-{number}")).pod());
+        lab.create(&free.chain([doomed()]).collect::<Vec<_>>())?;
+        // With pacing, the blocker would keep the only slot for minutes.
+        ensure_no_restarts(&lab.wait_until_ready("free", QUEUED, secs(30))?)?;
+
+        println!("\n{}", line_with(&["would have waited for", "slot"], || ask(&["explain", "default/free-0"]))?);
+        println!("{}", line_with(&["7 pods", "1 start killed by probes"], || ask(&["status"]))?);
+        ensure!(lab.log()?.contains("would have held"), "the log does not name the limit");
+        let events = node::kubectl(&["get", "events", "--field-selector=reason=StartQueued"])?;
+        ensure!(!events.contains("free-"), "pods were told that they wait: {events}");
         Ok(())
     })
 }

@@ -33,6 +33,7 @@ const ACTIVATE: &str = r#"exec 3<&0 </dev/null; LISTEN_FDS=1 LISTEN_PID=$$ exec 
 pub struct Setup {
     /// The body of the configuration's `[pacing]` table.
     pub pacing: String,
+    pub observe: bool,
     pub watch: bool,
     /// The kubelet's `runtimeRequestTimeout`.
     pub request_timeout: Duration,
@@ -48,6 +49,7 @@ impl Setup {
     pub fn pacing(pacing: &str) -> Self {
         Self {
             pacing: pacing.to_owned(),
+            observe: false,
             watch: true,
             request_timeout: node::REQUEST_TIMEOUT,
             activated: false,
@@ -117,7 +119,8 @@ pub fn listen() -> Result<UnixListener> {
 
 impl Daemon {
     pub fn spawn(setup: &Setup, socket: Option<&UnixListener>, state: &Path, log: &Path) -> Result<Self> {
-        fs::write(CONFIG, format!("[pacing]\n{}\n", setup.pacing))?;
+        let mode = if setup.observe { "mode = 'observe'\n" } else { "" };
+        fs::write(CONFIG, format!("{mode}[pacing]\n{}\n", setup.pacing))?;
         let usual = node::folder()?.join(if setup.watch { "node.kubeconfig" } else { "absent.kubeconfig" });
         let mut command = Command::new("env");
         command.args(&setup.launcher).stdin(Stdio::null());

@@ -10,20 +10,25 @@ use super::{
     storm::{SLOTS, Storm, two_slots},
 };
 use crate::{
-    driver::{Lab, SOCKET, node, secs, wait_for},
+    driver::{Lab, SOCKET, Status, node, secs, wait_for},
     on_the_node,
 };
 
-fn in_mid_storm(restart: impl FnOnce(&Lab) -> Result<()>) -> Result<()> {
+/// `restart` returns the status at a moment when one end has gone.
+fn in_mid_storm(restart: impl FnOnce(&Lab) -> Result<Status>) -> Result<()> {
     on_the_node(|lab| {
         lab.pace(&two_slots())?;
         let mut storm = Storm::new()?;
         storm.prime(lab)?;
         storm.reach(lab, |status| status.in_flight > 0)?;
-        restart(lab)?;
+        let queued: Vec<_> = restart(lab)?.pods.into_iter().filter(|pod| pod.stage == "queued").collect();
+        ensure!(!queued.is_empty(), "no pod was in the queue");
         // A start that is open when either end goes is lost, and containerd can lose the exit code of a Job that ends
         // while it is away. A server that had run must not be touched.
         let lost = storm.finish(lab)?;
+        for pod in &queued {
+            ensure!(lost.iter().all(|it| it.name != pod.name), "{} was only in the queue, and was lost", pod.name);
+        }
         for pod in lost.iter().filter(|pod| pod.name.starts_with("storm-web")) {
             let had_run = pod.states.iter().any(|state| state.running.is_some() && state.restarts == 0);
             ensure!(!had_run, "{} was running, and was lost", pod.name);
@@ -45,11 +50,13 @@ fn containerd_restarts() -> Result<()> {
         wait_for("cripace to miss the runtime", secs(10), || Ok(!lab.status()?.has_runtime()))?;
         thread::sleep(secs(2));
         // A call that was released as the connection ended counts as in flight while it waits.
-        let waiting = lab.status().map(|status| status.held_calls + status.in_flight)?;
+        let status = lab.status()?;
+        let waiting = status.held_calls + status.in_flight;
         print!("{waiting} calls waited; ");
         ensure!(waiting > 0, "the held calls did not wait for the runtime");
         drop(stopped);
-        wait_for("cripace to find the runtime", secs(30), || Ok(lab.status()?.has_runtime()))
+        wait_for("cripace to find the runtime", secs(30), || Ok(lab.status()?.has_runtime()))?;
+        Ok(status)
     })
 }
 
@@ -59,6 +66,8 @@ fn the_kubelet_restarts() -> Result<()> {
     in_mid_storm(|lab| {
         program::end("kubelet", Signal::SIGTERM)?;
         wait_for("the kubelet's calls to be dropped", secs(10), || Ok(lab.status()?.held_calls == 0))?;
-        node::point_kubelet(SOCKET, node::REQUEST_TIMEOUT)
+        let status = lab.status()?;
+        node::point_kubelet(SOCKET, node::REQUEST_TIMEOUT)?;
+        Ok(status)
     })
 }
