@@ -85,6 +85,7 @@ impl Finder {
             let (kind, name) = match group {
                 Group::Pod(uid) => ("pod", journal.read(|journal, _| journal.name_of(&uid)).unwrap_or(uid)),
                 Group::Service(name) => ("service", name),
+                Group::Hypervisor => ("hypervisor", "steal time".to_owned()),
             };
             let (cores, disk_bytes_per_second) = (f64::round(cores * 100.0) / 100.0, f64::round(disk_bytes_per_second));
             Culprit { kind: kind.to_owned(), name, cores, disk_bytes_per_second }

@@ -22,6 +22,8 @@ pub enum Group {
     /// With its UID.
     Pod(String),
     Service(String),
+    /// It gives a virtual machine's cores to others, as when a burstable instance has spent its credit.
+    Hypervisor,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,15 +33,19 @@ pub struct Consumer {
     pub disk_bytes_per_second: f64,
 }
 
-/// The CPU time and the disk traffic of each pod and service so far, by its place under the root.
-pub struct Survey(HashMap<PathBuf, (Duration, u64)>);
+pub struct Survey {
+    /// The CPU time and the disk traffic of each pod and service so far, by its place under the root.
+    used: HashMap<PathBuf, (Duration, u64)>,
+    stolen: Option<Duration>,
+}
 
 impl Survey {
     pub fn take(roots: &Roots) -> Self {
+        let (mut used, stolen) = (HashMap::new(), stolen(roots));
         let mut mounts = MOUNTS.iter().map(|mount| roots.cgroup.join(mount));
         let is_root =
             |mount: &PathBuf| ["cgroup.controllers", "cpuacct.usage"].iter().any(|it| mount.join(it).exists());
-        let (mut used, Some(mount)) = (HashMap::new(), mounts.find(is_root)) else { return Self(HashMap::new()) };
+        let Some(mount) = mounts.find(is_root) else { return Self { used, stolen } };
         let mut places = children(&mount, Path::new(""));
         for _ in 0..MAX_GROUPS {
             let Some(place) = places.pop() else { break };
@@ -51,20 +57,32 @@ impl Survey {
             }
             places.extend(inner);
         }
-        Self(used)
+        Self { used, stolen }
     }
 
     pub fn since(&self, earlier: &Self, span: Duration) -> Vec<Consumer> {
         let consumer = |(place, (cpu, disk)): (&PathBuf, &(Duration, u64))| {
-            let ((cpu_then, disk_then), name) = (earlier.0.get(place)?, place.file_name()?.to_string_lossy());
+            let ((cpu_then, disk_then), name) = (earlier.used.get(place)?, place.file_name()?.to_string_lossy());
             Some(Consumer {
                 group: pod_uid(&name).map_or(Group::Service(name.to_string()), Group::Pod),
                 cores: cpu.checked_sub(*cpu_then)?.div_duration_f64(span),
                 disk_bytes_per_second: disk.saturating_sub(*disk_then) as f64 / span.as_secs_f64(),
             })
         };
-        self.0.iter().filter_map(consumer).collect()
+        let stolen = self.stolen.zip(earlier.stolen).and_then(|(now, then)| now.checked_sub(then));
+        let hypervisor = stolen.filter(|time| !time.is_zero()).map(|time| Consumer {
+            group: Group::Hypervisor,
+            cores: time.div_duration_f64(span),
+            disk_bytes_per_second: 0.0,
+        });
+        self.used.iter().filter_map(consumer).chain(hypervisor).collect()
     }
+}
+
+/// The eighth count of the first line, in hundredths of a second.
+fn stolen(roots: &Roots) -> Option<Duration> {
+    let ticks = read(&roots.proc.join("stat"))?.lines().next()?.split_whitespace().nth(8)?.parse().ok()?;
+    Some(Duration::from_secs(ticks) / 100)
 }
 
 fn children(mount: &Path, place: &Path) -> Vec<PathBuf> {

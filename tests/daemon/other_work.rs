@@ -28,6 +28,13 @@ fn consumers(write: impl Fn(&Kernel, u64)) -> Vec<(Group, f64, f64)> {
 }
 
 #[test]
+fn cores_that_the_hypervisor_takes_are_put_down_to_it() {
+    let stat = |second| format!("cpu  9 0 9 9 0 0 0 {} 0 0\ncpu0 9 0 9 9 0 0 0 0 0 0\n", 700 + second * 150);
+    let found = consumers(|kernel, second| kernel.proc("stat", &stat(second)));
+    assert_eq!(found, [(Group::Hypervisor, 1.5, 0.0)]);
+}
+
+#[test]
 fn pods_and_services_are_found_on_cgroup_v2_under_systemd() {
     let found = consumers(|kernel, second| {
         let pod =
