@@ -60,15 +60,21 @@ impl Desk {
 
     /// Brings the journal up to date. `None` if the pacer does not answer.
     pub async fn look(&self) -> Option<Snapshot> {
-        let known = self.revision.load(Ordering::Relaxed);
+        let (known, dropped) = (self.revision.load(Ordering::Relaxed), self.vitals.journal.take_dropped());
         let question = self.pacer.ask(move |pacer, now| {
             let revision = pacer.profiles_revision();
-            (pacer.snapshot(now), revision, (revision != known).then(|| pacer.profiles()))
+            (
+                pacer.snapshot(now),
+                revision,
+                (revision != known).then(|| pacer.profiles()),
+                dropped.then(|| pacer.scheduled()),
+            )
         });
-        let (state, revision, profiles) = question.await?;
+        let (state, revision, profiles, scheduled) = question.await?;
         self.revision.store(revision, Ordering::Relaxed);
         let news = self.vitals.journal.read(|journal, now| {
             profiles.into_iter().for_each(|profiles| journal.profiles = profiles);
+            scheduled.iter().for_each(|pods| journal.keep_scheduled(pods));
             journal.look(&state, now, Timestamp::now().as_duration().as_secs_f64());
             journal.take_news()
         });

@@ -1,7 +1,10 @@
 //! The journal, shared. The driver only drops notes in a queue, and whoever reads the journal takes them in.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Instant,
 };
 
@@ -22,6 +25,7 @@ struct Shared {
     origin: Instant,
     notes: mpsc::Sender<(Time, Note)>,
     noted: Notify,
+    dropped: AtomicBool,
     journal: Mutex<(Journal, mpsc::Receiver<(Time, Note)>)>,
 }
 
@@ -37,7 +41,13 @@ impl Default for Handle {
         let node = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
         let journal = Mutex::new((Journal { node, ..Journal::default() }, unread));
         Self {
-            shared: Arc::new(Shared { origin: Instant::now(), notes, noted: Notify::new(), journal }),
+            shared: Arc::new(Shared {
+                origin: Instant::now(),
+                notes,
+                noted: Notify::new(),
+                dropped: AtomicBool::new(false),
+                journal,
+            }),
             counts: Counts::default(),
         }
     }
@@ -65,8 +75,15 @@ impl Handle {
     }
 
     fn send(&self, note: Note) {
-        self.shared.notes.try_send((self.shared.origin.elapsed(), note)).ok();
+        if self.shared.notes.try_send((self.shared.origin.elapsed(), note)).is_err() {
+            self.shared.dropped.store(true, Ordering::Relaxed);
+        }
         self.shared.noted.notify_one();
+    }
+
+    /// Whether a note has been dropped since this was last asked.
+    pub fn take_dropped(&self) -> bool {
+        self.shared.dropped.swap(false, Ordering::Relaxed)
     }
 
     /// Completes once a note has come since it last did.

@@ -103,6 +103,11 @@ impl Journal {
         self.owes |= self.busy;
     }
 
+    /// Forgets the API server's other pods, since the notes of their removal may have been dropped.
+    pub fn keep_scheduled(&mut self, pods: &HashSet<Name>) {
+        self.facts.retain(|uid, _| pods.contains(uid));
+    }
+
     /// Whether another look is due soon, even if nothing more is heard.
     pub fn is_busy(&self) -> bool {
         self.busy

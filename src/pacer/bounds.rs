@@ -1,6 +1,6 @@
 //! How much the pacer keeps, whatever it is sent.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use super::{Answer, Call, Effect, Kind, Name, Pacer, Refusal, Release, Time, Timer, pod::ABSENCE};
 
@@ -34,6 +34,12 @@ impl Pacer {
     pub(super) fn bury(&mut self, uid: Name, now: Time) {
         self.buried.push_back((now.saturating_add(ABSENCE), uid));
         self.forget_buried(now);
+    }
+
+    /// The pods that the API server has on this node.
+    pub fn scheduled(&self) -> HashSet<Name> {
+        let buried: HashSet<&Name> = self.buried.iter().map(|(_, uid)| uid).collect();
+        self.facts.keys().filter(|uid| !buried.contains(uid)).cloned().collect()
     }
 
     pub(super) fn forget_buried(&mut self, now: Time) {

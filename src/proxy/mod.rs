@@ -146,7 +146,8 @@ fn dispatch(proxy: Arc<Proxy>, mut call: Call) {
     };
     let stake = proxy.stake(method, &mut call);
     tokio::spawn(async move {
-        hold::inspect(&proxy, method, call).await;
+        // Boxed, so that its memory is free during the wait for a hook.
+        Box::pin(hold::inspect(&proxy, method, call)).await;
         ended();
         if method == Method::StartContainer {
             sleep(HOOK_FOLLOWS).await;

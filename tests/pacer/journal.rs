@@ -159,3 +159,16 @@ fn the_journal_keeps_the_latest_600_pods_and_comes_to_rest() {
     let journal = node.look();
     assert!(journal.story("web-9").is_none() && journal.story("web-10").is_some() && !journal.is_busy());
 }
+
+#[test]
+fn a_pod_whose_removal_went_unheard_is_forgotten() {
+    let mut node = journalled(slots(1), 4.0);
+    for uid in ["gone", "kept"] {
+        node.tell(PodFacts { name: Some(format!("default/{uid}").into()), ..facts(uid, &[]) });
+    }
+    node.pacer.handle(Event::Removed { uid: "gone".into() }, node.now);
+    let (scheduled, journal) = (node.pacer.scheduled(), node.look());
+    assert!(journal.is_scheduled("default/gone"));
+    journal.keep_scheduled(&scheduled);
+    assert!(!journal.is_scheduled("default/gone") && journal.is_scheduled("default/kept"));
+}
