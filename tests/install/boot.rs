@@ -78,7 +78,12 @@ fn reboot_with(worker: &Worker, app: &Workload, count: usize, values: &[&str]) -
     let lead = moment(worker, "kubelet", "InactiveExit")?.checked_sub(moment(worker, "cripace", "ActiveEnter")?);
     note(&format!("cripace was up {} µs before the kubelet began", lead.context("the kubelet began first")?));
 
-    let (apps, infrastructure) = (start_times(&pods.named(&app.name))?, start_times(&pods.named("infra"))?);
+    // On cgroup v1 the kubelet can lose a race with systemd for a pod's cgroup, and then asks for that pod 10 s late.
+    let late = worker.run("journalctl --unit kubelet --grep 'cgroups exist and are correctly applied' || true")?;
+    let prompt: Vec<_> = pods.named("infra").into_iter().filter(|pod| !late.contains(&pod.name)).collect();
+    note(&format!("the kubelet asked at once for {} of {} infrastructure pods", prompt.len(), infrastructure.len()));
+    ensure!(!prompt.is_empty(), "the kubelet was late with all of them");
+    let (apps, infrastructure) = (start_times(&pods.named(&app.name))?, start_times(&prompt)?);
     let ahead = apps.iter().filter(|app| infrastructure.last().is_some_and(|last| *app < last)).count();
     note(&format!("{ahead} of {count} started before the last infrastructure pod"));
     // Nobody is made to wait for a pod that the kubelet has not asked for yet, so the first wave may be ahead.
