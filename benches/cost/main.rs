@@ -40,6 +40,9 @@ struct Options {
     /// The length of each idle measurement
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
     seconds: u64,
+    /// The pods that come and go
+    #[arg(long, default_value_t = 100_000)]
+    pods: usize,
     /// Another build of cripace, to time beside this one. It may be given several times
     #[arg(long, value_name = "FILE")]
     also: Vec<PathBuf>,
@@ -62,7 +65,7 @@ async fn main() -> Result<()> {
             Part::Latency => latency::report(options.rounds, &options.also).await?,
             Part::Stream => memory::stream().await?,
             Part::Idle => idle::report(options.seconds).await?,
-            Part::Churn => memory::churn().await?,
+            Part::Churn => memory::churn(options.pods).await?,
         }
         println!();
     }

@@ -17,8 +17,8 @@ use crate::{
 const REPLIES: u32 = 10;
 /// Long enough for the whole of a reply to arrive, at a relay that would take it.
 const STALL: Duration = Duration::from_millis(200);
-const LIFECYCLES: usize = 100_000;
-const STEP: usize = 20_000;
+/// Times that memory is read as pods come and go.
+const READINGS: usize = 5;
 /// Pods on their way at once.
 const WIDTH: usize = 50;
 
@@ -62,9 +62,10 @@ async fn lifecycle(cripace: &Way, server: Option<&ApiServer>, number: usize) -> 
     emit("DELETED", pod::ready).await
 }
 
-pub async fn churn() -> Result<()> {
-    let steps = || (0..LIFECYCLES).step_by(STEP);
-    println!("| Resident after pods | {} |", steps().map(|it| (it + STEP).to_string()).collect::<Vec<_>>().join(" | "));
+pub async fn churn(lifecycles: usize) -> Result<()> {
+    let step = lifecycles.div_ceil(READINGS);
+    let steps = || (0..READINGS).map(|reading| reading * step);
+    println!("| Resident after pods | {} |", steps().map(|it| (it + step).to_string()).collect::<Vec<_>>().join(" | "));
     println!("|---|{}", "---|".repeat(steps().count()));
     for server in [Some(ApiServer::start().await?), None] {
         let (runtime, server) = (Way::runtime().await?, server.as_ref());
@@ -73,7 +74,7 @@ pub async fn churn() -> Result<()> {
         print!("| The watch is {watch} |");
         for first in steps() {
             cripace.shows("the watch", |status| status["watch"] == watch).await;
-            let pods = stream::iter(first..first + STEP).map(Ok);
+            let pods = stream::iter(first..first + step).map(Ok);
             pods.try_for_each_concurrent(WIDTH, |number| lifecycle(&cripace, server, number)).await?;
             cripace.shows("every pod to be gone", |status| status["pods"][0].is_null()).await;
             print!(" {:.1} MiB |", cripace.memory()?.resident);
