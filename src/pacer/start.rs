@@ -207,7 +207,7 @@ impl Start {
     }
 
     pub fn is_dormant(&self, context: Context<'_>) -> bool {
-        self.members.iter().filter(|member| member.meter.lull >= DORMANT).any(|member| {
+        self.members.iter().any(|member| {
             let expected = context.expect(&member.spec);
             member.dormant(&expected) && !member.worked(&expected)
         })
