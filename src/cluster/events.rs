@@ -6,13 +6,16 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{
-    Api, Client,
+    Api,
     api::{Patch, PatchParams, PostParams},
 };
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
-use super::describe;
+use super::connection::{Connection, describe};
 use crate::journal::{self, Notice};
 
 /// Between two events: a fifth of the rate that the kubelet allows itself. 250 pods are all told within half a minute.
@@ -22,19 +25,21 @@ const IDLE: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Writer {
-    client: Client,
+    connection: Connection,
     node: String,
     journal: journal::Handle,
 }
 
 impl Writer {
-    pub fn new(client: Client, node: String, journal: journal::Handle) -> Self {
-        Self { client, node, journal }
+    pub fn new(connection: Connection, node: String, journal: journal::Handle) -> Self {
+        Self { connection, node, journal }
     }
 
-    pub async fn run(self) -> Infallible {
+    /// Notices wait in the journal while the pod watch is not `up`, since writing them would fail too.
+    pub async fn run(self, mut up: watch::Receiver<bool>) -> Infallible {
         let mut failing = false;
         loop {
+            up.wait_for(|up| *up).await.ok();
             let Some(notice) = self.journal.read(|journal, now| journal.next_notice(now)) else {
                 sleep(IDLE).await;
                 continue;
@@ -52,7 +57,7 @@ impl Writer {
     /// One event is kept up to date, so that a long wait takes one line of `kubectl describe`.
     async fn write(&self, notice: &Notice) -> Result<()> {
         let Notice { pod, reason, message, first, count } = notice;
-        let (api, now) = (Api::<Event>::namespaced(self.client.clone(), &pod.namespace), Timestamp::now());
+        let (api, now) = (Api::<Event>::namespaced(self.connection.client().await?, &pod.namespace), Timestamp::now());
         // A pod's own name may take all the room that there is in an event's.
         let name = format!("cripace.{}.{:x}", pod.uid, first.as_nanos());
         let now = format!("{now:.0}");

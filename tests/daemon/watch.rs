@@ -1,5 +1,7 @@
 //! The pod watch, against a scripted API server.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::{api_server::ApiServer, client::*, node::*, pod::Pod, until};
@@ -135,4 +137,93 @@ async fn a_watch_that_ends_goes_on_from_its_bookmark_without_a_new_list() {
     let again = until("another watch", async || server.requests().get(3).cloned()).await;
     assert!(again.contains("watch=true") && again.contains("resourceVersion=1"), "{again}");
     assert!(!node.stop().await.contains("the pod watch is away"));
+}
+
+fn lists(server: &ApiServer) -> Vec<String> {
+    server.requests().into_iter().filter(|it| it.starts_with("/api/v1/pods?") && !it.contains("watch=true")).collect()
+}
+
+#[tokio::test]
+async fn a_watch_that_failed_resumes_without_a_list_and_is_up_though_nothing_has_happened() {
+    let (node, _, server) = watched().await;
+    server.set_away(true);
+    node.shows("watch", "down").await;
+    server.set_away(false);
+    node.shows("watch", "up").await;
+    assert_eq!(lists(&server).len(), 1);
+}
+
+#[tokio::test]
+async fn rotated_credentials_are_taken_up_without_a_list() {
+    let (node, _, server) = watched().await;
+    server.demand_token("rotated");
+    server.end_watches();
+    node.shows("watch", "down").await;
+    server.write_kubeconfig_for(&node.path("kubeconfig"), &json!({"token": "rotated"}));
+    node.shows("watch", "up").await;
+    assert_eq!(lists(&server).len(), 1);
+}
+
+#[tokio::test]
+async fn lists_come_from_the_cache_and_never_go_back_in_time() {
+    let (node, kubelet, server) = watched().await;
+    kubelet.occupy_slot().await;
+    server.emit("ADDED", object("cart"));
+    let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
+    node.holds(1, "slots").await;
+    server.set_away(true);
+    node.shows("watch", "down").await;
+    server.emit("DELETED", object("cart"));
+    server.forget_history();
+    server.set_away(false);
+    held.gets_unavailable("deleted").await;
+    node.shows("watch", "up").await;
+    let lists = lists(&server);
+    assert_eq!(lists.len(), 2, "{lists:?}");
+    for (version, list) in lists.iter().enumerate() {
+        let cached = format!("resourceVersion={version}&resourceVersionMatch=NotOlderThan");
+        assert!(list.contains(&cached) && !list.contains("limit="), "{list}");
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_that_was_restored_to_an_earlier_version_is_listed_afresh() {
+    let (node, kubelet, server) = watched().await;
+    kubelet.occupy_slot().await;
+    server.emit("ADDED", object("cart"));
+    let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
+    node.holds(1, "slots").await;
+    server.restore_empty();
+    held.gets_unavailable("deleted").await;
+    node.shows("watch", "up").await;
+}
+
+#[tokio::test]
+async fn nodes_that_fail_together_back_off_and_drift_apart() {
+    let waits = async || {
+        let (mut node, server) = (Node::new(""), ApiServer::start().await);
+        server.set_away(true);
+        server.write_kubeconfig(&node.path("kubeconfig"));
+        let mut command = node.command();
+        command.args(["--node-name", "given"]);
+        node.spawn(command).await;
+        let tries = until("four tries", async || Some(server.missed()).filter(|tries| tries.len() >= 4)).await;
+        (tries[1] - tries[0], tries[3] - tries[2])
+    };
+    let waits = futures_util::future::join_all((0..6).map(|_| waits())).await;
+    assert!(waits.iter().all(|(first, third)| third > first), "{waits:?}");
+    let thirds = || waits.iter().map(|(_, third)| *third);
+    assert!(thirds().max().unwrap() - thirds().min().unwrap() > Duration::from_millis(200), "{waits:?}");
+}
+
+#[tokio::test]
+async fn a_server_that_is_away_at_first_still_names_the_node() {
+    let (mut node, server) = (Node::new(""), ApiServer::start().await);
+    server.set_away(true);
+    server.write_kubeconfig(&node.path("kubeconfig"));
+    node.boot().await;
+    node.logs("the pod watch is away").await;
+    server.set_away(false);
+    server.is_watched().await;
+    assert_eq!(selectors(&server), ["spec.nodeName%3Dnode-7"; 2]);
 }

@@ -1,4 +1,4 @@
-//! An API server that lists and watches pods and takes events, in plain HTTP on loopback.
+//! An API server that lists and watches pods and one node, and takes events, in plain HTTP on loopback.
 
 use std::{
     collections::BTreeMap,
@@ -6,6 +6,7 @@ use std::{
     net::SocketAddr,
     path::Path,
     sync::{Arc, Mutex},
+    time::Instant,
 };
 
 use bytes::Bytes;
@@ -27,14 +28,29 @@ const TOKEN: &str = "kubelet-token";
 
 type Chunk = Result<Frame<Bytes>, Infallible>;
 
+/// The objects of one kind.
 #[derive(Default)]
-struct State {
-    pods: BTreeMap<String, Value>,
+struct Collection {
+    objects: BTreeMap<String, Value>,
     /// An event's resource version is its place here, from 1.
     events: Vec<Value>,
     watchers: Vec<mpsc::UnboundedSender<Chunk>>,
+    /// A watch from before this version is told that it has expired.
+    oldest: usize,
+}
+
+#[derive(Default)]
+struct State {
+    pods: Collection,
+    nodes: Collection,
     requests: Vec<String>,
+    node_requests: Vec<String>,
     away: bool,
+    /// When each request for pods came while the server was away.
+    missed: Vec<Instant>,
+    /// In place of the usual one.
+    token: Option<String>,
+    forbids_nodes: bool,
     /// The path and the body of each write of an Event.
     written: Vec<(String, Value)>,
     forbids_events: bool,
@@ -84,22 +100,40 @@ impl ApiServer {
         write(path, &config.to_string());
     }
 
-    pub fn emit(&self, kind: &str, mut object: Value) {
-        let mut state = self.state.lock().unwrap();
-        object["metadata"]["resourceVersion"] = (state.events.len() + 1).to_string().into();
-        let uid = object["metadata"]["uid"].to_string();
-        match kind {
-            "ADDED" | "MODIFIED" => drop(state.pods.insert(uid, object.clone())),
-            _ => drop(state.pods.remove(&uid)),
-        }
-        let event = json!({"type": kind, "object": object});
-        state.watchers.retain(|watcher| watcher.send(line(&event)).is_ok());
-        state.events.push(event);
+    pub fn emit(&self, kind: &str, object: Value) {
+        self.state.lock().unwrap().pods.emit(kind, object);
+    }
+
+    pub fn set_node_status(&self, status: Value) {
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-7"}, "status": status});
+        self.state.lock().unwrap().nodes.emit("MODIFIED", node);
     }
 
     /// As the server does when a watch's time is up.
     pub fn end_watches(&self) {
-        self.state.lock().unwrap().watchers.clear();
+        let mut state = self.state.lock().unwrap();
+        state.pods.watchers.clear();
+        state.nodes.watchers.clear();
+    }
+
+    /// As a server that has restarted: it can no longer tell what happened to pods before now.
+    pub fn forget_history(&self) {
+        let pods = &mut self.state.lock().unwrap().pods;
+        pods.oldest = pods.events.len();
+    }
+
+    /// As a cluster that was restored from a backup: it has no pods, and its versions begin again.
+    pub fn restore_empty(&self) {
+        self.state.lock().unwrap().pods = Collection::default();
+    }
+
+    /// From now on it takes only this token.
+    pub fn demand_token(&self, token: &str) {
+        self.state.lock().unwrap().token = Some(token.to_owned());
+    }
+
+    pub fn forbid_nodes(&self) {
+        self.state.lock().unwrap().forbids_nodes = true;
     }
 
     /// While it is away it hangs up on every request. It keeps its port, which another test could otherwise get.
@@ -108,7 +142,15 @@ impl ApiServer {
         self.end_watches();
     }
 
-    /// Their paths and queries.
+    pub fn missed(&self) -> Vec<Instant> {
+        self.state.lock().unwrap().missed.clone()
+    }
+
+    pub fn node_requests(&self) -> Vec<String> {
+        self.state.lock().unwrap().node_requests.clone()
+    }
+
+    /// The paths and queries of all requests but those for nodes.
     pub fn requests(&self) -> Vec<String> {
         self.state.lock().unwrap().requests.clone()
     }
@@ -123,7 +165,7 @@ impl ApiServer {
     }
 
     pub async fn is_watched(&self) {
-        until("a watch", async || self.state.lock().unwrap().watchers.first().map(drop)).await;
+        until("a watch", async || self.state.lock().unwrap().pods.watchers.first().map(drop)).await;
     }
 }
 
@@ -132,14 +174,16 @@ impl State {
         &mut self,
         request: &Request<Bytes>,
     ) -> Result<Response<StreamBody<UnboundedReceiverStream<Chunk>>>, String> {
+        let target = request.uri().to_string();
         if self.away {
+            self.missed.extend(target.starts_with("/api/v1/pods").then(Instant::now));
             return Err("away".to_owned());
         }
-        let target = request.uri().to_string();
+        let (for_nodes, token) = (target.starts_with("/api/v1/nodes"), self.token.as_deref().unwrap_or(TOKEN));
         let (sender, chunks) = mpsc::unbounded_channel();
         let mut response = Response::new(StreamBody::new(chunks.into()));
         let send = |value: &Value| sender.send(line(value)).unwrap();
-        if request.headers().get("authorization").is_none_or(|given| *given != format!("Bearer {TOKEN}")) {
+        if request.headers().get("authorization").is_none_or(|given| *given != format!("Bearer {token}")) {
             *response.status_mut() = StatusCode::UNAUTHORIZED;
         } else if target.contains("selfsubjectreviews") {
             send(&json!({"metadata": {}, "status": {"userInfo": {"username": "system:node:node-7"}}}));
@@ -148,15 +192,47 @@ impl State {
         } else if target.contains("/events") {
             self.written.push((request.uri().path().to_owned(), serde_json::from_slice(request.body()).unwrap()));
             send(&json!({"metadata": {}, "involvedObject": {}}));
-        } else if target.contains("watch=true") {
-            let since = target.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")).unwrap();
-            self.events.iter().skip(since.parse().unwrap()).for_each(send);
-            self.watchers.push(sender);
+        } else if for_nodes && self.forbids_nodes {
+            *response.status_mut() = StatusCode::FORBIDDEN;
         } else {
-            let pods: Vec<&Value> = self.pods.values().collect();
-            send(&json!({"metadata": {"resourceVersion": self.events.len().to_string()}, "items": pods}));
+            *response.status_mut() = if for_nodes { &mut self.nodes } else { &mut self.pods }.answer(&target, sender);
         }
-        self.requests.push(target);
+        if for_nodes { &mut self.node_requests } else { &mut self.requests }.push(target);
         Ok(response)
+    }
+}
+
+impl Collection {
+    fn emit(&mut self, kind: &str, mut object: Value) {
+        object["metadata"]["resourceVersion"] = (self.events.len() + 1).to_string().into();
+        let uid = object["metadata"]["uid"].to_string();
+        match kind {
+            "ADDED" | "MODIFIED" => drop(self.objects.insert(uid, object.clone())),
+            _ => drop(self.objects.remove(&uid)),
+        }
+        let event = json!({"type": kind, "object": object});
+        self.watchers.retain(|watcher| watcher.send(line(&event)).is_ok());
+        self.events.push(event);
+    }
+
+    /// Answers a list or a watch.
+    fn answer(&mut self, target: &str, body: mpsc::UnboundedSender<Chunk>) -> StatusCode {
+        let send = |value: &Value| body.send(line(value)).unwrap();
+        let failure = |code: u16, message: &str| json!({"status": "Failure", "code": code, "message": message});
+        let version = target.split('&').find_map(|pair| pair.strip_prefix("resourceVersion="));
+        let version: usize = version.map_or(self.events.len(), |it| it.parse().unwrap());
+        if version > self.events.len() {
+            send(&failure(504, "Timeout: Too large resource version"));
+            return StatusCode::GATEWAY_TIMEOUT;
+        } else if !target.contains("watch=true") {
+            let items: Vec<&Value> = self.objects.values().collect();
+            send(&json!({"metadata": {"resourceVersion": self.events.len().to_string()}, "items": items}));
+        } else if version < self.oldest {
+            send(&json!({"type": "ERROR", "object": failure(410, "too old resource version")}));
+        } else {
+            self.events.iter().skip(version).for_each(send);
+            self.watchers.push(body);
+        }
+        StatusCode::OK
     }
 }
