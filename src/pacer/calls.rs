@@ -10,6 +10,9 @@ use super::{
 /// Creates this close together belong to one sync of the kubelet. It retries a failed sync after ten seconds.
 const SAME_SYNC: Duration = Duration::from_secs(5);
 
+/// The longest hold while the kubelet may be killing pods.
+const EVICTION_HOLD: Duration = Duration::from_secs(2);
+
 pub const STOPPING: &str = "cripace is restarting. The kubelet will ask again";
 
 #[derive(Debug)]
@@ -79,6 +82,9 @@ impl Pacer {
         let (exempt, deleted, due) = (self.is_exempt(pod), self.is_deleted(uid), self.due(uid));
         for id in pod.held.clone() {
             let start = self.held.get(&id).is_some_and(|held| held.step.kind() == Kind::Start);
+            if let Some(held) = self.held.get(&id).filter(|_| self.evicting) {
+                self.timers.set(Timer::Eviction(id), held.since.saturating_add(EVICTION_HOLD));
+            }
             if self.draining && !start {
                 self.refuse(id, Refusal::Shutdown, now);
             } else if self.lifted().is_some() && !self.is_backlog(id) {
@@ -145,6 +151,7 @@ impl Pacer {
         self.timers.cancel(&Timer::Deadline(id));
         self.timers.cancel(&Timer::Overdue(id));
         self.timers.cancel(&Timer::LetOut(id));
+        self.timers.cancel(&Timer::Eviction(id));
         let pod = self.pods.get_mut(&held.uid)?;
         pod.held.retain(|call| *call != id);
         pod.heard = now;
@@ -199,6 +206,7 @@ impl Pacer {
                     "cripace is pacing pod starts on this node: an earlier container of this pod still waits. {retry}"
                 )
             }
+            Refusal::Eviction => format!("cripace holds no pod while the kubelet may be evicting. {retry}"),
             Refusal::Shutdown => STOPPING.to_owned(),
             Refusal::Deleted => "cripace did not start this pod, because it has been deleted".to_owned(),
         };
@@ -211,6 +219,15 @@ impl Pacer {
             // Refusing a start costs the pod a restart.
             Some(Kind::Start) => self.release(id, Release::Deadline, now),
             Some(_) => self.refuse(id, Refusal::Deadline, now),
+            None => {}
+        }
+    }
+
+    pub(super) fn yield_to_eviction(&mut self, id: CallId, now: Time) {
+        match self.held.get(&id).filter(|_| self.evicting).map(|held| held.step.kind()) {
+            Some(_) if self.lifted().is_some() => self.let_out(id, now),
+            Some(Kind::Start) => self.release(id, Release::Deadline, now),
+            Some(_) => self.refuse(id, Refusal::Eviction, now),
             None => {}
         }
     }

@@ -43,6 +43,8 @@ pub enum Event {
         uid: Name,
     },
     WatchUp(bool),
+    /// The kubelet may be killing pods, and would wait for a held call of theirs.
+    Evicting(bool),
     RuntimeUp(bool),
     /// The runtime is being asked what it runs. Its answer may miss whatever happens from now on.
     Counting,

@@ -65,6 +65,7 @@ pub struct Pacer {
     settings: Settings,
     runtime_up: bool,
     watch_up: bool,
+    evicting: bool,
     draining: bool,
     paused: bool,
     recovery: Recovery,
@@ -120,6 +121,7 @@ impl Pacer {
             pressure,
             runtime_up: true,
             watch_up: false,
+            evicting: false,
             draining: false,
             paused: false,
             recovery: Recovery::default(),
@@ -224,6 +226,10 @@ impl Pacer {
                 self.watch_up = up;
                 self.recover_unready(now);
             }
+            Event::Evicting(evicting) => {
+                self.evicting = evicting;
+                self.reconsider_all(now);
+            }
             Event::Counting => self.counting = now,
             Event::Counted(pods) => self.counted(pods, now),
             Event::RuntimeUp(up) => {
@@ -260,6 +266,7 @@ impl Pacer {
             match timer {
                 Timer::LetOut(call) => self.let_out(call, now),
                 Timer::Deadline(call) => self.near_deadline(call, now),
+                Timer::Eviction(call) => self.yield_to_eviction(call, now),
                 Timer::Overdue(call) => self.overdue(call, now),
                 Timer::Absent(uid) => self.absent(&uid, now),
                 Timer::Buried => self.forget_buried(now),

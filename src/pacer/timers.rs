@@ -11,6 +11,8 @@ pub(super) enum Timer {
     LetOut(CallId),
     /// A held call is near its deadline.
     Deadline(CallId),
+    /// A call has been held for as long as an eviction can wait.
+    Eviction(CallId),
     /// A held call's pod has waited as long as it may.
     Overdue(CallId),
     /// The kubelet may have given up on a pod.

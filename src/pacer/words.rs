@@ -45,6 +45,8 @@ worded! {
         Order = "order",
         /// The daemon is stopping.
         Shutdown = "shutdown",
+        /// The kubelet may be waiting for the call, to kill its pod.
+        Eviction = "eviction",
         /// The pacer has no room to hold it.
         Full = "full",
     }
