@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use tokio::{
     net::TcpListener,
     sync::{Mutex, mpsc},
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 
 /// The length of a watch that cripace asks for.
@@ -37,7 +37,10 @@ impl ApiServer {
         let (events, queue) = mpsc::channel(16);
         let queue = Arc::new(Mutex::new(queue));
         let answer = move |request: Request<_>| {
-            let lines = if request.uri().query().is_some_and(|query| query.contains("watch=true")) {
+            let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+            let lines = if is_watch && request.uri().path().ends_with("/nodes") {
+                stream::pending().take_until(sleep(WATCH)).boxed()
+            } else if is_watch {
                 stream::unfold((queue.clone(), Instant::now() + WATCH), async |(queue, end)| {
                     let line = timeout_at(end, queue.lock().await.recv()).await.ok()??;
                     Some((line, (queue, end)))

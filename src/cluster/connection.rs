@@ -73,7 +73,10 @@ pub fn describe(error: &anyhow::Error) -> String {
     match error.chain().find_map(|cause| cause.downcast_ref()) {
         Some(AuthError::AuthExecRun { cmd, out }) => format!("the credential plugin {cmd} failed: {}", out.status),
         Some(_) => "the kubeconfig's credentials cannot be used".to_owned(),
-        None => format!("{error:#}"),
+        // kube's errors quote their causes, which need not be said twice.
+        None => error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
+            if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+        }),
     }
 }
 

@@ -1,8 +1,11 @@
-//! The watch on this node's pods. Pacing goes on without it, so it only ever retries.
+//! The watches on this node's pods and on its Node. Pacing goes on without them, so they only ever retry.
 
 mod connection;
 mod events;
+mod eviction;
 mod follower;
+mod memory;
+mod node;
 mod node_name;
 mod pod;
 mod retry;
@@ -19,7 +22,9 @@ use tokio::{sync::watch, time::sleep};
 
 use self::{
     connection::{Connection, api_status, describe},
+    eviction::Eviction,
     follower::{Change, Follower},
+    node::Node,
     pod::Pod,
     retry::Retry,
 };
@@ -35,6 +40,7 @@ pub struct Watch {
     node: Option<String>,
     pacer: Handle,
     journal: journal::Handle,
+    eviction: Eviction,
     known: HashMap<Name, Arc<PodFacts>>,
     /// The pods of the list that is arriving.
     listed: HashSet<Name>,
@@ -44,9 +50,16 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(kubeconfig: Option<PathBuf>, node: Option<String>, pacer: Handle, journal: journal::Handle) -> Self {
+    pub fn new(
+        kubeconfig: Option<PathBuf>,
+        node: Option<String>,
+        cgroups: PathBuf,
+        pacer: Handle,
+        journal: journal::Handle,
+    ) -> Self {
         let (known, listed, up) = Default::default();
-        Self { kubeconfig, node, pacer, journal, known, listed, up, logged: false }
+        let eviction = Eviction::new(pacer.clone(), cgroups);
+        Self { kubeconfig, node, pacer, journal, eviction, known, listed, up, logged: false }
     }
 
     pub async fn run(mut self) {
@@ -79,8 +92,20 @@ impl Watch {
     /// Returns only if the credentials turn out to name another node, with that name.
     async fn follow(&mut self, connection: &Connection, node: &str) -> String {
         let mut pods = Follower::<Pod>::new(connection.clone(), format!("spec.nodeName={node}"));
+        // With a connection of its own, a Node watch that keeps failing never resets the pod watch's credentials.
+        let mut nodes =
+            Follower::<Node>::new(Connection::new(self.kubeconfig.clone()), format!("metadata.name={node}"));
         loop {
-            match pods.next().await {
+            self.eviction.review(self.is_up());
+            let change = tokio::select! {
+                change = pods.next() => change,
+                change = nodes.next() => {
+                    self.eviction.note_node(change, self.is_up());
+                    continue;
+                }
+                () = self.eviction.due() => continue,
+            };
+            match change {
                 Change::Event(event) => self.apply(event),
                 Change::Up => self.came_up(node),
                 Change::Failed(error) => {
@@ -96,6 +121,10 @@ impl Watch {
                 }
             }
         }
+    }
+
+    fn is_up(&self) -> bool {
+        *self.up.borrow()
     }
 
     fn came_up(&mut self, node: &str) {
@@ -136,6 +165,7 @@ impl Watch {
     fn update(&mut self, pod: &Pod) -> Name {
         let facts = Arc::new(pod.facts());
         let uid = facts.uid.clone();
+        self.eviction.note_pod(&uid, pod.may_preempt());
         if self.known.get(&uid) != Some(&facts) {
             self.known.insert(uid.clone(), facts.clone());
             self.pacer.send(Event::Watched(facts));
@@ -145,6 +175,7 @@ impl Watch {
 
     fn remove(&mut self, uid: Name) {
         self.known.remove(&uid);
+        self.eviction.note_pod(&uid, false);
         self.pacer.send(Event::Removed { uid });
     }
 }

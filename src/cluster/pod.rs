@@ -10,6 +10,9 @@ use crate::{
     pacer::{ContainerFacts, PodFacts, Role, State},
 };
 
+/// From this priority on, the kubelet kills other pods to make room for a pod.
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Pod {
@@ -52,6 +55,7 @@ struct Probe {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    start_time: Option<IgnoredAny>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
 }
@@ -104,6 +108,17 @@ impl k8s_openapi::Metadata for Pod {
 }
 
 impl Pod {
+    /// It is critical, and the kubelet has neither admitted nor rejected it, either of which sets its start time.
+    pub fn may_preempt(&self) -> bool {
+        // A mirror is made only after its static pod has been admitted, and may get its status much later.
+        let is_mirror = self.metadata.annotations.iter().any(|all| all.contains_key("kubernetes.io/config.mirror"));
+        self.spec.priority >= CRITICAL_PRIORITY
+            && !is_mirror
+            && self.status.start_time.is_none()
+            && self.metadata.deletion_timestamp.is_none()
+            && !matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
     pub fn facts(&self) -> PodFacts {
         let Self { metadata, spec, status } = self;
         let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));

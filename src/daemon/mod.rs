@@ -57,6 +57,7 @@ pub struct Daemon {
     pub pacer: Handle,
     pub listen: PathBuf,
     control: Claim,
+    cgroups: PathBuf,
     vitals: Vitals,
     desk: Arc<Desk>,
     weights: WeightsFile,
@@ -87,6 +88,7 @@ impl Daemon {
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
         let (weights, metrics) = (WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
         let (pacer, saved) = pacing::start(config, &weights, roots.clone(), vitals.journal.clone(), metrics.clone())?;
+        let cgroups = roots.cgroup.clone();
         let desk = Arc::new(Desk::new(pacer.clone(), vitals.clone(), roots, &state_dir));
         let (reload, hangups) = mpsc::channel();
         reloader.map(|reloader| reloader.spawn(hangups, pacer.clone())).transpose()?;
@@ -113,12 +115,13 @@ impl Daemon {
                 saving::keep_saved(&file, &handle, saved)
             );
         })?;
-        Ok(Self { pacer, listen, control: control_claim, vitals, desk, weights, reload, stop, proxy: end })
+        Ok(Self { pacer, listen, control: control_claim, cgroups, vitals, desk, weights, reload, stop, proxy: end })
     }
 
     /// Follows this node's pods from now on, whenever the API server and the credentials allow.
     pub fn watch(&self, kubeconfig: Option<PathBuf>, node: Option<String>) -> io::Result<()> {
-        run_on("watch", runtime()?, Watch::new(kubeconfig, node, self.pacer.clone(), self.vitals.journal.clone()).run())
+        let watch = Watch::new(kubeconfig, node, self.cgroups.clone(), self.pacer.clone(), self.vitals.journal.clone());
+        run_on("watch", runtime()?, watch.run())
     }
 
     /// Reads the configuration again, changed or not.

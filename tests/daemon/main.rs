@@ -6,6 +6,7 @@ mod support;
 mod admin;
 mod config;
 mod deadlines;
+mod defences;
 mod docs;
 mod events;
 mod explain;

@@ -1,0 +1,107 @@
+//! The fields of a Node that show whether its kubelet may be evicting. The rest is never decoded.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{ClusterResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use serde::Deserialize;
+
+use super::memory::Sizes;
+
+/// The kubelet puts this in the Ready condition's message, which is all that tells a shutdown from other trouble.
+const SHUTTING_DOWN: &str = "node is shutting down";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    metadata: ObjectMeta,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<Condition>,
+    capacity: BTreeMap<String, String>,
+    allocatable: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    message: String,
+}
+
+impl k8s_openapi::Resource for Node {
+    const API_VERSION: &'static str = "v1";
+    const GROUP: &'static str = "";
+    const KIND: &'static str = "Node";
+    const VERSION: &'static str = "v1";
+    const URL_PATH_SEGMENT: &'static str = "nodes";
+    type Scope = ClusterResourceScope;
+}
+
+impl k8s_openapi::Metadata for Node {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+impl Node {
+    /// A condition under which the kubelet kills pods.
+    pub fn eviction_cause(&self) -> Option<&'static str> {
+        self.status.conditions.iter().find_map(|it| match (it.r#type.as_str(), it.status.as_str()) {
+            ("MemoryPressure", "True") => Some("the node has MemoryPressure"),
+            ("DiskPressure", "True") => Some("the node has DiskPressure"),
+            ("PIDPressure", "True") => Some("the node has PIDPressure"),
+            ("Ready", "False") if it.message.contains(SHUTTING_DOWN) => Some("the node is shutting down"),
+            _ => None,
+        })
+    }
+
+    pub fn memory(&self) -> Option<Sizes> {
+        let Status { capacity, allocatable, .. } = &self.status;
+        let mut huge_pages = capacity.iter().filter(|(name, _)| name.starts_with("hugepages-"));
+        Some(Sizes {
+            capacity: bytes(capacity.get("memory")?)?,
+            allocatable: bytes(allocatable.get("memory")?)?,
+            huge_pages: huge_pages.try_fold(0, |sum, (_, size)| bytes(size)?.checked_add(sum))?,
+        })
+    }
+}
+
+/// A quantity as the API server writes it: a whole number and a suffix.
+fn bytes(quantity: &str) -> Option<u64> {
+    let (digits, suffix) = quantity.split_at(quantity.find(|it: char| !it.is_ascii_digit()).unwrap_or(quantity.len()));
+    let number: u64 = digits.parse().ok()?;
+    let (prefix, base) = suffix.strip_suffix('i').map_or((suffix, 1000_u64), |prefix| (prefix, 1024));
+    let power = match prefix {
+        "m" => return Some(number / 1000),
+        "" => 0,
+        "k" | "K" => 1,
+        "M" => 2,
+        "G" => 3,
+        "T" => 4,
+        _ => return None,
+    };
+    number.checked_mul(base.pow(power))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::bytes;
+
+    #[test]
+    fn quantities_are_read_in_bytes() {
+        let read = ["0", "1500", "2Ki", "3Mi", "1Ti", "2k", "5G", "2500m"].map(bytes);
+        assert_eq!(read, [0, 1500, 2048, 3 << 20, 1 << 40, 2000, 5_000_000_000, 2].map(Some));
+        assert_eq!(["", "Gi", "-1", "1.5Gi", "1é", "99999999999Ti"].map(bytes), [None; 6]);
+    }
+}
