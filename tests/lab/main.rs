@@ -1,6 +1,7 @@
 //! cripace between a real kubelet and containerd, judged by the API server's pod status. See docs/lab.md.
 
 mod deadlines;
+mod defences;
 #[allow(dead_code, reason = "the storm benchmark uses other parts of it")]
 mod driver;
 mod explain;
