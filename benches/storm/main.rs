@@ -15,11 +15,10 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use driver::{Lab, node};
+use driver::{Lab, node, outcome::Cutoff};
 use policy::Policy;
 use record::{Results, Run};
-use scenario::Scenario;
-use storm::Cutoff;
+use scenario::{Scenario, Script};
 
 /// Runs pod storms on the lab's node under several policies. Results add up in the output folder.
 #[derive(Parser)]
@@ -34,9 +33,12 @@ struct Options {
     /// Runs of each policy. The policies take turns
     #[arg(long, default_value_t = 3)]
     runs: usize,
-    /// End a run of a fixed policy, or of none, at this many restarts: it can no longer be the best fixed
+    /// End a run of a fixed policy, or of none, at this many kills: it can no longer be the best fixed
     #[arg(long, value_name = "N")]
-    stop_at_restarts: Option<usize>,
+    stop_at_kills: Option<usize>,
+    /// Do not time each kind of pod on an empty node first, which only the column "× solo" needs
+    #[arg(long)]
+    no_solo: bool,
     /// Follow a storm for this long at most [default: set by the scenario]
     #[arg(long, value_name = "SECONDS")]
     limit: Option<u64>,
@@ -61,7 +63,9 @@ fn main() -> Result<()> {
     let mut results = Results::open(&options.out.canonicalize()?)?;
     if !options.table {
         for scenario in if options.scenario.is_empty() { Scenario::value_variants() } else { &options.scenario } {
-            time_alone(*scenario, &options, &mut results)?;
+            if !options.no_solo {
+                time_alone(*scenario, &options, &mut results)?;
+            }
             compare(*scenario, &options, &mut results)?;
         }
     }
@@ -72,7 +76,7 @@ fn main() -> Result<()> {
 
 /// Measures the solo start of the scenario's kinds of pod, unless earlier runs have.
 fn time_alone(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
-    let plan = scenario.plan();
+    let Script::Storm(plan) = scenario.script() else { return Ok(()) };
     while plan.kinds().iter().any(|workload| results.solo_starts(scenario::kind(&workload.name)).len() < options.runs) {
         let solo = Lab::run(&results.folder.join("logs/solo.log"), |lab| storm::alone(lab, &plan))?;
         results.add(Run::new(scenario, None, &solo, None))?;
@@ -81,19 +85,23 @@ fn time_alone(scenario: Scenario, options: &Options, results: &mut Results) -> R
 }
 
 fn compare(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
-    let plan = scenario.plan();
+    let script = scenario.script();
     let usual = Policy::value_variants().iter().filter(|it| **it != Policy::Learned || scenario == Scenario::Late);
     let policies: Vec<Policy> =
         if options.policy.is_empty() { usual.copied().collect() } else { options.policy.clone() };
     for policy in (0..options.runs).flat_map(|_| policies.iter().copied()) {
-        let name = format!("{}-{}-{}", word(&scenario), word(&policy), results.of(scenario, policy).len() + 1);
+        let earlier = results.of(scenario, policy).len();
+        if policy == Policy::None && scenario.unpaced() != scenario && earlier >= options.runs {
+            continue;
+        }
+        let name = format!("{}-{}-{}", word(&scenario), word(&policy), earlier + 1);
         let cutoff = Cutoff {
-            time: options.limit.map_or(plan.limit, driver::secs),
-            restarts: options.stop_at_restarts.filter(|_| policy.is_fixed() || policy == Policy::None),
+            time: options.limit.map_or(script.limit(), driver::secs),
+            kills: options.stop_at_kills.filter(|_| policy.is_fixed() || policy == Policy::None),
         };
         let log = results.folder.join(format!("logs/{name}.log"));
-        let (timeline, p99) = Lab::run(&log, |lab| storm::run(lab, &plan, policy, cutoff))?;
-        let run = Run::new(scenario, Some(policy), &timeline, Some(p99));
+        let (outcome, p99) = Lab::run(&log, |lab| storm::run(lab, &script, policy, cutoff))?;
+        let run = Run::new(scenario, Some(policy), &outcome, p99);
         println!("{name}: {}", report::line(&run, results));
         results.add(run)?;
     }

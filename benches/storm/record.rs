@@ -12,6 +12,7 @@ use cripace::unstable::timeline::{Timeline, Track};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    driver::outcome::{Damage, Outcome},
     policy::Policy,
     scenario::{Scenario, kind},
 };
@@ -23,7 +24,8 @@ pub struct Run {
     /// `None` for pods that were started one at a time, for their solo times.
     pub policy: Option<Policy>,
     pub bystander_p99: Option<f64>,
-    end: f64,
+    pub damage: Damage,
+    pub end: f64,
     pub pods: Vec<Pod>,
 }
 
@@ -43,7 +45,8 @@ impl Pod {
 }
 
 impl Run {
-    pub fn new(scenario: Scenario, policy: Option<Policy>, timeline: &Timeline, p99: Option<Duration>) -> Self {
+    pub fn new(scenario: Scenario, policy: Option<Policy>, outcome: &Outcome, p99: Option<Duration>) -> Self {
+        let Outcome { timeline, damage } = outcome;
         let pod = |track: &Track| Pod {
             name: track.name.clone(),
             arrived: track.arrived.as_secs_f64(),
@@ -51,15 +54,17 @@ impl Run {
             ready: track.ready.as_ref().map(Duration::as_secs_f64),
         };
         let (bystander_p99, end) = (p99.as_ref().map(Duration::as_secs_f64), timeline.end.as_secs_f64());
-        Self { scenario, policy, bystander_p99, end, pods: timeline.pods.iter().map(pod).collect() }
+        Self { scenario, policy, bystander_p99, damage: *damage, end, pods: timeline.pods.iter().map(pod).collect() }
     }
 
     pub fn timeline(&self) -> Timeline {
+        #[allow(clippy::needless_update, reason = "the lab fills in only what the API server shows")]
         let track = |pod: &Pod| Track {
             name: pod.name.clone(),
             arrived: Duration::from_secs_f64(pod.arrived),
             starts: pod.starts.iter().copied().map(Duration::from_secs_f64).collect(),
             ready: pod.ready.map(Duration::from_secs_f64),
+            ..Track::default()
         };
         Timeline {
             title: self.policy.as_ref().map(crate::word).unwrap_or_default(),
@@ -90,7 +95,9 @@ impl Results {
     }
 
     pub fn of(&self, scenario: Scenario, policy: Policy) -> Vec<&Run> {
-        self.runs.iter().filter(|run| run.scenario == scenario && run.policy == Some(policy)).collect()
+        let same =
+            |other: Scenario| other == scenario || policy == Policy::None && other.unpaced() == scenario.unpaced();
+        self.runs.iter().filter(|run| same(run.scenario) && run.policy == Some(policy)).collect()
     }
 
     pub fn solo_starts(&self, of_kind: &str) -> Vec<f64> {

@@ -8,6 +8,7 @@ use comfy_table::{Table, presets::ASCII_MARKDOWN};
 use cripace::unstable::timeline::svg;
 
 use crate::{
+    driver::outcome::Damage,
     policy::Policy,
     record::{Pod, Results, Run},
     scenario::{Scenario, kind},
@@ -17,10 +18,13 @@ use crate::{
 /// A time that never came, which sorts after all that did.
 const NEVER: f64 = f64::INFINITY;
 
-const LEGEND: &str = "Each figure is the median of a policy's runs, but for restarts, which are given for each run. \
-    Times are seconds from the first pod's creation, and a dash is one that never came. Own start is a pod's time from \
-    its first start to Ready, for the median pod and the slowest; \"solo\" is that time on an empty node. The best fixed \
-    policy is the one whose last pod is Ready soonest, of those that never caused a restart.\n";
+const LEGEND: &str = "Each figure is the median of a policy's runs, but for kills, failed Jobs and pods that showed \
+    CreateContainerError, which are given for each run. \"no probe\" means that no probe could have killed a pod. Times \
+    are seconds from the storm's creation until a pod is Ready or, for a Job's, has succeeded, and a dash is one that \
+    never came or was not measured. Own start is that time from a pod's first start, for the median pod and the slowest; \
+    \"solo\" is its own start on an empty node. \"Last in time\" says whether the last pod was up within 1.25 × the time \
+    with no proxy + 10 s. The best fixed policy is the one whose last pod is up soonest, of those that never caused a \
+    kill.\n";
 
 /// The upper one of two in the middle, so that an even number of runs does not flatter.
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {
@@ -34,11 +38,13 @@ fn show(value: f64, decimals: usize) -> String {
 }
 
 struct Figures {
-    restarts: Vec<usize>,
+    damage: Vec<Damage>,
     ready: f64,
     first: f64,
     median: f64,
     last: f64,
+    /// When the storm stopped being followed.
+    end: f64,
     /// Of the median pod and of the slowest: in seconds, and as multiples of their solo times.
     own_start: [f64; 2],
     slowdown: [f64; 2],
@@ -56,32 +62,63 @@ impl Figures {
         let own_start = |pod: &Pod| pod.own_start().unwrap_or(NEVER);
         // Probes come a second apart, so a shorter solo time is luck.
         let solo = |pod: &Pod| median(results.solo_starts(kind(&pod.name))).max(1.0);
+        let slowdown = |pod: &Pod| if solo(pod).is_finite() { own_start(pod) / solo(pod) } else { NEVER };
         Self {
-            restarts: runs.iter().map(|run| run.timeline().summary().restarts).collect(),
+            damage: runs.iter().map(|run| run.damage).collect(),
             ready: over_runs(&|run| run.timeline().summary().ready as f64),
             first: over_runs(&|run| seconds(run.timeline().summary().first)),
             median: over_runs(&|run| seconds(run.timeline().summary().median)),
             last: over_runs(&|run| seconds(run.timeline().summary().last)),
+            end: over_runs(&|run| run.end),
             own_start: over_pods(&own_start),
-            slowdown: over_pods(&|pod| own_start(pod) / solo(pod)),
+            slowdown: over_pods(&slowdown),
             p99: over_runs(&|run| run.bystander_p99.unwrap_or(NEVER)),
         }
     }
 
-    const HEADINGS: [&str; 8] =
-        ["Restarts", "Ready", "First", "Median", "Last", "Own start", "× solo", "Bystander p99 ms"];
+    const HEADINGS: [&str; 11] = [
+        "Kills",
+        "Failed Jobs",
+        "CreateContainerError",
+        "Up",
+        "First",
+        "Median",
+        "Last",
+        "Last in time",
+        "Own start",
+        "× solo",
+        "Bystander p99 ms",
+    ];
 
-    fn cells(&self) -> [String; 8] {
+    fn cells(&self, unpaced: Option<&Self>) -> [String; 11] {
+        let each_run = |count: fn(&Damage) -> usize| {
+            self.damage.iter().map(|run| count(run).to_string()).collect::<Vec<_>>().join(", ")
+        };
+        let could_be_killed = self.damage.iter().any(|run| run.killable || run.kills > 0);
         [
-            self.restarts.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
+            if could_be_killed { each_run(|run| run.kills) } else { "no probe".to_owned() },
+            each_run(|run| run.failed_jobs),
+            each_run(|run| run.create_errors),
             show(self.ready, 0),
             show(self.first, 1),
             show(self.median, 1),
             show(self.last, 1),
+            unpaced.and_then(|unpaced| self.in_time(unpaced)).unwrap_or("-".to_owned()),
             self.own_start.map(|it| show(it, 1)).join(" / "),
             self.slowdown.map(|it| show(it, 1)).join(" / "),
             show(self.p99 * 1000.0, 0),
         ]
+    }
+
+    /// An unpaced storm that was cut off gives only a least limit, which can be met and cannot be missed.
+    fn in_time(&self, unpaced: &Self) -> Option<String> {
+        let limit = 1.25 * unpaced.last.min(unpaced.end) + 10.0;
+        match (self.last <= limit, unpaced.last.is_finite()) {
+            (true, true) => Some(format!("yes (limit {limit:.1})")),
+            (false, true) => Some(format!("NO (limit {limit:.1})")),
+            (true, false) => Some(format!("yes (limit over {limit:.1})")),
+            (false, false) => None,
+        }
     }
 
     fn against(&self, baseline: Option<&Self>) -> String {
@@ -91,16 +128,18 @@ impl Figures {
     }
 }
 
-/// One run's figures.
+/// One run's figures, against the runs with no proxy so far.
 pub fn line(run: &Run, results: &Results) -> String {
-    let figures = Figures::HEADINGS.iter().zip(Figures::of(&[run], results).cells());
-    figures.map(|(heading, cell)| format!("{} {cell}", heading.to_lowercase())).collect::<Vec<_>>().join("; ")
+    let unpaced = results.of(run.scenario, Policy::None);
+    let unpaced = (run.policy != Some(Policy::None) && !unpaced.is_empty()).then(|| Figures::of(&unpaced, results));
+    let figures = Figures::HEADINGS.iter().zip(Figures::of(&[run], results).cells(unpaced.as_ref()));
+    figures.map(|(heading, cell)| format!("{heading} {cell}")).collect::<Vec<_>>().join("; ")
 }
 
 fn table(policies: &[(Policy, Vec<&Run>)], results: &Results) -> Table {
     let rows: Vec<_> = policies.iter().map(|(policy, runs)| (*policy, Figures::of(runs, results))).collect();
     let no_proxy = rows.iter().find(|(policy, _)| *policy == Policy::None);
-    let sound = |figures: &Figures| figures.last.is_finite() && figures.restarts.iter().all(|count| *count == 0);
+    let sound = |figures: &Figures| figures.last.is_finite() && figures.damage.iter().all(|run| run.kills == 0);
     let fixed = rows.iter().filter(|(policy, figures)| policy.is_fixed() && sound(figures));
     let best_fixed = fixed.min_by(|(_, a), (_, b)| a.last.total_cmp(&b.last));
 
@@ -110,7 +149,8 @@ fn table(policies: &[(Policy, Vec<&Run>)], results: &Results) -> Table {
     for (policy, figures) in &rows {
         let note = if best_fixed.is_some_and(|(best, _)| best == policy) { " (best fixed)" } else { "" };
         let ratios = [no_proxy, best_fixed].map(|baseline| figures.against(baseline.map(|(_, figures)| figures)));
-        table.add_row([word(policy) + note].into_iter().chain(figures.cells()).chain(ratios));
+        let unpaced = no_proxy.filter(|_| *policy != Policy::None).map(|(_, figures)| figures);
+        table.add_row([word(policy) + note].into_iter().chain(figures.cells(unpaced)).chain(ratios));
     }
     table
 }
@@ -121,7 +161,8 @@ pub fn write(results: &Results) -> Result<String> {
     for scenario in Scenario::value_variants() {
         let runs = Policy::value_variants().iter().map(|policy| (*policy, results.of(*scenario, *policy)));
         let mut policies: Vec<_> = runs.filter(|(_, runs)| !runs.is_empty()).collect();
-        if policies.is_empty() {
+        // Runs that another scenario lends do not make a table.
+        if !policies.iter().flat_map(|(_, runs)| runs).any(|run| run.scenario == *scenario) {
             continue;
         }
         let about = scenario.to_possible_value().and_then(|value| value.get_help().cloned()).unwrap_or_default();

@@ -9,7 +9,8 @@ use serde_json::json;
 use crate::{
     bystander::Bystander,
     driver::{
-        node, secs,
+        case::Case,
+        cases, node, secs,
         workload::{PORT, Workload, probe},
     },
 };
@@ -37,6 +38,38 @@ pub enum Scenario {
     Disk,
     /// 20 clients that need a database, which is queued last
     Database,
+    /// 30 Tomcats, after cripace has seen as many killed in observe mode
+    ObserveThenEnforce,
+    /// 2 Tomcats, while one pod starts for minutes on one core
+    SlowReplay,
+    /// 6 init containers that spin until a later Job has run
+    SpinInit,
+    /// 6 init containers that spin until a later Deployment's pod has started
+    SpinInitDeployment,
+    /// 5 light members that wait for each other
+    LightQuorum,
+    /// 3 Tomcats with CPU requests, while BestEffort pods burn every core
+    #[value(name = "starved-besteffort")]
+    #[serde(rename = "starved-besteffort")]
+    StarvedBestEffort,
+    /// 6 Tomcats and a Job with a deadline of 20 s, during 8 builds
+    CiBurst,
+}
+
+pub enum Script {
+    /// A storm beside a bystander.
+    Storm(Plan),
+    /// A case has the node to itself, and has no solo times.
+    Case(Case),
+}
+
+impl Script {
+    pub fn limit(&self) -> Duration {
+        match self {
+            Self::Storm(plan) => plan.limit,
+            Self::Case(_) => secs(90),
+        }
+    }
 }
 
 pub struct Plan {
@@ -46,10 +79,12 @@ pub struct Plan {
     pub last: Option<Workload>,
     pub bystander: Bystander,
     pub burner: bool,
+    /// cripace has seen as many Tomcats killed in observe mode.
+    pub observed: bool,
     /// A pod counts as Ready when its page answers.
     pub by_page: bool,
     /// Long enough for the slowest policy that gets every pod up.
-    pub limit: Duration,
+    limit: Duration,
 }
 
 /// Pods whose names begin with the same word have the same solo time.
@@ -59,7 +94,15 @@ pub fn kind(name: &str) -> &str {
 
 impl Plan {
     fn new(storm: Vec<(Workload, usize)>, limit: u64) -> Self {
-        Self { storm, last: None, bystander: Bystander::Serving, burner: false, by_page: false, limit: secs(limit) }
+        Self {
+            storm,
+            last: None,
+            bystander: Bystander::Serving,
+            burner: false,
+            observed: false,
+            by_page: false,
+            limit: secs(limit),
+        }
     }
 
     pub fn pods(&self) -> usize {
@@ -75,10 +118,15 @@ impl Plan {
 }
 
 impl Scenario {
-    pub fn plan(self) -> Plan {
+    /// The scenario whose runs with no proxy stand for this one's.
+    pub fn unpaced(self) -> Self {
+        if self == Self::ObserveThenEnforce { Self::Tomcats } else { self }
+    }
+
+    pub fn script(self) -> Script {
         let tomcat = Workload::tomcat("tomcat");
         let immortal = tomcat.clone().without("livenessProbe");
-        match self {
+        let plan = match self {
             Self::Tomcats => Plan::new(vec![(tomcat, 30)], 180),
             Self::NoLiveness => Plan::new(vec![(immortal, 30)], 180),
             Self::Distinct => {
@@ -95,7 +143,15 @@ impl Scenario {
             Self::Disk => Plan { bystander: Bystander::Syncing, ..Plan::new(vec![(writer(), 20)], 180) },
             // Fixed slots stall here until they expire, which is not worth waiting for.
             Self::Database => Plan { last: Some(database()), ..Plan::new(vec![(client(), 20)], 75) },
-        }
+            Self::ObserveThenEnforce => Plan { observed: true, ..Plan::new(vec![(tomcat, 30)], 180) },
+            Self::SlowReplay => return Script::Case(cases::slow_replay()),
+            Self::SpinInit => return Script::Case(cases::spin_init()),
+            Self::SpinInitDeployment => return Script::Case(cases::spin_init_deployment()),
+            Self::LightQuorum => return Script::Case(cases::light_quorum()),
+            Self::StarvedBestEffort => return Script::Case(cases::starved_best_effort()),
+            Self::CiBurst => return Script::Case(cases::ci_burst()),
+        };
+        Script::Storm(plan)
     }
 }
 

@@ -8,37 +8,60 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cripace::unstable::timeline::Timeline;
 
 use crate::{
     bystander,
     driver::{
-        History, Lab, http, node, secs, timeline, within,
+        History, Lab,
+        case::Case,
+        cases, http, node,
+        outcome::{Cutoff, Damage, Outcome},
+        secs, timeline, within,
         workload::{PORT, TOMCAT_PAGE, Workload},
     },
     policy::Policy,
-    scenario::Plan,
+    scenario::{Plan, Script},
 };
 
 const BURNER: &str = "burner";
 
-/// When a storm that is not over stops being followed.
-#[derive(Clone, Copy)]
-pub struct Cutoff {
-    pub time: Duration,
-    pub restarts: Option<usize>,
+/// The outcome, and the bystander's p99 latency if there is a bystander.
+pub fn run(lab: &mut Lab, script: &Script, policy: Policy, cutoff: Cutoff) -> Result<(Outcome, Option<Duration>)> {
+    match script {
+        Script::Storm(plan) => run_storm(lab, plan, policy, cutoff).map(|(outcome, p99)| (outcome, Some(p99))),
+        Script::Case(case) => Ok((run_case(lab, case, policy, cutoff)?, None)),
+    }
 }
 
-/// The storm's timeline and the bystander's p99 latency.
-pub fn run(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result<(Timeline, Duration)> {
+fn run_case(lab: &mut Lab, case: &Case, policy: Policy, cutoff: Cutoff) -> Result<Outcome> {
+    match policy.setup(node::cores()?) {
+        Some(setup) if policy == Policy::Learned => {
+            lab.pace(&setup)?;
+            case.run(lab, cutoff)?;
+            lab.clear()?;
+            lab.restart(&setup)?;
+        }
+        Some(setup) => lab.pace(&setup)?,
+        None => lab.bypass()?,
+    }
+    node::wait_until_quiet()?;
+    case.run(lab, cutoff)
+}
+
+fn run_storm(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result<(Outcome, Duration)> {
     let setup = policy.setup(node::cores()?);
     match setup {
+        Some(_) if plan.observed => cases::observe_killed_tomcats(lab, plan.pods())?,
         // This one only gets the other pods running: the one that is measured finds them there.
         Some(_) => lab.pace(&Default::default())?,
         None => lab.bypass()?,
     }
     if policy == Policy::Learned {
+        if plan.observed {
+            lab.restart(&Default::default())?;
+        }
         storm(lab, plan, cutoff)?;
         lab.clear()?;
     }
@@ -50,7 +73,7 @@ pub fn run(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result
         lab.wait_until_ready(BURNER, 1, secs(60))?;
     }
     match &setup {
-        Some(setup) if policy == Policy::Learned => lab.restart(setup)?,
+        Some(setup) if policy == Policy::Learned || plan.observed => lab.restart(setup)?,
         Some(setup) => lab.pace(setup)?,
         None => {}
     }
@@ -60,19 +83,20 @@ pub fn run(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result
 }
 
 /// Starts one pod of each kind on a quiet node with no proxy, each when the one before is Ready.
-pub fn alone(lab: &mut Lab, plan: &Plan) -> Result<Timeline> {
+pub fn alone(lab: &mut Lab, plan: &Plan) -> Result<Outcome> {
     lab.bypass()?;
-    let (mut pages, mut solo) = (Pages::default(), Timeline::default());
+    let (mut pages, mut solo) = (Pages::default(), None);
+    let cutoff = Cutoff { time: secs(60), kills: None };
     for (before, workload) in plan.kinds().into_iter().enumerate() {
         node::wait_until_quiet()?;
         lab.create(&[workload.pod()])?;
-        solo = follow(lab, before + 1, plan.by_page.then_some(&mut pages), Cutoff { time: secs(60), restarts: None })?;
-        ensure!(solo.summary().ready > before, "{} did not start even alone", workload.name);
+        let solo = solo.insert(follow(lab, before + 1, plan.by_page.then_some(&mut pages), cutoff)?);
+        ensure!(solo.timeline.summary().ready > before, "{} did not start even alone", workload.name);
     }
-    Ok(solo)
+    solo.context("the scenario has no pods")
 }
 
-fn storm(lab: &Lab, plan: &Plan, cutoff: Cutoff) -> Result<Timeline> {
+fn storm(lab: &Lab, plan: &Plan, cutoff: Cutoff) -> Result<Outcome> {
     lab.create(&plan.storm.iter().map(|(workload, replicas)| workload.deployment(*replicas)).collect::<Vec<_>>())?;
     if let Some(last) = &plan.last {
         // The kubelet takes about a second to ask for a storm's sandboxes.
@@ -82,10 +106,10 @@ fn storm(lab: &Lab, plan: &Plan, cutoff: Cutoff) -> Result<Timeline> {
     follow(lab, plan.pods(), plan.by_page.then_some(&mut Pages::default()), cutoff)
 }
 
-fn follow(lab: &Lab, count: usize, mut pages: Option<&mut Pages>, cutoff: Cutoff) -> Result<Timeline> {
-    let mut storm = Timeline::default();
+fn follow(lab: &Lab, count: usize, mut pages: Option<&mut Pages>, cutoff: Cutoff) -> Result<Outcome> {
+    let (mut pods, mut storm) = (Vec::new(), Timeline::default());
     within(cutoff.time, || {
-        let mut pods = lab.pods("");
+        pods = lab.pods("");
         pods.retain(|pod| pod.name != bystander::NAME && pod.name != BURNER);
         storm = timeline("", &pods);
         if let Some(pages) = &mut pages {
@@ -93,11 +117,10 @@ fn follow(lab: &Lab, count: usize, mut pages: Option<&mut Pages>, cutoff: Cutoff
                 track.ready = pages.answered(pod).map(|at| track.arrived + (at - pod.arrived()));
             }
         }
-        let summary = storm.summary();
-        Ok(summary.ready >= count || cutoff.restarts.is_some_and(|most| summary.restarts >= most))
+        Ok(storm.summary().ready >= count || cutoff.has_enough_kills(&pods))
     })?;
     ensure!(storm.pods.len() == count, "the storm had {} pods, not {count}", storm.pods.len());
-    Ok(storm)
+    Ok(Outcome { timeline: storm, damage: Damage::to(&pods)? })
 }
 
 /// When each pod's page first answered after its latest start.

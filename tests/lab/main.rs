@@ -37,9 +37,10 @@ fn on_the_node(test: impl FnOnce(&mut Lab) -> Result<()>) -> Result<()> {
     result
 }
 
+/// A restart that is still held counts. With no liveness probe, only a crash or a failed `StartContainer` causes one.
 fn ensure_no_restarts(pods: &[History]) -> Result<()> {
-    let restarted: Vec<_> = pods.iter().filter(|pod| pod.now().restarts > 0).map(|pod| &pod.name).collect();
-    ensure!(restarted.is_empty(), "these pods restarted: {restarted:?}");
+    let restarted: Vec<_> = pods.iter().filter(|pod| pod.kills() > 0).map(|pod| &pod.name).collect();
+    ensure!(restarted.is_empty(), "these pods were killed or restarted: {restarted:?}");
     Ok(())
 }
 

@@ -19,8 +19,8 @@ fn thirty_tomcats(watch: bool) -> Result<()> {
         node::wait_until_quiet()?;
         lab.create(&[Workload::tomcat("tomcat").deployment(30)])?;
         lab.wait_until_held(1)?;
-        // One restart decides the test, so there is no waiting for that pod to be Ready.
-        let decided = |pod: &History| pod.ready().is_some() || pod.now().restarts > 0;
+        // One kill decides the test, so there is no waiting for that pod to be Ready.
+        let decided = |pod: &History| pod.ready().is_some() || pod.kills() > 0;
         let pods = lab.wait_for_pods("tomcat", 30, secs(360), decided)?;
         print!("{:.1?} ", timeline("", &pods).summary());
         ensure!(lab.status()?.watching() == watch, "the watch changed during the storm");

@@ -1,8 +1,12 @@
 //! The storm driver, which the lab's tests and the storm benchmark share. It runs on the lab's node.
 
+pub mod case;
+pub mod cases;
 mod daemon;
 pub mod http;
+mod kills;
 pub mod node;
+pub mod outcome;
 pub mod watch;
 pub mod workload;
 
@@ -181,7 +185,8 @@ impl Lab {
             fs::remove_file(manifest?.path())?;
         }
         // Owned pods are left to the garbage collector, since their owners would replace them.
-        node::kubectl(&["delete", "deployments,daemonsets,jobs,pods", "--wait=false", "-l", workload::OWNERLESS])?;
+        let kinds = "deployments,statefulsets,daemonsets,jobs,pods";
+        node::kubectl(&["delete", kinds, "--wait=false", "-l", workload::OWNERLESS])?;
         wait_for("the pods to go", secs(120), || Ok(self.pods("").iter().all(|pod| pod.gone.is_some())))?;
         wait_for("the sandboxes to stop", secs(60), || Ok(node::tasks()?.is_empty()))?;
         self.watch.forget();

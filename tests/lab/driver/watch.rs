@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use cripace::unstable::timeline::{Timeline, Track};
 use futures_util::StreamExt;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{self as core, Container, Pod};
 use kube::{
     Api, Client, ResourceExt,
     runtime::{
@@ -22,7 +22,7 @@ use kube::{
 };
 use tokio::sync::oneshot;
 
-use super::secs;
+use super::{kills, secs};
 
 /// A pod's status at one moment. Its main container is its first by name.
 #[derive(Clone, Debug)]
@@ -31,8 +31,11 @@ pub struct State {
     pub phase: String,
     pub ip: Option<IpAddr>,
     pub ready: bool,
-    /// Of all its containers.
+    /// The `restartCount` of all its containers, which lacks a restart that is held or in back-off.
     pub restarts: usize,
+    kills: usize,
+    /// One of its containers waits with `CreateContainerError`.
+    create_error: bool,
     /// The main container's ID, while it runs.
     pub running: Option<String>,
     /// When the runtime says that the main container started, in Unix seconds.
@@ -43,9 +46,11 @@ pub struct State {
 
 impl State {
     fn of(pod: Pod, at: Instant) -> Self {
+        let kills = kills::in_status(&pod);
         let status = pod.status.unwrap_or_default();
         let containers = || status.container_statuses.iter().flatten();
-        let all = containers().chain(status.init_container_statuses.iter().flatten());
+        let all = || containers().chain(status.init_container_statuses.iter().flatten());
+        let mut waits = all().filter_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
         let main = containers().next().cloned().unwrap_or_default();
         let state = main.state.unwrap_or_default();
         let ended = state.terminated.and_then(|it| it.started_at);
@@ -55,7 +60,9 @@ impl State {
             phase: status.phase.clone().unwrap_or_default(),
             ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
             ready: status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True"),
-            restarts: all.map(|it| it.restart_count as usize).sum(),
+            restarts: all().map(|it| it.restart_count as usize).sum(),
+            kills,
+            create_error: waits.any(|reason| reason == "CreateContainerError"),
             running: state.running.and(main.container_id).map(|id| id.replace("containerd://", "")),
             starts: main.restart_count as usize + usize::from(started_at.is_some() || main.restart_count > 0),
             started_at: started_at.map(|time| time.0.as_second()),
@@ -66,14 +73,34 @@ impl State {
 #[derive(Clone, Debug)]
 pub struct History {
     pub name: String,
+    /// Its `restartPolicy` is Never or OnFailure.
+    pub runs_to_completion: bool,
+    /// It has a liveness or startup probe.
+    pub killable: bool,
     /// Never empty.
     pub states: Vec<State>,
     /// When its main container was seen to have started. Each after the first is a restart.
     pub starts: Vec<Instant>,
     pub gone: Option<Instant>,
+    /// The kills that each of its events stands for, by the event's name.
+    reported_kills: HashMap<String, usize>,
 }
 
 impl History {
+    fn new(pod: &Pod) -> Self {
+        let spec = pod.spec.clone().unwrap_or_default();
+        let probed = |it: &Container| it.liveness_probe.is_some() || it.startup_probe.is_some();
+        Self {
+            name: pod.name_any(),
+            runs_to_completion: spec.restart_policy.is_some_and(|policy| policy != "Always"),
+            killable: spec.containers.iter().chain(spec.init_containers.iter().flatten()).any(probed),
+            states: Vec::new(),
+            starts: Vec::new(),
+            gone: None,
+            reported_kills: HashMap::new(),
+        }
+    }
+
     pub fn arrived(&self) -> Instant {
         self.states[0].at
     }
@@ -87,16 +114,47 @@ impl History {
         let started = *self.starts.last()?;
         self.states.iter().find(|state| state.ready && state.at >= started).map(|state| state.at)
     }
+
+    /// When it was Ready or, if it runs to completion, had succeeded.
+    pub fn up(&self) -> Option<Instant> {
+        if self.runs_to_completion {
+            self.states.iter().find(|state| state.phase == "Succeeded").map(|state| state.at)
+        } else {
+            self.ready()
+        }
+    }
+
+    /// Whether it is up, or never will be.
+    pub fn is_settled(&self) -> bool {
+        self.up().is_some() || self.gone.is_some() || self.now().phase == "Failed"
+    }
+
+    /// How often one of its containers was killed or crashed, whether or not it has restarted since.
+    pub fn kills(&self) -> usize {
+        self.states.iter().map(|state| state.kills).fold(self.reported_kills.values().sum(), usize::max)
+    }
+
+    pub fn showed_create_error(&self) -> bool {
+        self.states.iter().any(|state| state.create_error)
+    }
 }
 
 /// The storm of `pods`, from the first one's arrival until now.
 pub fn timeline(title: &str, pods: &[History]) -> Timeline {
     let began = pods.iter().map(History::arrived).min().unwrap_or_else(Instant::now);
+    timeline_since(began, title, pods)
+}
+
+/// What happened to `pods` before `began` is put at zero.
+pub fn timeline_since(began: Instant, title: &str, pods: &[History]) -> Timeline {
+    let since = |at: Instant| at.saturating_duration_since(began);
+    #[allow(clippy::needless_update, reason = "the lab fills in only what the API server shows")]
     let track = |pod: &History| Track {
         name: pod.name.clone(),
-        arrived: pod.arrived() - began,
-        starts: pod.starts.iter().map(|start| *start - began).collect(),
-        ready: pod.ready().map(|ready| ready - began),
+        arrived: since(pod.arrived()),
+        starts: pod.starts.iter().copied().map(since).collect(),
+        ready: pod.up().map(since),
+        ..Track::default()
     };
     Timeline { title: title.to_owned(), end: began.elapsed(), pods: pods.iter().map(track).collect() }
 }
@@ -111,13 +169,27 @@ impl Histories {
     }
 
     fn record(&self, pod: Pod, gone: bool) {
-        let (at, name, uid) = (Instant::now(), pod.name_any(), pod.uid().unwrap_or_default());
-        let state = State::of(pod, at);
+        let at = Instant::now();
         let mut all = self.lock();
-        let history = all.entry(uid).or_insert(History { name, states: Vec::new(), starts: Vec::new(), gone: None });
+        let history = all.entry(pod.uid().unwrap_or_default()).or_insert_with(|| History::new(&pod));
+        let state = State::of(pod, at);
         history.starts.resize(state.starts.max(history.starts.len()), at);
         history.states.push(state);
         history.gone = gone.then_some(at);
+    }
+
+    async fn follow_kills(&self) -> Result<()> {
+        let events = Api::<core::Event>::default_namespaced(Client::try_default().await?);
+        let config = Config::default().fields(kills::EVENTS);
+        let mut events = pin!(watcher(events, config).default_backoff().applied_objects());
+        while let Some(event) = events.next().await {
+            // After an error, the watcher catches up by itself.
+            let Ok(event) = event else { continue };
+            if let Some(pod) = self.lock().get_mut(event.involved_object.uid.as_deref().unwrap_or_default()) {
+                pod.reported_kills.insert(event.name_any(), kills::in_event(&event));
+            }
+        }
+        Ok(())
     }
 
     async fn follow(&self, listed: std::sync::mpsc::Sender<()>) -> Result<()> {
@@ -152,6 +224,7 @@ impl Watch {
             runtime.block_on(async {
                 tokio::select! {
                     Err(error) = histories.follow(listed) => eprintln!("cannot watch pods: {error:#}"),
+                    Err(error) = histories.follow_kills() => eprintln!("cannot watch events: {error:#}"),
                     _ = stopped => {}
                 }
             });

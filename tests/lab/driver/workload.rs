@@ -1,4 +1,4 @@
-//! Manifests. No pod requests CPU, so each has the same share of it.
+//! Manifests. By default no pod requests CPU, so each has the same share of it.
 
 use serde_json::{Value, json};
 
@@ -62,6 +62,11 @@ impl Workload {
             .with_main("readinessProbe", probe(PORT, "/"))
     }
 
+    /// Runs `script` once.
+    pub fn task(name: &str, script: &str) -> Self {
+        Self::new(name, shell("main", script)).with("restartPolicy", json!("Never"))
+    }
+
     /// Sets a field of the pod's spec.
     pub fn with(mut self, field: &str, value: Value) -> Self {
         self.spec[field] = value;
@@ -83,10 +88,13 @@ impl Workload {
         self.with("containers", containers)
     }
 
-    /// Mounts a volume of that `kind`, such as `emptyDir`, at /data.
-    pub fn with_data(self, kind: &str, source: Value) -> Self {
-        self.with("volumes", json!([{"name": "data", kind: source}]))
-            .with_main("volumeMounts", json!([{"name": "data", "mountPath": "/data"}]))
+    /// Mounts a volume of that `kind`, such as `emptyDir`, at /data in the main container and the init containers.
+    pub fn with_data(mut self, kind: &str, source: Value) -> Self {
+        let mounts = json!([{"name": "data", "mountPath": "/data"}]);
+        for init in self.spec.get_mut("initContainers").and_then(Value::as_array_mut).into_iter().flatten() {
+            init["volumeMounts"] = mounts.clone();
+        }
+        self.with("volumes", json!([{"name": "data", kind: source}])).with_main("volumeMounts", mounts)
     }
 
     pub fn pod(&self) -> Value {
@@ -96,6 +104,15 @@ impl Workload {
     pub fn deployment(&self, replicas: usize) -> Value {
         let spec = json!({"replicas": replicas, "selector": self.selector(), "template": self.template()});
         self.object("apps/v1", "Deployment", spec)
+    }
+
+    /// Its pods are created together.
+    pub fn stateful_set(&self, replicas: usize) -> Value {
+        let spec = json!({
+            "replicas": replicas, "selector": self.selector(), "template": self.template(),
+            "serviceName": self.name, "podManagementPolicy": "Parallel",
+        });
+        self.object("apps/v1", "StatefulSet", spec)
     }
 
     pub fn daemon_set(&self) -> Value {
