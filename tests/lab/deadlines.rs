@@ -47,6 +47,7 @@ fn a_queue_longer_than_the_deadline_costs_no_restart_and_keeps_its_order() -> Re
         let pods = lab.wait_for_pods("ranked", PODS, secs(180), |pod| {
             !pod.starts.is_empty() && (pod.ready().is_some() || pod.now().phase == "Succeeded")
         })?;
+        // No probe can kill these pods, but the kubelet counts a refused `StartContainer` as a restart.
         ensure_no_restarts(&pods)?;
         wait_for("every Job to succeed", secs(20), || {
             let succeeded = node::kubectl(&["get", "jobs", "-o", "jsonpath={.items[*].status.succeeded}"])?;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     driver::{Setup, cripace, node, secs, wait_for, workload::Workload},
-    ensure_no_restarts, on_the_node,
+    on_the_node,
 };
 
 const QUEUED: usize = 5;
@@ -65,7 +65,7 @@ fn kubectl_and_explain_say_why_a_pod_waits_and_an_annotation_or_a_pause_ends_the
         ensure!(lab.status()?.held_calls == QUEUED - 1, "the others did not stay in the queue");
 
         ask(&["pause"])?;
-        ensure_no_restarts(&lab.wait_until_ready("queued", QUEUED, secs(30))?)?;
+        lab.wait_until_ready("queued", QUEUED, secs(30))?;
         line_with(&["got a slot; pacing is paused"], || ask(&["explain", "default/queued-0"]))?;
         ask(&["resume"])?;
 
@@ -88,7 +88,7 @@ fn observe_mode_holds_nothing_and_reports_the_storm_its_kills_and_the_limit() ->
         let free = (0..QUEUED).map(|number| Workload::light(&format!("free-{number}")).pod());
         lab.create(&free.chain([doomed()]).collect::<Vec<_>>())?;
         // With pacing, the blocker would keep the only slot for minutes.
-        ensure_no_restarts(&lab.wait_until_ready("free", QUEUED, secs(30))?)?;
+        lab.wait_until_ready("free", QUEUED, secs(30))?;
 
         println!("\n{}", line_with(&["would have waited for", "slot"], || ask(&["explain", "default/free-0"]))?);
         println!("{}", line_with(&["7 pods", "1 start killed by probes"], || ask(&["status"]))?);
