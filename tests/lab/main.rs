@@ -6,6 +6,7 @@ mod defences;
 mod driver;
 mod explain;
 mod faults;
+mod harm;
 mod limits;
 mod monitoring;
 mod passthrough;
