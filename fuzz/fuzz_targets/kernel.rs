@@ -12,7 +12,7 @@ use cripace::unstable::{
 use cripace_fuzz::{folder, starts_alone};
 use libfuzzer_sys::fuzz_target;
 
-const FILES: [&str; 18] = [
+const FILES: [&str; 21] = [
     "proc/stat",
     "proc/diskstats",
     "proc/pressure/cpu",
@@ -24,6 +24,9 @@ const FILES: [&str; 18] = [
     "cgroup/kubepods/cpu.stat",
     "cgroup/kubepods/pod1/cpu.stat",
     "cgroup/kubepods/pod1/app/cgroup.threads",
+    "proc/7/task/7/schedstat",
+    "cgroup/kubepods/pod1/cpu.pressure",
+    "cgroup/kubepods/pod1/io.pressure",
     "cgroup/cgroup.controllers",
     "cgroup/kubepods/pod1/io.stat",
     "cgroup/blkio/kubepods/pod1/blkio.throttle.io_service_bytes_recursive",
@@ -39,6 +42,7 @@ fn check(sample: &Sample) {
     assert!(sample.cores.is_none_or(|cores| cores > 0.0 && cores.is_finite()), "{sample:?}");
     assert!(sample.busy.is_none_or(|busy| busy >= 0.0 && Some(busy) <= sample.cores), "{sample:?}");
     assert!(sample.pods.iter().all(|(_, usage)| usage.cpu >= 0.0 && usage.cpu.is_finite()), "{sample:?}");
+    assert!(sample.pods.iter().all(|(_, usage)| (0.0..=1.0).contains(&usage.waiting)), "{sample:?}");
 }
 
 fuzz_target!(|data: &[u8]| {

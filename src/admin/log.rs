@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::brief::Brief;
 use crate::{
     journal::News,
-    pacer::{Answer, Effect, Limit, Outcome, PodSpec, Release},
+    pacer::{Answer, Effect, Outcome, PodSpec, Release},
 };
 
 /// A shorter hold is not worth a line.
@@ -37,14 +37,14 @@ pub fn news(news: &News) {
 
 pub fn effect(effect: &Effect) {
     match effect {
-        Effect::Release { answer: Answer { kind, pod, held, limit, .. }, reason }
+        Effect::Release { answer: Answer { kind, pod, held, obstacle, .. }, reason }
             if *held >= NOTABLE || matches!(reason, Release::Deadline | Release::Overdue) =>
         {
-            let (call, reason, limit) = (kind.method(), reason.word(), limit.map(Limit::word));
+            let (call, reason, limit) = (kind.method(), reason.word(), obstacle.map(|it| it.limit().word()));
             tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "released");
         }
-        Effect::Refuse { answer: Answer { kind, pod, held, limit, .. }, reason, .. } => {
-            let (call, reason, limit) = (kind.method(), reason.word(), limit.map(Limit::word));
+        Effect::Refuse { answer: Answer { kind, pod, held, obstacle, .. }, reason, .. } => {
+            let (call, reason, limit) = (kind.method(), reason.word(), obstacle.map(|it| it.limit().word()));
             tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "refused");
         }
         Effect::Settled { pod, outcome: Outcome::Expired, took } => {

@@ -4,8 +4,7 @@
 
 use std::{fs, path::Path};
 
-/// The cgroup of all pods under the systemd and cgroupfs drivers, and the same under kind.
-const PODS: [&str; 4] = ["kubepods.slice", "kubepods", "kubelet.slice/kubelet-kubepods.slice", "kubelet/kubepods"];
+use crate::signals::pod_parents;
 
 /// A node's memory in bytes, as its Node gives it.
 #[derive(Clone, Copy, Debug)]
@@ -41,8 +40,7 @@ pub fn is_short(cgroups: &Path, sizes: Sizes) -> bool {
 
 impl Layout {
     fn is_short(&self, root: &Path, sizes: Sizes) -> Option<bool> {
-        let (pods, limit) = PODS
-            .iter()
+        let (pods, limit) = pod_parents()
             .map(|name| root.join(name))
             .find_map(|pods| Some((pods.clone(), number(&pods.join(self.limit))?)))?;
         // Cgroup v1 shows the lack of a limit as a huge number.

@@ -10,6 +10,8 @@ use crate::{
     pacer::{ContainerFacts, PodFacts, Role, State},
 };
 
+/// Owners whose names last. Any other, a Job or a workflow say, may have a name that is never used again.
+const REPLICATING: [&str; 4] = ["ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"];
 /// From this priority on, the kubelet kills other pods to make room for a pod.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
@@ -26,6 +28,7 @@ pub struct Pod {
 struct Spec {
     priority: i32,
     priority_class_name: String,
+    restart_policy: String,
     active_deadline_seconds: Option<u64>,
     // The API server writes a null here in its bookmarks.
     containers: Option<Vec<Container>>,
@@ -37,6 +40,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Container {
     name: String,
+    image: String,
     restart_policy: String,
     readiness_probe: Option<Probe>,
     liveness_probe: Option<Probe>,
@@ -131,13 +135,18 @@ impl Pod {
         let containers = init
             .chain(spec.containers.iter().flatten().map(|container| (container, Role::Lasting)))
             .chain(spec.ephemeral_containers.iter().map(|container| (container, Role::Ephemeral)));
+        let is_one_off = owner.is_none_or(|owner| !REPLICATING.contains(&owner.kind.as_str()));
+        let programs = spec.containers.iter().flatten().filter(|_| is_one_off);
+        let programs: String = programs.map(|it| format!(" {}={}", it.name, it.image)).collect();
         PodFacts {
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
             name: metadata.name.as_ref().map(|name| format!("{namespace}/{name}").into()),
             mirror_of: annotation("kubernetes.io/config.mirror").map(|uid| uid.as_str().into()),
             wishes: annotations::wishes(annotation),
             workload: owner.map(|it| format!("{namespace}/{}", workload::of_owner(&it.kind, &it.name, hash)).into()),
+            kin: (!programs.is_empty()).then(|| format!("{namespace}{programs}").into()),
             priority: spec.priority,
+            completes: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
             critical: matches!(spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")
                 || owner.is_some_and(|owner| owner.kind == "DaemonSet"),
             deleted: metadata.deletion_timestamp.is_some(),

@@ -115,6 +115,7 @@ impl Config {
             container,
             image,
             cost: Cost { weight: cores, work: cpu_seconds, idle: idle_seconds },
+            clean: false,
         };
         Ok(Self { settings, weights: weights.into_iter().map(profile).collect() })
     }
@@ -142,7 +143,7 @@ pub fn export_weights(mut profiles: Vec<Profile>) -> Result<String> {
         weights: Vec<Weight>,
     }
     let round = |value: f64| (value * 100.0).round() / 100.0;
-    let weight = |Profile { workload, container, image, cost }: Profile| Weight {
+    let weight = |Profile { workload, container, image, cost, .. }: Profile| Weight {
         workload,
         container,
         image,

@@ -15,15 +15,24 @@ pub fn message<T: Message + Default>(body: &[u8]) -> Option<T> {
 pub fn pod(config: api::PodSandboxConfig) -> Option<PodSpec> {
     let metadata = config.metadata.filter(|metadata| !metadata.uid.is_empty())?;
     let is_static = config.annotations.get("kubernetes.io/config.source").is_some_and(|source| source != "api");
+    let linux = config.linux.unwrap_or_default();
     Some(PodSpec {
         workload: format!("{}/{}", metadata.namespace, workload::of_pod(&metadata.name, &config.labels)).into(),
         infrastructure: is_static || config.labels.contains_key("pod-template-generation"),
-        cgroup: config.linux.unwrap_or_default().cgroup_parent.into(),
+        job: workload::job(&config.labels).is_some(),
+        stateful: workload::is_stateful(&config.labels),
+        cpu_request: linux.resources.map_or(0.0, |resources| cpu_request(resources.cpu_shares as f64)),
+        cgroup: linux.cgroup_parent.into(),
         wishes: annotations::wishes(|key| config.annotations.get(key)),
         uid: metadata.uid.into(),
         namespace: metadata.namespace.into(),
         name: metadata.name.into(),
     })
+}
+
+/// In cores. The kubelet gives 1024 shares for each, and 2 for none.
+pub fn cpu_request(shares: f64) -> f64 {
+    if shares > 2.0 { shares / 1024.0 } else { 0.0 }
 }
 
 pub fn container(config: api::ContainerConfig, sandbox: &str) -> ContainerSpec {

@@ -9,10 +9,10 @@ const SUFFIX: usize = 5;
 /// From the pod's own name and labels, which is all that a CRI request has.
 pub fn of_pod(name: &str, labels: &HashMap<String, String>) -> String {
     let label = |key: &str| labels.get(key).map(String::as_str);
-    if let Some(job) = label("batch.kubernetes.io/job-name").or(label("job-name")) {
+    if let Some(job) = job(labels) {
         return of_owner("Job", job, None).to_owned();
     }
-    if label("statefulset.kubernetes.io/pod-name").is_some() {
+    if is_stateful(labels) {
         return without_suffix(name, |ordinal| is_number(ordinal, 1)).to_owned();
     }
     // A long name is cut before the random suffix is added, so any part of the hash may be left.
@@ -21,6 +21,14 @@ pub fn of_pod(name: &str, labels: &HashMap<String, String>) -> String {
         Some(hash) => without_suffix(owner, |part| hash.starts_with(part)).to_owned(),
         None => without_suffix(name, is_random).to_owned(),
     }
+}
+
+pub fn is_stateful(labels: &HashMap<String, String>) -> bool {
+    labels.contains_key("statefulset.kubernetes.io/pod-name")
+}
+
+pub fn job(labels: &HashMap<String, String>) -> Option<&str> {
+    labels.get("batch.kubernetes.io/job-name").or(labels.get("job-name")).map(String::as_str)
 }
 
 /// From the pod's controller, which the API server knows.

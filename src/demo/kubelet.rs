@@ -132,7 +132,7 @@ fn sandbox_config(name: &str) -> api::PodSandboxConfig {
     api::PodSandboxConfig {
         metadata: Some(metadata),
         labels: [("statefulset.kubernetes.io/pod-name".to_owned(), name.to_owned())].into(),
-        linux: Some(api::LinuxPodSandboxConfig { cgroup_parent: format!("/kubepods/pod{name}") }),
+        linux: Some(api::LinuxPodSandboxConfig { cgroup_parent: format!("/kubepods/pod{name}"), resources: None }),
         ..api::PodSandboxConfig::default()
     }
 }

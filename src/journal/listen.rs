@@ -63,7 +63,7 @@ impl Journal {
                     story.deleted(now);
                 }
                 let wait = story.wait.as_mut()?;
-                wait.count(answer.limit, now);
+                wait.count(answer.limit(), now);
                 wait.refusals += 1;
             }
             Effect::Settled { pod, outcome, took } => self.settled(&pod.uid, outcome, took, now)?,
@@ -135,10 +135,10 @@ impl Journal {
 impl Story {
     fn released(&mut self, answer: &Answer, reason: Release, now: Time, news: &mut Vec<News>) {
         let passed = self.wait.is_some_and(|wait| !wait.is_noticeable(now));
-        self.end_wait(answer.limit, now);
+        self.end_wait(answer.limit(), now);
         (self.heard, self.exempt) = (now, self.exempt || reason == Release::Exempt);
         let lifted = matches!(reason, Release::Observed | Release::Paused);
-        if let Some(limit) = answer.limit.filter(|_| lifted && passed && self.would_hold.is_none()) {
+        if let Some(limit) = answer.limit().filter(|_| lifted && passed && self.would_hold.is_none()) {
             self.would_hold = Some(limit);
             self.note(now, Moment::WouldWait(limit));
             news.push(News::WouldHold { pod: self.spec.clone(), limit });

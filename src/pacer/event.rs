@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Limit, Outcome, Refusal, Release, Settings, Signal, Wishes};
+use super::{Limit, Obstacle, Outcome, Refusal, Release, Settings, Signal, Wishes};
 
 /// Time since an origin that the caller picks. It never runs backwards.
 pub type Time = Duration;
@@ -43,8 +43,6 @@ pub enum Event {
         uid: Name,
     },
     WatchUp(bool),
-    /// The kubelet may be killing pods, and would wait for a held call of theirs.
-    Evicting(bool),
     RuntimeUp(bool),
     /// The runtime is being asked what it runs. Its answer may miss whatever happens from now on.
     Counting,
@@ -52,6 +50,8 @@ pub enum Event {
     Sampled(Sample),
     Configured(Settings),
     Paused(bool),
+    /// The kubelet may be trying to kill pods, which it cannot do while a call of theirs is held.
+    Evicting(bool),
     /// The daemon is about to exit: no more pods are admitted.
     Draining,
     /// Only time has passed.
@@ -118,6 +118,12 @@ pub struct PodSpec {
     pub workload: Name,
     /// A static pod or a DaemonSet's.
     pub infrastructure: bool,
+    /// It has a Job's label.
+    pub job: bool,
+    /// It has a StatefulSet's label.
+    pub stateful: bool,
+    /// In cores.
+    pub cpu_request: f64,
     /// The kubelet's `cgroup_parent`, or empty.
     pub cgroup: Name,
     pub wishes: Wishes,
@@ -158,7 +164,11 @@ pub struct PodFacts {
     /// For a static pod's mirror, the UID by which the node knows that pod.
     pub mirror_of: Option<Name>,
     pub workload: Option<Name>,
+    /// For a pod whose name says nothing of what it runs: a key that pods with the same images and containers share.
+    pub kin: Option<Name>,
     pub priority: i32,
+    /// Its `restartPolicy` is Never or OnFailure.
+    pub completes: bool,
     /// A DaemonSet's pod, or one in a system-critical priority class.
     pub critical: bool,
     pub deleted: bool,
@@ -220,14 +230,24 @@ pub struct Sample {
     pub disk_stall: Option<f64>,
     pub memory_stall: Option<f64>,
     pub pods: Vec<(Name, Usage)>,
+    /// Every pod that uses CPU, measured or not. Most samples leave them out, and the last list then stands.
+    pub neighbours: Option<Vec<Neighbour>>,
+}
+
+/// In cores.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Neighbour {
+    pub uid: Name,
+    pub request: f64,
+    pub cpu: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     /// In cores.
     pub cpu: f64,
-    /// A thread wants a CPU, so low use does not mean that the pod is idle.
-    pub runnable: bool,
+    /// The share of the time in which it waited for a CPU, from 0 to 1.
+    pub waiting: f64,
     /// A thread waits for the disk.
     pub on_disk: bool,
 }
@@ -264,5 +284,11 @@ pub struct Answer {
     pub pod: Arc<PodSpec>,
     pub held: Duration,
     /// What held it last or, if pacing is lifted, what would have held it.
-    pub limit: Option<Limit>,
+    pub obstacle: Option<Obstacle>,
+}
+
+impl Answer {
+    pub fn limit(&self) -> Option<Limit> {
+        self.obstacle.map(Obstacle::limit)
+    }
 }

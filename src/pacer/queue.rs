@@ -1,29 +1,40 @@
-//! The order in which pods get their turn.
+//! The order in which held calls get their turn.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
+    hash::Hash,
 };
 
 use super::{CallId, Name};
 
-/// Lower goes first. A pod keeps its rank across the kubelet's retries.
+/// A pod's place among its peers, which it keeps across the kubelet's retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank {
     pub priority: Reverse<i32>,
-    /// Which of its workload's pods this is: every workload's first comes before any workload's second.
-    round: usize,
+    /// Which of its workload's pods this is, from 0.
+    pub round: usize,
     /// Which of its namespace's pods in that round: namespaces alternate.
     seat: usize,
     pub arrival: u64,
 }
 
-impl Rank {
-    /// Ahead of every ordinary rank.
-    pub fn first(self) -> Self {
-        Self { priority: Reverse(i32::MAX), ..self }
-    }
+/// Within a priority, earlier classes go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Class {
+    /// Goes ahead of every priority: a held start is the one call that a crash of the proxy turns into a restart.
+    Start,
+    /// A create that needs no further slot. It too goes ahead of every priority.
+    Admitted,
+    /// A create that needs a slot.
+    Create,
+    Sandbox,
+    /// A create for a container that has run before.
+    Restart,
 }
+
+/// The classes that wait for room.
+const PRICED: [Class; 3] = [Class::Sandbox, Class::Restart, Class::Create];
 
 /// Numbers handed out in order, which begin again when all have been given back.
 #[derive(Debug, Default)]
@@ -52,77 +63,130 @@ impl Ranks {
         return_ticket(&mut self.seats, &(namespace.clone(), rank.round));
     }
 
+    pub fn rounds(&self, workload: &Name) -> usize {
+        self.rounds.get(workload).map_or(0, |tickets| tickets.next)
+    }
+
     pub fn len(&self) -> usize {
         self.rounds.len() + self.seats.len()
     }
 }
 
-fn take_ticket<K: Eq + std::hash::Hash>(all: &mut HashMap<K, Tickets>, key: K) -> usize {
+fn take_ticket<K: Eq + Hash>(all: &mut HashMap<K, Tickets>, key: K) -> usize {
     let tickets = all.entry(key).or_default();
     tickets.out += 1;
     tickets.next += 1;
     tickets.next - 1
 }
 
-fn return_ticket<K: Eq + std::hash::Hash>(all: &mut HashMap<K, Tickets>, key: &K) {
+fn return_ticket<K: Eq + Hash>(all: &mut HashMap<K, Tickets>, key: &K) {
     match all.get_mut(key) {
         Some(tickets) if tickets.out > 1 => tickets.out -= 1,
         _ => drop(all.remove(key)),
     }
 }
 
-type Entry = (Rank, CallId);
+/// Lower goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    tier: Reverse<i64>,
+    pub class: Class,
+    /// The work of its workload's earlier pods. So every workload's first pod comes before any workload's second, and
+    /// after that each workload gets the same CPU time, as it would from the kernel.
+    work_ahead: u64,
+    work: u64,
+    pub rank: Rank,
+    pub call: CallId,
+}
 
-/// Held calls by rank, in a lane for each workload, so that a workload that cannot go is skipped in one step.
+impl Place {
+    /// `work` is in core-seconds.
+    pub fn new(call: CallId, rank: Rank, class: Class, work: f64) -> Self {
+        let tier = Reverse(if class <= Class::Admitted { i64::MAX } else { rank.priority.0.into() });
+        let work = (work * 10.0) as u64 + 1;
+        Self { tier, class, work_ahead: work.saturating_mul(rank.round as u64), work, rank, call }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Lane {
+    calls: BTreeSet<(Rank, CallId)>,
+    /// The place of the first of them.
+    head: Option<Place>,
+    work: f64,
+}
+
+/// Held calls in a lane for each workload and class, so that a workload that cannot go is skipped in one step.
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    lanes: HashMap<Name, BTreeSet<Entry>>,
-    heads: BTreeSet<Entry>,
-    places: HashMap<CallId, (Rank, Name)>,
-    by_arrival: BTreeMap<(u64, CallId), Rank>,
+    lanes: HashMap<(Name, Class), Lane>,
+    /// With the length of each one's lane.
+    heads: BTreeMap<Place, usize>,
+    calls: HashMap<CallId, (Rank, Name, Class)>,
+    by_arrival: BTreeSet<(u64, CallId)>,
 }
 
 impl Queue {
-    pub fn insert(&mut self, call: CallId, rank: Rank, workload: &Name) {
-        self.change_lane(workload, |lane| lane.insert((rank, call)));
-        self.places.insert(call, (rank, workload.clone()));
-        self.by_arrival.insert((rank.arrival, call), rank);
+    pub fn insert(&mut self, call: CallId, rank: Rank, workload: &Name, class: Class, work: f64) {
+        self.remove(call);
+        self.change_lane((workload.clone(), class), |lane| {
+            lane.calls.insert((rank, call));
+            lane.work = work;
+        });
+        self.calls.insert(call, (rank, workload.clone(), class));
+        self.by_arrival.insert((rank.arrival, call));
     }
 
     pub fn remove(&mut self, call: CallId) {
-        if let Some((rank, workload)) = self.places.remove(&call) {
-            self.change_lane(&workload, |lane| lane.remove(&(rank, call)));
+        if let Some((rank, workload, class)) = self.calls.remove(&call) {
+            self.change_lane((workload, class), |lane| _ = lane.calls.remove(&(rank, call)));
             self.by_arrival.remove(&(rank.arrival, call));
         }
     }
 
-    fn change_lane(&mut self, workload: &Name, change: impl FnOnce(&mut BTreeSet<Entry>) -> bool) {
-        let lane = self.lanes.entry(workload.clone()).or_default();
-        if let Some(head) = lane.first() {
-            self.heads.remove(head);
+    /// One of the calls of `workload` that wait for room.
+    pub fn first_of(&self, workload: &Name) -> Option<CallId> {
+        PRICED.iter().find_map(|class| Some(self.lanes.get(&(workload.clone(), *class))?.head?.call))
+    }
+
+    /// Changes what each pod of `workload` is taken to cost.
+    pub fn reprice(&mut self, workload: &Name, work: f64) {
+        for class in PRICED {
+            self.change_lane((workload.clone(), class), |lane| lane.work = work);
         }
-        change(lane);
-        match lane.first() {
-            Some(head) => drop(self.heads.insert(*head)),
-            None => drop(self.lanes.remove(workload)),
+    }
+
+    fn change_lane(&mut self, key: (Name, Class), change: impl FnOnce(&mut Lane)) {
+        let mut lane = self.lanes.remove(&key).unwrap_or_default();
+        lane.head.and_then(|head| self.heads.remove(&head));
+        change(&mut lane);
+        lane.head = lane.calls.first().map(|(rank, call)| Place::new(*call, *rank, key.1, lane.work));
+        if let Some(head) = lane.head {
+            self.heads.insert(head, lane.calls.len());
+            self.lanes.insert(key, lane);
         }
     }
 
-    /// Each workload's best call, best first.
-    pub fn heads(&self) -> impl Iterator<Item = Entry> {
-        self.heads.iter().copied()
+    /// Each lane's first call and its length, best first.
+    pub fn heads(&self) -> impl Iterator<Item = (Place, usize)> {
+        self.heads.iter().map(|(place, len)| (*place, *len))
     }
 
-    /// Every call, the longest-waiting pod's first.
-    pub fn by_arrival(&self) -> impl Iterator<Item = Entry> {
-        self.by_arrival.iter().map(|((_, call), rank)| (*rank, *call))
+    pub fn place(&self, call: CallId) -> Option<Place> {
+        let (rank, workload, class) = self.calls.get(&call)?;
+        Some(Place::new(call, *rank, *class, self.lanes.get(&(workload.clone(), *class))?.work))
     }
 
-    pub fn lane_len(&self, workload: &Name) -> usize {
-        self.lanes.get(workload).map_or(0, BTreeSet::len)
+    /// The call of the pod that has waited longest.
+    pub fn oldest(&self) -> Option<Place> {
+        self.place(self.by_arrival.first()?.1)
+    }
+
+    pub fn lane_len(&self, workload: &Name, class: Class) -> usize {
+        self.lanes.get(&(workload.clone(), class)).map_or(0, |lane| lane.calls.len())
     }
 
     pub fn len(&self) -> usize {
-        self.places.len()
+        self.calls.len()
     }
 }

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Limit, Name, Pacer, PodSpec, Settings, Signal, Stage, Time};
+use super::{
+    Limit, Name, Obstacle, Pacer, PodSpec, Settings, Signal, Stage, Time,
+    pods::{Pod, Progress},
+    slots::{Auto, Standing},
+};
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -52,53 +56,64 @@ pub struct PodView {
 
 impl Pacer {
     pub fn snapshot(&self, now: Time) -> Snapshot {
-        let cores = self.pressure.cores;
-        let mut pods: Vec<_> = self.pods.values().filter(|pod| pod.stage != Stage::Settled).collect();
-        let order = [Stage::Starting, Stage::Waiting, Stage::Preparing, Stage::Queued];
-        pods.sort_by_key(|pod| (order.iter().position(|stage| *stage == pod.stage), pod.rank));
-        let pods = pods.into_iter().map(|pod| PodView {
-            spec: pod.spec.clone(),
-            stage: pod.stage,
-            exempt: self.is_exempt(pod),
-            age: now.saturating_sub(pod.start.as_ref().map_or(pod.arrived, |start| start.since)),
-            weight: match &pod.start {
-                Some(start) => start.weight(self.context(pod)).shared,
-                None => self.expected_weight(pod),
-            },
-            limit: pod.held.first().and_then(|call| self.limit_of(*call)),
-            in_flight: pod.forwarded > 0,
+        let (pressure, flight) = (&self.rate.pressure, &self.rate.flight);
+        let mut pods: Vec<&Pod> = self.pods.iter().filter(|pod| pod.stage() != Stage::Settled).collect();
+        // A pod that the kubelet has yet to ask for again comes last, since others pass it meanwhile.
+        pods.sort_by_cached_key(|pod| {
+            let place = pod.held.first().and_then(|call| self.queue.place(*call));
+            let ahead = [Stage::Starting, Stage::Preparing].map(|stage| pod.stage() != stage);
+            (ahead, place.is_none(), place, pod.rank)
         });
-        let tables = [
-            self.pods.len() + self.facts.len() + self.sandboxes.len() + self.ranks.len() + self.timers.len(),
-            self.buried.len() + self.recovery.len(),
-            self.held.len() + self.queued.len() + self.waiting.len() + self.admitted.len(),
-            self.measured.len()
-                + self.preparing.len()
-                + self.fresh.len()
-                + self.flight.len()
-                + self.flight.promised(now),
-        ];
+        let load = self.load(now);
+        let counted =
+            load.entrants.iter().filter(|it| !matches!(it.standing, Standing::Stuck { .. } | Standing::Expired));
+        let (rate, tokens) = self.rate.starts();
+        let tables = [self.pods.len(), self.facts.len(), self.starts.len(), self.census.len(), self.queue.len()];
         Snapshot {
             settings: self.settings.clone(),
-            paused: self.paused,
-            watch_up: self.watch_up,
-            runtime_up: self.runtime_up,
-            cores,
-            busy_cores: self.pressure.busy,
-            other_cores: self.pressure.others,
-            measured: self.measured.iter().cloned().collect(),
-            rate: self.start_tokens.rate(),
-            ceiling: self.settings.ceiling(cores),
-            tokens: self.start_tokens.tokens(),
-            in_flight: self.flight.len(),
-            max_in_flight: self.settings.in_flight(cores),
-            weight: self.load().weight,
-            capacity: self.capacity(),
-            pressure: Signal::ALL.iter().map(|signal| (*signal, self.pressure.level(*signal))).collect(),
-            limit: self.blocked.admitted.or(self.blocked.waiting).or(self.blocked.queued),
-            held_calls: self.held.len(),
-            pods: pods.collect(),
-            records: tables.iter().sum(),
+            paused: self.mode.paused,
+            watch_up: self.facts.watch_up,
+            runtime_up: self.is_runtime_up(),
+            cores: pressure.cores,
+            busy_cores: pressure.busy,
+            other_cores: pressure.others,
+            measured: self
+                .starts
+                .iter()
+                .filter(|(_, it)| !self.needs_no_slot(&it.spec))
+                .map(|it| it.0.clone())
+                .collect(),
+            rate,
+            ceiling: self.settings.ceiling(pressure.cores),
+            tokens,
+            in_flight: flight.len(),
+            max_in_flight: self.settings.in_flight(pressure.cores),
+            weight: counted.fold(0.0, |sum, it| sum + it.demand.want),
+            capacity: Auto(&self.tuning).capacity(pressure.cores, pressure.free()),
+            pressure: Signal::ALL.iter().map(|signal| (*signal, pressure.level(*signal, &self.tuning))).collect(),
+            limit: self.turns.foremost.map(Obstacle::limit),
+            held_calls: self.calls.len(),
+            pods: pods.into_iter().map(|pod| self.view(pod, now)).collect(),
+            records: tables.iter().sum::<usize>() + self.calls.len() + flight.len() + flight.promised(now),
+        }
+    }
+
+    fn view(&self, pod: &Pod, now: Time) -> PodView {
+        let uid = &pod.spec.uid;
+        let (since, demand) = match (pod.progress(), self.starts.get(uid)) {
+            (Progress::Starting { since }, Some(start)) => {
+                (since, start.demand(self.facts.current(uid), now, &self.tuning))
+            }
+            _ => (pod.arrived, self.demand(pod, None)),
+        };
+        PodView {
+            spec: pod.spec.clone(),
+            stage: pod.stage(),
+            exempt: self.is_exempt(&pod.spec),
+            age: now.saturating_sub(since),
+            weight: demand.want,
+            limit: pod.held.first().and_then(|call| self.obstacle_of(*call)).map(Obstacle::limit),
+            in_flight: pod.forwarded > 0,
         }
     }
 }

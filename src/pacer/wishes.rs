@@ -1,6 +1,6 @@
-//! What a pod asks for in its annotations, and how much of it is granted.
+//! What a pod asks for in its annotations.
 
-use super::{Pacer, PodFacts, PodSpec, Settings, pod::Pod};
+use super::{PodFacts, PodSpec, Settings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Wishes {
@@ -21,20 +21,5 @@ impl Wishes {
 impl Settings {
     pub fn honours_annotations(&self, namespace: &str) -> bool {
         self.annotation_namespaces.iter().any(|allowed| allowed == namespace)
-    }
-}
-
-impl Pacer {
-    pub(super) fn granted(&self, pod: &Pod) -> Wishes {
-        if !self.settings.honours_annotations(&pod.spec.namespace) {
-            return Wishes::default();
-        }
-        Wishes::of(&pod.spec, self.facts.get(&pod.spec.uid).map(AsRef::as_ref))
-    }
-
-    /// For a pod whose containers have not been named yet.
-    pub(super) fn expected_weight(&self, pod: &Pod) -> f64 {
-        let (stated, cores) = (self.granted(pod).weight, self.pressure.cores);
-        stated.map_or_else(|| self.weights.of_workload(&pod.workload, cores), |weight| weight.min(cores))
     }
 }

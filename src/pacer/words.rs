@@ -23,9 +23,9 @@ worded! {
         /// The limits allowed it.
         Turn = "turn",
         Exempt = "exempt",
-        /// A `StartContainer` came near its deadline, or the daemon is stopping.
+        /// It could be held no longer, and a refusal would have harmed its pod.
         Deadline = "deadline",
-        /// `max_wait` or the pod's `activeDeadlineSeconds` brought it forward.
+        /// `max_wait` or the pod's `activeDeadlineSeconds` brought it forward, or it is a task's.
         Overdue = "overdue",
         /// `mode = "observe"`.
         Observed = "observed",
@@ -45,7 +45,7 @@ worded! {
         Order = "order",
         /// The daemon is stopping.
         Shutdown = "shutdown",
-        /// The kubelet may be waiting for the call, to kill its pod.
+        /// The kubelet may be trying to kill its pod.
         Eviction = "eviction",
         /// The pacer has no room to hold it.
         Full = "full",
@@ -77,6 +77,20 @@ worded! {
 }
 
 worded! {
+    /// What keeps a call held, in more detail than a `Limit`.
+    Obstacle {
+        /// The starting pods take up the slots, or the CPU.
+        Full = "full",
+        /// A probe might kill the pod, or one that is starting.
+        Probes = "probes",
+        Disk = "disk",
+        Tokens = "tokens",
+        InFlight = "in_flight",
+        Runtime = "runtime",
+    }
+}
+
+worded! {
     /// A source of pressure.
     Signal {
         Cpu = "cpu",
@@ -98,6 +112,17 @@ worded! {
         /// It holds a slot.
         Starting = "starting",
         Settled = "settled",
+    }
+}
+
+impl Obstacle {
+    pub fn limit(self) -> Limit {
+        match self {
+            Self::Full | Self::Probes | Self::Disk => Limit::Slots,
+            Self::Tokens => Limit::Tokens,
+            Self::InFlight => Limit::InFlight,
+            Self::Runtime => Limit::Runtime,
+        }
     }
 }
 

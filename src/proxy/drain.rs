@@ -7,9 +7,9 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-/// How long starts and hooks are waited for. systemd kills a service 90 s after it asked it to stop.
+/// How long creates, starts and hooks are waited for. systemd kills a service 90 s after it asked it to stop.
 const LONGEST: Duration = Duration::from_secs(60);
-/// The same for sandboxes and creates, which the kubelet would retry at no cost but time.
+/// The same for sandboxes, which the kubelet would retry at no cost but time.
 const PREPARING: Duration = Duration::from_secs(10);
 /// The same for all other calls, after GOAWAY. The kubelet dials again at once, and gives up if nobody accepts for 5 s.
 const LAST_CALLS: Duration = Duration::from_secs(1);
@@ -42,27 +42,21 @@ impl Drop for Stake {
 enum Phase {
     #[default]
     Serving,
-    /// Everything is still answered, but no pod begins.
-    Draining,
     /// Callers are sent away, and new ones are left for the successor.
     Closing,
 }
 
 #[derive(Default)]
 pub struct Drain {
-    /// Starts and hooks, open or about to come. Cutting one restarts a container.
+    /// Creates, starts and hooks, open or about to come. Cutting one fails a task or restarts a container.
     pub vital: Open,
-    /// Sandboxes and creates.
+    /// Sandboxes.
     pub preparing: Open,
     pub connections: Open,
     phase: watch::Sender<Phase>,
 }
 
 impl Drain {
-    pub fn has_begun(&self) -> bool {
-        *self.phase.borrow() != Phase::Serving
-    }
-
     /// Completes when new connections and calls are, or are not, to be taken.
     pub async fn until_accepting(&self, accepting: bool) {
         self.phase.subscribe().wait_for(|phase| (*phase != Phase::Closing) == accepting).await.ok();
@@ -78,7 +72,7 @@ impl Drain {
         let last_calls = async || drop(timeout(LAST_CALLS, self.connections.none()).await);
         let alone = async {
             loop {
-                self.phase.send_replace(Phase::Draining);
+                self.phase.send_replace(Phase::Serving);
                 settle().await;
                 self.phase.send_replace(Phase::Closing);
                 last_calls().await;

@@ -11,11 +11,9 @@ use super::{Proxy, forward::Call};
 use crate::{
     cri::{Method, api, client, decode, timeout},
     driver::Verdict,
-    pacer::{Event, Kind, PodSpec, STOPPING, Step, backstop},
+    pacer::{Event, Kind, PodSpec, Step, backstop},
     tally::Unpaced,
 };
-
-const TOO_LATE: &str = "cripace held this call until it was too late to run. The kubelet will ask again";
 
 /// How long the caller waits for an answer.
 #[derive(Clone, Copy)]
@@ -118,9 +116,6 @@ async fn pace(
             None => Err(Unpaced::Memory),
         };
         let verdict = verdict.unwrap_or_else(|reason| {
-            if proxy.drain.has_begun() && !is_start {
-                return Verdict::Refuse(STOPPING.to_owned());
-            }
             proxy.tally.unpaced(reason);
             Verdict::Forward
         });
@@ -135,9 +130,8 @@ async fn pace(
         biased;
         () = call.abandoned() => return None,
         verdict = turn => verdict,
-        () = sleep(backstop(deadline.left())) => {
-            if is_start { Verdict::Forward } else { Verdict::Refuse(TOO_LATE.to_owned()) }
-        }
+        // Only the pacer knows which calls may be refused.
+        () = sleep(backstop(deadline.left())) => Verdict::Forward,
     };
     drop(room);
     if let Verdict::Refuse(message) = verdict {

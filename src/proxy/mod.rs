@@ -106,8 +106,8 @@ impl Proxy {
     /// What a stop must wait for in `call`. The kubelet gives an exec probe a deadline, and a hook none.
     fn stake(&self, method: Method, call: &mut Call) -> Option<Stake> {
         match method {
-            Method::RunPodSandbox | Method::CreateContainer => Some(self.drain.preparing.stake()),
-            Method::StartContainer => Some(self.drain.vital.stake()),
+            Method::RunPodSandbox => Some(self.drain.preparing.stake()),
+            Method::CreateContainer | Method::StartContainer => Some(self.drain.vital.stake()),
             Method::ExecSync => (!call.headers().contains_key(timeout::HEADER)).then(|| self.drain.vital.stake()),
             Method::StopContainer | Method::StopPodSandbox | Method::PullImage => None,
         }

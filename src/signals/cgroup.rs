@@ -1,10 +1,9 @@
-//! One pod's cgroup, on v1 or v2, named by the cgroupfs or the systemd driver.
+//! Where pods' cgroups are: on v1 or v2, named by the cgroupfs or the systemd driver.
 
 use std::{
     fs::{self, File},
     io::Read,
     path::{Component, Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -13,44 +12,10 @@ use crate::pacer::PodSpec;
 
 /// Where CPU time is accounted under the cgroup root: v2, then v1.
 pub(super) const MOUNTS: [&str; 3] = ["", "cpuacct", "cpu,cpuacct"];
-/// Threads looked at in one pod, which bounds the cost of a sample.
-const MAX_THREADS: usize = 256;
-
-pub(super) struct PodCgroup {
-    pod: Arc<PodSpec>,
-    /// The folder and its last reading.
-    found: Option<(PathBuf, Duration)>,
-}
-
-impl PodCgroup {
-    pub fn new(pod: Arc<PodSpec>, roots: &Roots) -> Self {
-        Self { found: find(&pod, roots), pod }
-    }
-
-    /// CPU time since the last call. A cgroup that is missing is looked for again each time.
-    pub fn used(&mut self, roots: &Roots) -> Option<Duration> {
-        if let Some((folder, last)) = &mut self.found
-            && let Some(total) = cpu_time(folder)
-        {
-            return Some(total.saturating_sub(std::mem::replace(last, total)));
-        }
-        self.found = find(&self.pod, roots);
-        None
-    }
-
-    /// Whether any thread is runnable, and whether any waits for the disk.
-    pub fn threads(&self, roots: &Roots) -> (bool, bool) {
-        let Some((folder, _)) = &self.found else { return (false, false) };
-        let children = fs::read_dir(folder).into_iter().flatten().flatten();
-        let containers = children.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        let lists: Vec<String> = containers
-            .filter_map(|entry| ["cgroup.threads", "tasks"].iter().find_map(|it| read(&entry.path().join(it))))
-            .collect();
-        let threads = lists.iter().flat_map(|list| list.lines()).take(MAX_THREADS);
-        let states: Vec<char> = threads.filter_map(|id| state(&roots.proc.join(id).join("task").join(id))).collect();
-        (states.contains(&'R'), states.contains(&'D'))
-    }
-}
+/// The cgroup that holds every pod, as the cgroupfs driver names it: as a rule, and under kind.
+const POD_PARENTS: [&str; 2] = ["kubepods", "kubelet/kubepods"];
+/// Guaranteed pods have no folder for their class.
+const CLASSES: [&str; 3] = ["", "/burstable", "/besteffort"];
 
 /// The kernel's files claim to be empty, so `fs::read_to_string` would begin with reads of 32 bytes.
 pub(super) fn read(path: &Path) -> Option<String> {
@@ -58,10 +23,9 @@ pub(super) fn read(path: &Path) -> Option<String> {
     File::open(path).and_then(|file| file.take(u64::MAX).read_to_string(&mut text)).ok().map(|_| text)
 }
 
-/// The state follows the thread's name, which may hold any byte, brackets too.
-fn state(thread: &Path) -> Option<char> {
-    let stat = fs::read(thread.join("stat")).ok()?;
-    stat.rsplit(|byte| *byte == b')').next()?.get(1).copied().map(char::from)
+pub(super) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
 
 pub(super) fn cpu_time(folder: &Path) -> Option<Duration> {
@@ -72,8 +36,9 @@ pub(super) fn cpu_time(folder: &Path) -> Option<Duration> {
     stat.lines().find_map(|line| line.strip_prefix("usage_usec ")?.parse().ok()).map(Duration::from_micros)
 }
 
-fn find(pod: &PodSpec, roots: &Roots) -> Option<(PathBuf, Duration)> {
-    let paths = if pod.cgroup.is_empty() { usual_places(&pod.uid) } else { vec![expand(&pod.cgroup)] };
+/// The pod's folder, and its CPU time so far.
+pub(super) fn find(pod: &PodSpec, roots: &Roots) -> Option<(PathBuf, Duration)> {
+    let paths = if pod.cgroup.is_empty() { usual_places(&pod.uid).collect() } else { vec![expand(&pod.cgroup)] };
     let inside = |path: &&PathBuf| path.components().all(|part| matches!(part, Component::Normal(_)));
     let mut folders = paths.iter().filter(inside).flat_map(|path| MOUNTS.map(|it| roots.cgroup.join(it).join(path)));
     folders.find_map(|folder| cpu_time(&folder).map(|total| (folder, total)))
@@ -90,11 +55,33 @@ fn expand(parent: &str) -> PathBuf {
     }
 }
 
-/// For a pod whose create came before cripace started: each QoS class, under each driver.
-fn usual_places(uid: &str) -> Vec<PathBuf> {
-    let places = ["kubepods", "kubepods/burstable", "kubepods/besteffort"].map(|class| {
-        let slice = format!("{}-pod{}.slice", class.replace('/', "-"), uid.replace('-', "_"));
-        [expand(&slice), format!("{class}/pod{uid}").into()]
-    });
-    places.concat()
+/// The places of `cgroup` under the systemd driver and under cgroupfs.
+fn by_either_driver(cgroup: &str) -> [PathBuf; 2] {
+    [expand(&format!("{}.slice", cgroup.replace('-', "_").replace('/', "-"))), cgroup.into()]
+}
+
+/// Where the cgroup that holds every pod may be.
+pub fn pod_parents() -> impl Iterator<Item = PathBuf> {
+    POD_PARENTS.into_iter().flat_map(by_either_driver)
+}
+
+fn classes() -> impl Iterator<Item = String> {
+    POD_PARENTS.into_iter().flat_map(|parent| CLASSES.map(|class| format!("{parent}{class}")))
+}
+
+/// Where the pods of each QoS class may be.
+pub(super) fn class_places() -> impl Iterator<Item = PathBuf> {
+    classes().flat_map(|class| by_either_driver(&class))
+}
+
+/// For a pod whose create came before cripace started.
+fn usual_places(uid: &str) -> impl Iterator<Item = PathBuf> {
+    classes().flat_map(move |class| by_either_driver(&format!("{class}/pod{uid}")))
+}
+
+/// From `pod<uid>`, or systemd's `kubepods-burstable-pod<uid>.slice`. A UID has 32 digits, with or without dashes.
+pub(super) fn pod_uid(name: &str) -> Option<String> {
+    let last = name.strip_suffix(".slice").map_or(Some(name), |slice| slice.rsplit('-').next())?;
+    let uid = last.strip_prefix("pod")?.replace('_', "-");
+    (uid.len() >= 32 && uid.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())).then_some(uid)
 }

@@ -2,14 +2,13 @@
 
 use std::{
     collections::HashMap,
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use super::{
     Roots,
-    cgroup::{MOUNTS, cpu_time, read},
+    cgroup::{self, MOUNTS, cpu_time, pod_uid, read},
 };
 
 /// Cgroups looked at, which bounds the cost: several times a full node's pods and services.
@@ -86,20 +85,12 @@ fn stolen(roots: &Roots) -> Option<Duration> {
 }
 
 fn children(mount: &Path, place: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(mount.join(place)).into_iter().flatten().flatten();
-    entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| place.join(it.file_name())).collect()
+    cgroup::children(&mount.join(place)).filter_map(|child| Some(place.join(child.file_name()?))).collect()
 }
 
 fn holds_others(place: &Path) -> bool {
     let name = place.file_name().unwrap_or_default().to_string_lossy();
     HOLDERS.contains(&&*name) || (name.ends_with(".slice") && pod_uid(&name).is_none())
-}
-
-/// From `pod<uid>`, or systemd's `kubepods-burstable-pod<uid>.slice`. A UID has 32 digits, with or without dashes.
-fn pod_uid(name: &str) -> Option<String> {
-    let last = name.strip_suffix(".slice").map_or(Some(name), |slice| slice.rsplit('-').next())?;
-    let uid = last.strip_prefix("pod")?.replace('_', "-");
-    (uid.len() >= 32 && uid.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())).then_some(uid)
 }
 
 /// Read and written. Stacked devices count the same bytes twice, so it is the busiest device's.

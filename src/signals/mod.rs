@@ -2,8 +2,11 @@
 
 mod cgroup;
 mod culprits;
+mod neighbours;
 mod node;
+mod pod;
 mod quota;
+mod threads;
 
 use std::{
     collections::BTreeMap,
@@ -17,18 +20,28 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::culprits::{Consumer, Group, Survey};
-use self::{cgroup::PodCgroup, node::Counters};
+pub use self::{
+    cgroup::pod_parents,
+    culprits::{Consumer, Group, Survey},
+};
+use self::{
+    neighbours::Neighbours,
+    node::Counters,
+    pod::{Look, PodCgroup},
+};
 use crate::{
     driver::Handle,
-    pacer::{Event, Name, PodSpec, Sample, Usage},
+    pacer::{Event, Name, PodSpec, Sample},
 };
 
 /// Between samples while pods are starting, and while none is.
 const FAST: Duration = Duration::from_millis(200);
 const SLOW: Duration = Duration::from_secs(1);
-/// A pod that uses this many cores is plainly running, with no need to look at its threads.
-const RUNNING: f64 = 0.4;
+/// Pods can be waiting for a CPU from this share of busy cores up, and for the disk from this share of stalls.
+const CONTENDED: (f64, f64) = (0.8, 0.05);
+/// Where pods have no pressure files, a sample looks at this many threads, in this many pods. Pods take turns.
+const THREADS: usize = 512;
+const PODS: usize = 32;
 
 /// Where the kernel's files are.
 #[derive(Clone, Debug)]
@@ -47,11 +60,15 @@ pub struct Sampler {
     counters: Counters,
     taken: Instant,
     pods: BTreeMap<Name, PodCgroup>,
+    /// The place among them of the first whose threads are looked at next.
+    turn: usize,
+    neighbours: Neighbours,
 }
 
 impl Sampler {
     pub fn new(roots: Roots) -> Self {
-        Self { counters: Counters::read(&roots), taken: Instant::now(), roots, pods: BTreeMap::new() }
+        let (counters, neighbours) = (Counters::read(&roots), Neighbours::default());
+        Self { counters, taken: Instant::now(), roots, pods: BTreeMap::new(), turn: 0, neighbours }
     }
 
     /// The CPUs that pods may use.
@@ -71,33 +88,38 @@ impl Sampler {
         let counters = self.counters.next(&self.roots, span);
         let mut sample = counters.since(&self.counters, span);
         self.counters = counters;
-        // Threads are read only when a pod that uses little CPU could be starved, and not idle.
-        let saturated = sample.busy.zip(sample.cores).is_some_and(|(busy, cores)| busy >= 0.8 * cores);
-        let stalled = sample.disk_stall.is_some_and(|stall| stall >= 0.05);
-        for (uid, pod) in &mut self.pods {
-            let Some(used) = pod.used(&self.roots) else { continue };
-            let cpu = used.div_duration_f64(span);
-            let look = stalled || (saturated && cpu < RUNNING);
-            let (runnable, on_disk) = if look { pod.threads(&self.roots) } else { (false, false) };
-            sample.pods.push((uid.clone(), Usage { cpu, runnable: runnable || cpu >= RUNNING, on_disk }));
+        if self.pods.is_empty() {
+            self.neighbours = Neighbours::default();
+            return sample;
         }
+        sample.neighbours = self.neighbours.sample(&self.roots, span);
+        let cpu = sample.busy.zip(sample.cores).is_some_and(|(busy, cores)| busy >= CONTENDED.0 * cores);
+        let disk = sample.disk_stall.is_some_and(|stall| stall >= CONTENDED.1);
+        let count = self.pods.len();
+        for (place, (uid, pod)) in self.pods.iter_mut().enumerate() {
+            let has_turn = (place + count - self.turn % count) % count < PODS;
+            let look = Look { cpu, disk, threads: if has_turn { THREADS / count.min(PODS) } else { 0 } };
+            sample.pods.extend(pod.usage(&self.roots, span, look).map(|usage| (uid.clone(), usage)));
+        }
+        self.turn = (self.turn + PODS) % count;
         sample
     }
 
     /// Sends samples to the pacer from a thread of its own, since a read can hang on a sick node.
     pub fn spawn(mut self, requests: Receiver<Request>, pacer: Handle) -> io::Result<()> {
         let run = move || {
+            // The rest is counted from a sample's end, so that slow samples leave time for requests and for the node.
+            let mut ended = Instant::now();
             loop {
                 let interval = if self.pods.is_empty() { SLOW } else { FAST };
-                let span = self.taken.elapsed();
-                if span >= interval {
-                    self.taken += span;
-                    pacer.send(Event::Sampled(self.sample(span)));
-                    continue;
-                }
-                match requests.recv_timeout(interval - span) {
+                match requests.recv_timeout(interval.saturating_sub(ended.elapsed())) {
                     Ok(request) => self.apply(request),
-                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Timeout) => {
+                        let span = self.taken.elapsed();
+                        self.taken += span;
+                        pacer.send(Event::Sampled(self.sample(span)));
+                        ended = Instant::now();
+                    }
                     Err(RecvTimeoutError::Disconnected) => return,
                 }
             }

@@ -1,19 +1,14 @@
 //! The node's CPU use and stalls, as differences of the kernel's counters. Its own averages lag by ten seconds.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
 
-use super::{Roots, cgroup::read, quota::Quota};
+use super::{
+    Roots,
+    cgroup::{pod_parents, read},
+    quota::Quota,
+};
 use crate::pacer::Sample;
 
-/// Where the set of CPUs that pods may use is written, most exact first: cgroup v2 and v1, by either driver.
-const CPUSETS: [&str; 6] = [
-    "kubepods.slice/cpuset.cpus.effective",
-    "kubepods/cpuset.cpus.effective",
-    "cpuset/kubepods.slice/cpuset.effective_cpus",
-    "cpuset/kubepods/cpuset.effective_cpus",
-    "cpuset.cpus.effective",
-    "cpuset/cpuset.effective_cpus",
-];
 /// Without PSI, a disk is stalling for the time that it is busy if its requests take this many milliseconds.
 const SLOW_REQUEST: f64 = 20.0;
 /// How often the cpuset and the quota are looked for. They seldom change, and the search is most of a sample's cost.
@@ -57,7 +52,11 @@ pub(super) struct Counters {
 
 impl Counters {
     pub fn read(roots: &Roots) -> Self {
-        let allowed = CPUSETS.iter().find_map(|name| cpu_list(&read(&roots.cgroup.join(name))?));
+        let cpuset = |parent: PathBuf| {
+            let v1 = || read(&roots.cgroup.join("cpuset").join(&parent).join("cpuset.effective_cpus"));
+            cpu_list(&read(&roots.cgroup.join(&parent).join("cpuset.cpus.effective")).or_else(v1)?)
+        };
+        let allowed = pod_parents().chain([PathBuf::new()]).find_map(cpuset);
         Self::within(Bounds { allowed, age: Duration::ZERO }, Quota::read(roots), roots)
     }
 
@@ -72,7 +71,7 @@ impl Counters {
 
     fn within(bounds: Bounds, quota: Option<Quota>, roots: &Roots) -> Self {
         let read = |name: &str| read(&roots.proc.join(name));
-        let stalls = ["pressure/cpu", "pressure/io", "pressure/memory"].map(|name| stall_total(&read(name)?));
+        let stalls = ["pressure/cpu", "pressure/io", "pressure/memory"].map(|name| stall_total(&read(name)?, "some"));
         let [_, disk_stall, _] = stalls;
         let disks = if disk_stall.is_none() { read("diskstats") } else { None };
         Self {
@@ -114,7 +113,7 @@ impl Counters {
             cpu_stall: stall(0).or(self.cpus.map(queueing)),
             disk_stall: stall(1).or(disks.reduce(f64::max)),
             memory_stall: stall(2),
-            pods: Vec::new(),
+            ..Sample::default()
         };
         if let Some(quota) = self.quota {
             quota.confine(earlier.quota, &mut sample);
@@ -123,9 +122,15 @@ impl Counters {
     }
 }
 
-/// From the first line, which is of some tasks. procfs's parser panics on a line that is cut short.
-fn stall_total(pressure: &str) -> Option<u64> {
-    pressure.lines().next()?.split(' ').find_map(|field| field.strip_prefix("total="))?.parse().ok()
+/// In microseconds, of `some` tasks or of the `full` set. procfs's parser panics on a line that is cut short.
+pub(super) fn stall_total(pressure: &str, tasks: &str) -> Option<u64> {
+    pressure
+        .lines()
+        .find_map(|line| line.strip_prefix(tasks))?
+        .split(' ')
+        .find_map(|field| field.strip_prefix("total="))?
+        .parse()
+        .ok()
 }
 
 /// Reads a list such as `0-3,8`.

@@ -1,15 +1,15 @@
 //! A CPU quota over all pods, as on a node that is itself a container. /proc knows nothing of it.
 
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use super::{
     Roots,
-    cgroup::{MOUNTS, cpu_time, read},
+    cgroup::{MOUNTS, cpu_time, pod_parents, read},
 };
 use crate::pacer::Sample;
-
-/// The cgroups that hold every pod.
-const PARENTS: [&str; 3] = ["kubepods.slice", "kubepods", ""];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Quota {
@@ -20,9 +20,9 @@ pub(super) struct Quota {
 impl Quota {
     /// The tightest, if there is any.
     pub fn read(roots: &Roots) -> Option<Self> {
-        let quotas = PARENTS.iter().filter_map(|parent| {
-            let cores = cores(roots, parent)?;
-            let used = MOUNTS.iter().find_map(|mount| cpu_time(&roots.cgroup.join(mount).join(parent)))?;
+        let quotas = pod_parents().chain([PathBuf::new()]).filter_map(|parent| {
+            let cores = cores(roots, &parent)?;
+            let used = MOUNTS.iter().find_map(|mount| cpu_time(&roots.cgroup.join(mount).join(&parent)))?;
             Some(Self { cores, used })
         });
         quotas.min_by(|a, b| a.cores.total_cmp(&b.cores))
@@ -39,7 +39,7 @@ impl Quota {
 }
 
 /// No quota is written `max` on cgroup v2 and `-1` on v1.
-fn cores(roots: &Roots, parent: &str) -> Option<f64> {
+fn cores(roots: &Roots, parent: &Path) -> Option<f64> {
     let v1 = |name: &str| read(&roots.cgroup.join("cpu").join(parent).join(name));
     let text = read(&roots.cgroup.join(parent).join("cpu.max"))
         .or_else(|| Some(format!("{} {}", v1("cpu.cfs_quota_us")?, v1("cpu.cfs_period_us")?)))?;

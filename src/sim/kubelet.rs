@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    STEP, chance,
+    chance,
     machine::{Shares, Want},
     pod::Pod,
 };
@@ -80,10 +80,18 @@ impl Worker {
         Self { phase, has_sandbox: pod.model.restarting, todo: VecDeque::new(), failed: false }
     }
 
-    pub fn want(&self) -> Option<Want> {
+    pub fn is_held(&self) -> bool {
+        matches!(self.phase, Phase::Held { .. })
+    }
+
+    pub fn is_in_runtime(&self) -> bool {
+        matches!(self.phase, Phase::Forwarded { .. })
+    }
+
+    pub fn want(&self, seconds: f64) -> Option<Want> {
         let Phase::Forwarded { work, write_mb, .. } = self.phase else { return None };
         // A write that is over within a step is not seen as a stall.
-        Some(Want { cores: (work / STEP.as_secs_f64()).min(1.0), disk: work <= 0.0 && write_mb > 0.0 })
+        Some(Want { cores: (work / seconds).min(1.0), disk: work <= 0.0 && write_mb > 0.0, request: 0.0 })
     }
 
     pub fn release(&mut self) {
@@ -96,6 +104,8 @@ impl Worker {
     /// After a refused create the kubelet goes on to the next container.
     pub fn refuse(&mut self, pod: &mut Pod<'_>, now: Time) {
         let unit = self.todo.pop_front().and_then(|index| pod.units.get_mut(index));
+        pod.fate.failed |= pod.model.task && unit.is_some();
+        pod.fate.refused_creates += usize::from(unit.is_some());
         if let Some(unit) = unit.filter(|unit| unit.has_crashed()) {
             unit.back_off(now);
         }
@@ -112,7 +122,7 @@ impl Worker {
                 self.phase = Phase::Next;
             }
             Phase::Forwarded { call, kind, work, write_mb } => {
-                *work = (*work - shares.call * STEP.as_secs_f64()).max(0.0);
+                *work = (*work - shares.call * shares.seconds).max(0.0);
                 let synced = if *work > 0.0 { 0.0 } else { shares.synced.min(*write_mb) };
                 *write_mb -= synced;
                 shares.synced -= synced;
@@ -137,6 +147,7 @@ impl Worker {
         let due = pod.units.iter().enumerate().filter(|(index, unit)| {
             init.map_or(!unit.model.init, |init| init == *index)
                 && unit.process.is_none()
+                && !unit.is_done()
                 && node.now >= unit.not_before
         });
         self.todo.extend(due.map(|(index, _)| index));
@@ -145,7 +156,8 @@ impl Worker {
 
     fn next(&mut self, pod: &Pod<'_>, node: &mut Surroundings<'_>) {
         let Some(unit) = self.todo.front().and_then(|index| pod.units.get(*index)) else {
-            let wait = if self.failed { RETRY.mul_f64(1.0 + chance((&pod.spec.uid, node.now)) / 2.0) } else { STEP };
+            let wait =
+                if self.failed { RETRY.mul_f64(1.0 + chance((&pod.spec.uid, node.now)) / 2.0) } else { Duration::ZERO };
             self.phase = Phase::Resting { until: node.now + wait };
             return;
         };

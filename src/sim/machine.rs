@@ -1,9 +1,9 @@
 //! The model node's CPUs and disk, and what its kernel would report of them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, iter::repeat_n, time::Duration};
 
-use super::{STEP, scenario::Scenario};
-use crate::pacer::{Name, Sample, Usage};
+use super::scenario::{Load, Scenario};
+use crate::pacer::{Name, Neighbour, Sample, Usage};
 
 /// Work takes this much more CPU for each thread that waits for a core, up to `MOST_THRASH` in all: caches are lost
 /// at every switch, and probes and timers fire for longer.
@@ -11,19 +11,26 @@ const THRASH: f64 = 0.01;
 const MOST_THRASH: f64 = 0.5;
 /// A sync by the runtime waits behind what other writers have queued: this many times its own size for each.
 const QUEUED: f64 = 64.0;
+/// The weight of all BestEffort pods together, in cores: the kubelet gives them 2 shares, and 1024 for a core.
+const BEST_EFFORT: f64 = 2.0 / 1024.0;
+/// A load is reported as this many pods at most.
+const MOST_NEIGHBOURS: usize = 250;
 
 /// What one pod, or one call in the runtime, wants during a step.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Want {
     pub cores: f64,
+    pub request: f64,
     pub disk: bool,
 }
 
 /// What each claimant gets during a step.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Shares {
-    /// The most cores that one pod gets.
-    pub pod: f64,
+    pub seconds: f64,
+    /// The most cores that a pod gets for each that it requests, and that one gets that requests none.
+    requested: f64,
+    best_effort: f64,
     /// The part of a core that one call gets for its work.
     pub call: f64,
     /// The part of a pod's CPU time that gets its work done.
@@ -34,6 +41,22 @@ pub(super) struct Shares {
     pub synced: f64,
 }
 
+impl Shares {
+    /// In cores.
+    pub fn of(&self, want: Want) -> f64 {
+        want.cores.min(if want.request > 0.0 { self.requested * want.request } else { self.best_effort })
+    }
+}
+
+/// Sums since the last sample, in seconds and core-seconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Account {
+    used: f64,
+    wanted: f64,
+    runnable: f64,
+    on_disk: bool,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Machine {
     /// Sums since the last sample, in seconds.
@@ -41,45 +64,61 @@ pub(super) struct Machine {
     busy: f64,
     cpu_stall: f64,
     disk_stall: f64,
-    /// The measured pods, with their core-seconds in `cpu`.
-    pub measured: BTreeMap<Name, Usage>,
+    pub measured: BTreeMap<Name, Account>,
+    /// Since the neighbours were last listed.
+    listed: Duration,
 }
 
 /// The level at which `supply` runs out, when each claim of `(cores, shares)` gets that level a share, or all that
 /// it wants if that is less. That is how the kernel divides CPUs among cgroups.
-fn level(mut claims: Vec<(f64, f64)>, mut supply: f64) -> f64 {
-    claims.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+fn level(claims: impl Iterator<Item = (f64, f64)> + Clone, mut supply: f64) -> f64 {
+    if claims.clone().map(|(cores, _)| cores).sum::<f64>() <= supply {
+        return f64::MAX;
+    }
+    let mut claims: Vec<(f64, f64)> = claims.map(|(cores, shares)| (cores / shares, shares)).collect();
+    claims.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let mut shares: f64 = claims.iter().map(|(_, shares)| shares).sum();
-    for (cores, own) in claims {
-        if cores / own > supply / shares {
+    for (each, own) in claims {
+        if each > supply / shares {
             return supply / shares;
         }
-        supply -= cores;
+        supply -= each * own;
         shares -= own;
     }
     f64::MAX
 }
 
+impl Load {
+    /// Of each of its pods. `ready` is the share of the storm's pods that are Ready.
+    fn want(&self, ready: f64) -> Want {
+        let (cores, pods) = (self.cores + (self.eases_to.unwrap_or(self.cores) - self.cores) * ready, self.pods as f64);
+        Want { cores: cores / pods, request: self.cpu_request / pods, disk: false }
+    }
+}
+
 impl Machine {
-    /// Divides one step among the pods, the runtime's calls and the scenario's loads. `ready` is the share of the
-    /// storm's pods that are Ready.
-    pub fn divide(&mut self, scenario: &Scenario, ready: f64, pods: &[Want], calls: &[Want]) -> Shares {
-        let (cores, seconds) = (scenario.cores as f64, STEP.as_secs_f64());
-        let loads = scenario
-            .loads
-            .iter()
-            .map(|load| (load.cores + (load.eases_to.unwrap_or(load.cores) - load.cores) * ready, load.pods as f64));
-        let claims: Vec<(f64, f64)> = pods.iter().map(|pod| (pod.cores, 1.0)).chain(loads).collect();
-        let by_pods: f64 = claims.iter().map(|(cores, _)| cores).sum();
-        let by_calls: f64 = calls.iter().map(|call| call.cores).sum();
+    /// Divides one step among the pods, the runtime's calls and the scenario's loads.
+    pub fn divide(&mut self, scenario: &Scenario, step: Duration, ready: f64, pods: &[Want], calls: &[Want]) -> Shares {
+        let (cores, seconds) = (scenario.cores as f64, step.as_secs_f64());
+        let loads = scenario.loads.iter().map(|load| (load.want(ready), load.pods as f64));
+        let all = pods.iter().map(|want| (*want, 1.0)).chain(loads).filter(|(want, _)| want.cores > 0.0);
+        let class = |requests: bool| {
+            let members = all.clone().filter(move |(want, _)| (want.request > 0.0) == requests);
+            members.map(move |(want, count)| (want.cores * count, if requests { want.request } else { 1.0 } * count))
+        };
+        let sum = |requests: bool| class(requests).fold((0.0, 0.0), |sum, claim| (sum.0 + claim.0, sum.1 + claim.1));
+        let ((by_requested, requests), (by_best_effort, _)) = (sum(true), sum(false));
+        let (by_pods, by_calls) = (by_requested + by_best_effort, calls.iter().map(|call| call.cores).sum::<f64>());
         // All pods together have one share for each core, and each of the runtime's threads has one.
-        let top = level(vec![(by_pods, cores), (by_calls, by_calls.max(1.0))], cores);
+        let top = level([(by_pods, cores), (by_calls, by_calls.max(1.0))].into_iter(), cores);
+        let requests = requests.max(BEST_EFFORT);
+        let classes = level([(by_requested, requests), (by_best_effort, BEST_EFFORT)].into_iter(), top * cores);
         let bulk = pods.iter().filter(|want| want.disk).count() as f64
             + scenario.loads.iter().map(|load| load.disk_writers).sum::<f64>();
         let writers = bulk + calls.iter().filter(|want| want.disk).count() as f64;
 
         let busy = (by_pods + by_calls).min(cores);
-        self.span += STEP;
+        self.span += step;
         self.busy += busy * seconds;
         let waiting = ((by_pods + by_calls) / cores - 1.0).max(0.0);
         self.cpu_stall += waiting.min(1.0) * seconds;
@@ -88,7 +127,9 @@ impl Machine {
         let useful = 1.0 / (1.0 + (THRASH * waiting).min(MOST_THRASH));
         let megabytes = scenario.disk_mb_per_second * seconds;
         Shares {
-            pod: level(claims, by_pods.min(top.min(1e9) * cores)),
+            seconds,
+            requested: level(class(true), classes * requests),
+            best_effort: level(class(false), classes * BEST_EFFORT),
             call: top.min(1.0) * useful,
             useful,
             written: megabytes / bulk.max(1.0),
@@ -96,28 +137,48 @@ impl Machine {
         }
     }
 
-    pub fn account(&mut self, uid: &Name, want: Want, core_seconds: f64) {
-        if let Some(usage) = self.measured.get_mut(uid) {
-            *usage = Usage { cpu: usage.cpu + core_seconds, runnable: want.cores > 0.0, on_disk: want.disk };
+    pub fn account(&mut self, uid: &Name, want: Want, shares: &Shares) {
+        if let Some(account) = self.measured.get_mut(uid) {
+            account.used += shares.of(want) * shares.seconds;
+            account.wanted += want.cores * shares.seconds;
+            account.runnable += if want.cores > 0.0 { shares.seconds } else { 0.0 };
+            account.on_disk = want.disk;
         }
     }
 
-    /// A sample, as often as the daemon takes one.
-    pub fn sample(&mut self, scenario: &Scenario) -> Option<Sample> {
-        let interval = Duration::from_millis(if self.measured.is_empty() { 1000 } else { 200 });
-        if self.span < interval {
+    /// A sample, as often as the daemon takes one. `pods` are those of the storm, with what they want now.
+    pub fn sample<'a>(
+        &mut self,
+        scenario: &Scenario,
+        ready: f64,
+        shares: &Shares,
+        pods: impl Iterator<Item = (&'a Name, Want)>,
+    ) -> Option<Sample> {
+        if self.span < Duration::from_millis(if self.measured.is_empty() { 1000 } else { 200 }) {
             return None;
         }
         let span = std::mem::take(&mut self.span);
+        self.listed += span;
+        let neighbours = (self.listed >= Duration::from_secs(1) && !self.measured.is_empty()).then(|| {
+            self.listed = Duration::ZERO;
+            let neighbour =
+                |uid: &Name, want: Want| Neighbour { uid: uid.clone(), request: want.request, cpu: shares.of(want) };
+            let loads = scenario.loads.iter().flat_map(|load| {
+                repeat_n(neighbour(&Name::default(), load.want(ready)), load.pods.min(MOST_NEIGHBOURS))
+            });
+            pods.map(|(uid, want)| neighbour(uid, want)).chain(loads).filter(|it| it.cpu > 0.0).collect()
+        });
         let rate = |sum: &mut f64| std::mem::take(sum) / span.as_secs_f64();
-        let pods = self.measured.iter_mut().map(|(uid, usage)| {
-            let mut taken = std::mem::take(usage);
-            (uid.clone(), Usage { cpu: rate(&mut taken.cpu), ..taken })
+        let pods = self.measured.iter_mut().map(|(uid, account)| {
+            let Account { mut used, wanted, runnable, on_disk } = std::mem::take(account);
+            let waiting = if wanted > 0.0 { (1.0 - used / wanted) * runnable / span.as_secs_f64() } else { 0.0 };
+            (uid.clone(), Usage { cpu: rate(&mut used), waiting, on_disk })
         });
         Some(Sample {
             span,
             cores: Some(scenario.cores as f64),
             pods: pods.collect(),
+            neighbours,
             busy: Some(rate(&mut self.busy)),
             cpu_stall: Some(rate(&mut self.cpu_stall)),
             disk_stall: Some(rate(&mut self.disk_stall)),

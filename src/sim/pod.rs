@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    STEP, chance,
+    chance,
     machine::{Shares, Want},
     process::Process,
     scenario::{Container, Workload},
 };
 use crate::{
-    pacer::{ContainerFacts, ContainerSpec, Name, PodFacts, PodSpec, Role, State, Time},
+    pacer::{ContainerFacts, ContainerSpec, Name, Obstacle, PodFacts, PodSpec, Role, State, Time},
     timeline::Track,
 };
 
@@ -23,6 +23,7 @@ pub(super) struct Unit<'a> {
     pub model: &'a Container,
     pub spec: ContainerSpec,
     work: f64,
+    crashes: usize,
     pub process: Option<Process>,
     /// How its last run ended.
     ended: Option<(Name, State)>,
@@ -31,12 +32,30 @@ pub(super) struct Unit<'a> {
     back_off: Duration,
 }
 
+/// What became of a pod, beyond its times.
+#[derive(Clone, Debug, Default)]
+pub struct Fate {
+    /// Its workload's place in the scenario.
+    pub workload: usize,
+    /// In core-seconds.
+    pub work: f64,
+    /// By its probes.
+    pub kills: usize,
+    /// It is a task that missed its deadline, or that was refused a create.
+    pub failed: bool,
+    pub refused_creates: usize,
+    /// The longest that one of its calls was held, and by what.
+    pub hold: Option<(Duration, Obstacle)>,
+}
+
 #[derive(Debug)]
 pub(super) struct Pod<'a> {
     pub model: &'a Workload,
     pub spec: Arc<PodSpec>,
     pub units: Vec<Unit<'a>>,
     pub track: Track,
+    pub fate: Fate,
+    pub has_started: bool,
     /// The times of its main container's starts are in `track`.
     main: usize,
 }
@@ -55,26 +74,27 @@ impl Unit<'_> {
         self.back_off = (self.back_off * 2).clamp(BACK_OFF.0, BACK_OFF.1);
     }
 
-    fn facts(&self, now: Time) -> ContainerFacts {
-        let running = self.process.as_ref().filter(|process| now >= process.noticed);
-        let running = running.map(|it| (it.id.clone(), if it.ready { State::Ready } else { State::Running }));
+    fn facts(&self) -> ContainerFacts {
+        let running = self.process.as_ref().filter(|process| process.noticed);
+        let running =
+            running.map(|it| (it.id.clone(), if it.ready && !self.model.init { State::Ready } else { State::Running }));
         let (id, state) = running.or(self.ended.clone()).unzip();
         ContainerFacts {
             name: self.spec.name.clone(),
             role: if self.model.init { Role::Init } else { Role::Lasting },
             id,
             state: state.unwrap_or_default(),
-            probed: self.model.readiness.is_some(),
-            budget: self.model.liveness.map(|it| it.initial_delay + it.period.mul_f64(it.failures as f64 - 1.0)),
+            probed: self.model.readiness.or(self.model.startup).is_some(),
+            budget: self.model.budget(),
         }
     }
 }
 
 impl<'a> Pod<'a> {
-    /// `number` is the pod's among all of the scenario's.
-    pub fn new(model: &'a Workload, copy: usize, replica: usize, number: usize) -> Self {
-        let workload = if model.copies > 1 { format!("{}-{}", model.name, copy + 1) } else { model.name.clone() };
-        let name = format!("{workload}-{}", replica + 1);
+    /// `workload` is the place of `model` in the scenario, and `number` the pod's among all of its pods.
+    pub fn new(model: &'a Workload, workload: usize, copy: usize, replica: usize, number: usize) -> Self {
+        let owner = if model.copies > 1 { format!("{}-{}", model.name, copy + 1) } else { model.name.clone() };
+        let name = format!("{owner}-{}", replica + 1);
         let uid: Name = number.to_string().into();
         let unit = |(index, container): (usize, &'a Container)| {
             let (least, most) = container.cpu_seconds;
@@ -82,11 +102,12 @@ impl<'a> Pod<'a> {
                 model: container,
                 spec: ContainerSpec {
                     name: format!("container-{index}").into(),
-                    image: format!("{workload}-{index}").into(),
+                    image: format!("{owner}-{index}").into(),
                     sandbox: uid.clone(),
                     cpu_limit: container.cpu_limit,
                 },
                 work: least + (most - least) * chance((number, index)),
+                crashes: container.crashes.unwrap_or(0),
                 process: None,
                 ended: model
                     .restarting
@@ -98,9 +119,12 @@ impl<'a> Pod<'a> {
         let units: Vec<Unit<'_>> = model.containers.iter().enumerate().map(unit).collect();
         let lasting = units.iter().enumerate().filter(|(_, unit)| !unit.model.init);
         let place = (replica * model.copies + copy) as f64 / (model.replicas * model.copies) as f64;
+        let requests = |init: bool| model.containers.iter().filter(move |it| it.init == init).map(|it| it.cpu_request);
         Self {
             model,
             main: lasting.max_by(|a, b| a.1.work.total_cmp(&b.1.work)).map_or(0, |(index, _)| index),
+            fate: Fate { workload, work: units.iter().map(|unit| unit.work).sum(), ..Fate::default() },
+            has_started: false,
             units,
             track: Track {
                 name: name.clone(),
@@ -111,33 +135,38 @@ impl<'a> Pod<'a> {
                 uid,
                 namespace: model.namespace.as_str().into(),
                 name: name.into(),
-                workload: format!("{}/{workload}", model.namespace).into(),
+                workload: format!("{}/{owner}", model.namespace).into(),
                 infrastructure: model.daemon_set,
+                job: model.task,
+                stateful: model.stateful_set,
+                cpu_request: requests(true).fold(requests(false).sum(), f64::max),
                 ..PodSpec::default()
             }),
         }
     }
 
-    pub fn facts(&self, now: Time) -> PodFacts {
+    pub fn facts(&self) -> PodFacts {
         PodFacts {
             uid: self.spec.uid.clone(),
             priority: self.model.priority,
             critical: self.model.daemon_set,
-            containers: self.units.iter().map(|unit| unit.facts(now)).collect(),
+            completes: self.model.task,
+            ended: self.model.task && self.track.ready.is_some(),
+            containers: self.units.iter().map(Unit::facts).collect(),
             ..PodFacts::default()
         }
     }
 
-    /// Its start-up work, in core-seconds, and the seconds that this takes it alone on `cores`.
-    pub fn cost(&self, cores: f64) -> (f64, f64) {
+    /// The seconds that its work takes it alone on `cores`.
+    pub fn solo(&self, cores: f64) -> f64 {
         let seconds =
             |unit: &Unit<'_>| unit.work / unit.model.cores.min(unit.model.cpu_limit.unwrap_or(cores)).min(cores);
-        (self.units.iter().map(|unit| unit.work).sum(), self.units.iter().map(seconds).fold(0.0, f64::max))
+        self.units.iter().map(seconds).fold(0.0, f64::max)
     }
 
     pub fn start(&mut self, index: usize, id: Name, now: Time) {
         if let Some(unit) = self.units.get_mut(index) {
-            let notice = RELIST.mul_f64(0.5 + chance(&id));
+            let notice = RELIST.mul_f64(0.5 + chance((&self.spec.uid, index, self.track.starts.len())));
             unit.process = Some(Process::new(id, unit.model, unit.work, now, notice));
         }
         if index == self.main {
@@ -145,38 +174,51 @@ impl<'a> Pod<'a> {
         }
     }
 
-    pub fn want(&self, now: Time) -> Want {
-        let wants = self.units.iter().filter_map(|unit| Some(unit.process.as_ref()?.want(unit.model, now)));
-        wants.fold(Want::default(), |sum, want| Want { cores: sum.cores + want.cores, disk: sum.disk || want.disk })
+    pub fn is_running(&self) -> bool {
+        self.units.iter().any(|unit| unit.process.is_some())
+    }
+
+    /// For a step of `seconds`. `blocked` says that the pods that it waits for are not there.
+    pub fn want(&mut self, blocked: bool, now: Time, seconds: f64) -> Want {
+        let mut sum = Want { request: self.spec.cpu_request, ..Want::default() };
+        for unit in &mut self.units {
+            let Some(process) = &mut unit.process else { continue };
+            process.blocked = blocked;
+            let want = process.want(unit.model, now, seconds);
+            (sum.cores, sum.disk) = (sum.cores + want.cores, sum.disk || want.disk);
+        }
+        sum
     }
 
     /// Runs its containers for one step. The result says whether the API server has news of it.
-    pub fn run(&mut self, want: Want, shares: Shares, blocked: bool, now: Time) -> bool {
-        let speed = if want.cores > shares.pod { shares.pod / want.cores } else { 1.0 };
+    pub fn run(&mut self, want: Want, shares: &Shares, now: Time) -> bool {
+        let speed = if want.cores > 0.0 { shares.of(want) / want.cores } else { 1.0 };
         let mut changed = false;
         for unit in &mut self.units {
             let Some(process) = &mut unit.process else { continue };
-            let own = process.want(unit.model, now);
-            process.run(own, own.cores * speed * shares.useful * STEP.as_secs_f64(), shares.written);
-            if blocked {
-                process.block(now + STEP);
-            }
-            let was_ready = process.ready;
-            let end = match unit.model.init {
-                true => (process.serves(now) && now >= process.noticed).then_some(State::Succeeded),
-                false => (!process.probe(unit.model, now)).then_some(State::Failed),
+            let (own, before) = (process.want(unit.model, now, shares.seconds), (process.noticed, process.ready));
+            process.run(own, own.cores * speed * shares.useful * shares.seconds, shares.written);
+            let alive = process.probe(unit.model, now);
+            let end = match process.serves(now) && process.noticed {
+                _ if !alive => Some(State::Failed),
+                true if unit.crashes > 0 => Some(State::Failed),
+                true if unit.model.init || self.model.task => Some(State::Succeeded),
+                _ => None,
             };
-            changed |=
-                end.is_some() || was_ready != process.ready || (now..now + STEP).contains(&(process.noticed + STEP));
+            changed |= end.is_some() || before != (process.noticed, process.ready);
             if let Some(state) = end {
                 (unit.ended, unit.process) = (Some((process.id.clone(), state)), None);
+                self.fate.kills += usize::from(!alive);
                 if state == State::Failed {
+                    unit.crashes = unit.crashes.saturating_sub(usize::from(alive));
                     unit.back_off(now);
                 }
             }
         }
-        let up = |unit: &Unit<'_>| unit.process.as_ref().is_some_and(|it| it.ready && it.serves(now));
-        if self.track.ready.is_none() && self.units.iter().all(|unit| unit.model.init || up(unit)) {
+        let serves =
+            |unit: &Unit<'_>| unit.crashes == 0 && unit.process.as_ref().is_some_and(|it| it.ready && it.serves(now));
+        let up = |unit: &Unit<'_>| unit.is_done() || (!unit.model.init && !self.model.task && serves(unit));
+        if self.track.ready.is_none() && self.units.iter().all(up) {
             self.track.ready = Some(now);
         }
         changed
@@ -185,5 +227,12 @@ impl<'a> Pod<'a> {
     /// Nothing more will happen to it.
     pub fn is_finished(&self) -> bool {
         self.track.ready.is_some() && self.units.iter().filter_map(|unit| unit.process.as_ref()).all(Process::is_warm)
+    }
+
+    /// A task that is late runs on all the same, so that the storm's work is the same under every policy.
+    pub fn into_result(mut self) -> (Track, Fate) {
+        let due = self.model.deadline.map(|deadline| self.track.arrived + deadline);
+        self.fate.failed |= due.is_some_and(|due| self.track.ready.is_none_or(|done| done > due));
+        (self.track, self.fate)
     }
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::{
-    STEP,
     machine::Want,
     scenario::{Container, Probe},
 };
@@ -15,15 +14,21 @@ const CRUMB: f64 = 1e-3;
 #[derive(Debug)]
 pub(super) struct Process {
     pub id: Name,
+    /// It waits for other pods.
+    pub blocked: bool,
     /// What is left to do, in this order.
     wakes: Time,
     write_mb: f64,
     work: f64,
     warm_up: f64,
-    /// When the kubelet notices that it runs.
-    pub noticed: Time,
+    /// When the kubelet notices that it runs, and whether it has.
+    notice: Time,
+    pub noticed: bool,
+    /// Its startup probe has passed, or it has none.
+    started: bool,
     next_readiness: Time,
-    next_liveness: Time,
+    /// Of the startup probe, and then of the liveness probe.
+    next_check: Time,
     failures: usize,
     pub ready: bool,
 }
@@ -38,50 +43,51 @@ fn first_probe(probe: Option<Probe>, started: Time, noticed: Time) -> Time {
 
 impl Process {
     pub fn new(id: Name, spec: &Container, work: f64, now: Time, notice: Duration) -> Self {
-        let noticed = now + notice;
+        let notice = now + notice;
         Self {
             id,
+            blocked: false,
             wakes: now + spec.sleep,
             write_mb: spec.write_mb,
             work,
             warm_up: spec.warm_up_cpu_seconds,
-            noticed,
-            next_readiness: first_probe(spec.readiness, now, noticed),
-            next_liveness: first_probe(spec.liveness, now, noticed),
+            notice,
+            noticed: false,
+            started: spec.startup.is_none(),
+            next_readiness: first_probe(spec.readiness, now, notice),
+            next_check: first_probe(spec.startup.or(spec.liveness), now, notice),
             failures: 0,
             ready: false,
         }
     }
 
-    /// Holds its work back for one more step.
-    pub fn block(&mut self, now: Time) {
-        self.wakes = self.wakes.max(now + STEP);
-    }
-
-    pub fn want(&self, spec: &Container, now: Time) -> Want {
+    /// For a step of `seconds`.
+    pub fn want(&self, spec: &Container, now: Time, seconds: f64) -> Want {
         let cores = match () {
+            () if self.blocked => f64::from(spec.spins),
             () if now < self.wakes => 0.0,
-            () if self.write_mb > 0.0 => return Want { cores: 0.0, disk: true },
-            () if self.work > 0.0 => spec.cores.min(self.work / STEP.as_secs_f64()),
+            () if self.write_mb > 0.0 => return Want { disk: true, ..Want::default() },
+            () if self.work > 0.0 => spec.cores.min(self.work / seconds),
             () if self.warm_up > 0.0 => 1.0,
             () => 0.0,
         };
-        Want { cores: cores.min(spec.cpu_limit.unwrap_or(f64::MAX)), disk: false }
+        Want { cores: cores.min(spec.cpu_limit.unwrap_or(f64::MAX)), ..Want::default() }
     }
 
     pub fn run(&mut self, want: Want, core_seconds: f64, written: f64) {
-        if want.disk {
-            self.write_mb -= written;
-        } else if self.work > 0.0 {
-            self.work = if core_seconds > self.work - CRUMB { 0.0 } else { self.work - core_seconds };
-        } else {
-            self.warm_up -= core_seconds;
+        match () {
+            () if self.blocked => {}
+            () if want.disk => self.write_mb -= written,
+            () if self.work > 0.0 => {
+                self.work = if core_seconds > self.work - CRUMB { 0.0 } else { self.work - core_seconds }
+            }
+            () => self.warm_up -= core_seconds,
         }
     }
 
     /// It would answer a request.
     pub fn serves(&self, now: Time) -> bool {
-        now >= self.wakes && self.write_mb <= 0.0 && self.work <= 0.0
+        !self.blocked && now >= self.wakes && self.write_mb <= 0.0 && self.work <= 0.0
     }
 
     pub fn is_warm(&self) -> bool {
@@ -90,17 +96,25 @@ impl Process {
 
     /// Runs the probes that are due. The result says whether the container is still alive.
     pub fn probe(&mut self, spec: &Container, now: Time) -> bool {
+        self.noticed = now >= self.notice;
+        if let Some(probe) = if self.started { spec.liveness } else { spec.startup }.filter(|_| now >= self.next_check)
+        {
+            self.next_check += probe.period;
+            self.failures = if self.serves(now) { 0 } else { self.failures + 1 };
+            self.started |= self.failures == 0;
+            if self.failures >= probe.failures {
+                return false;
+            }
+        }
         match spec.readiness {
+            _ if !self.started => {}
             Some(probe) if now >= self.next_readiness => {
                 self.ready = self.serves(now);
-                self.next_readiness += probe.period;
+                self.next_readiness = self.next_readiness.max(now.saturating_sub(probe.period / 2)) + probe.period;
             }
             Some(_) => {}
-            None => self.ready = now >= self.noticed,
+            None => self.ready = self.noticed,
         }
-        let Some(probe) = spec.liveness.filter(|_| now >= self.next_liveness) else { return true };
-        self.next_liveness += probe.period;
-        self.failures = if self.serves(now) { 0 } else { self.failures + 1 };
-        self.failures < probe.failures
+        true
     }
 }

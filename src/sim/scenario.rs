@@ -46,6 +46,9 @@ pub struct Load {
     /// What `cores` comes down to as the storm's pods become Ready.
     #[serde(default, deserialize_with = "some_amount")]
     pub eases_to: Option<f64>,
+    /// What its pods request together.
+    #[serde(default, deserialize_with = "values::amount")]
+    pub cpu_request: f64,
     /// It competes for the CPUs as this many pods do.
     #[serde(default = "number::<1>", deserialize_with = "count")]
     pub pods: usize,
@@ -53,7 +56,7 @@ pub struct Load {
     pub disk_writers: f64,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[workload]] line")]
 pub struct Workload {
     pub name: String,
@@ -72,16 +75,27 @@ pub struct Workload {
     pub priority: i32,
     #[serde(default, deserialize_with = "values::switch")]
     pub daemon_set: bool,
+    #[serde(default, deserialize_with = "values::switch")]
+    pub stateful_set: bool,
     /// Its pods have their sandboxes, and their containers were killed.
     #[serde(default, deserialize_with = "values::switch")]
     pub restarting: bool,
-    /// Its pods do nothing until a pod of this workload is Ready.
+    /// Its pods wait until a pod of this workload is Ready, or has completed.
     pub needs: Option<String>,
+    /// Its pods wait until this many of them have started.
+    #[serde(default = "number::<1>", deserialize_with = "count")]
+    pub quorum: usize,
+    /// Its pods run to completion.
+    #[serde(default, deserialize_with = "values::switch")]
+    pub task: bool,
+    /// A task fails if it has not completed this long after it arrived.
+    #[serde(default, deserialize_with = "some_period")]
+    pub deadline: Option<Duration>,
     #[serde(rename = "container")]
     pub containers: Vec<Container>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[workload.container]] line")]
 pub struct Container {
     #[serde(default, deserialize_with = "values::switch")]
@@ -94,6 +108,14 @@ pub struct Container {
     pub cores: f64,
     #[serde(default, deserialize_with = "some_positive")]
     pub cpu_limit: Option<f64>,
+    #[serde(default, deserialize_with = "values::amount")]
+    pub cpu_request: f64,
+    /// While its pod waits for others it burns a core, and does not sleep.
+    #[serde(default, deserialize_with = "values::switch")]
+    pub spins: bool,
+    /// It ends this many times when its work is done, before it stays up.
+    #[serde(default, deserialize_with = "some_count")]
+    pub crashes: Option<usize>,
     #[serde(default, deserialize_with = "time")]
     pub pull: Duration,
     #[serde(default, deserialize_with = "time")]
@@ -103,6 +125,7 @@ pub struct Container {
     /// Work that goes on, on one core, after it is able to serve.
     #[serde(default, deserialize_with = "values::amount")]
     pub warm_up_cpu_seconds: f64,
+    pub startup: Option<Probe>,
     pub readiness: Option<Probe>,
     pub liveness: Option<Probe>,
 }
@@ -118,6 +141,13 @@ pub struct Probe {
     pub failures: usize,
 }
 
+impl Container {
+    /// How soon after its start a probe can kill it.
+    pub fn budget(&self) -> Option<Duration> {
+        self.startup.or(self.liveness).map(|it| it.initial_delay + it.period.mul_f64(it.failures as f64 - 1.0))
+    }
+}
+
 impl Scenario {
     pub fn load(path: &Path) -> Result<Self> {
         let scenario: Self = file::read(path, advise)?;
@@ -130,7 +160,13 @@ impl Scenario {
         ensure!((1..=MAX_PODS).contains(&pods), "it has {pods} pods; describe from 1 to {MAX_PODS}");
         ensure!(self.loads.len() <= MAX_LOADS, "it has more than {MAX_LOADS} [[load]] tables; add some together");
         let mut names = HashSet::new();
-        for Workload { name, containers, needs, arrives_at, arrives_over, .. } in &self.workloads {
+        for workload in &self.workloads {
+            let Workload { name, containers, needs, arrives_at, arrives_over, quorum, replicas, .. } = workload;
+            ensure!(quorum <= replicas, "workload {name:?} has a `quorum` of more than its `replicas`");
+            ensure!(
+                workload.task || workload.deadline.is_none(),
+                "workload {name:?} needs `task = true` for its `deadline`"
+            );
             ensure!(names.insert(name), "two workloads are named {name:?}; rename one");
             ensure!(containers.len() <= MAX_CONTAINERS, "workload {name:?} has more than {MAX_CONTAINERS} containers");
             ensure!(
@@ -182,6 +218,14 @@ fn default_namespace() -> String {
 
 fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     checked(deserializer, "a whole number from 1 to 1000000", values::count)
+}
+
+fn some_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    count(deserializer).map(Some)
+}
+
+fn some_period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    period(deserializer).map(Some)
 }
 
 fn some_time(value: &Value) -> Option<Duration> {

@@ -21,6 +21,9 @@ struct Entry {
     cores: f64,
     cpu_seconds: f64,
     idle_seconds: f64,
+    /// Absent from what the first release wrote, which also learned from starts that were starved and killed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    clean: bool,
 }
 
 impl Stored for Weights {
@@ -45,11 +48,12 @@ impl WeightsFile {
     }
 
     pub fn load(&self) -> Vec<Profile> {
-        let profile = |Entry { workload, container, image, cores, cpu_seconds, idle_seconds }: Entry| Profile {
+        let profile = |Entry { workload, container, image, cores, cpu_seconds, idle_seconds, clean }: Entry| Profile {
             workload,
             container,
             image,
             cost: Cost { weight: cores, work: cpu_seconds, idle: idle_seconds },
+            clean,
         };
         Weights::load(&self.path).into_iter().flat_map(|stored| stored.weights).map(profile).collect()
     }
@@ -58,13 +62,14 @@ impl WeightsFile {
         if profiles.is_empty() {
             return Ok(());
         }
-        let entry = |Profile { workload, container, image, cost }: Profile| Entry {
+        let entry = |Profile { workload, container, image, cost, clean }: Profile| Entry {
             workload,
             container,
             image,
             cores: cost.weight,
             cpu_seconds: cost.work,
             idle_seconds: cost.idle,
+            clean,
         };
         Weights { weights: profiles.into_iter().map(entry).collect() }.save(&self.path)
     }

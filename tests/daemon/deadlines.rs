@@ -1,6 +1,9 @@
 //! What becomes of a call that is still held near its deadline.
 
-use crate::support::{client::*, node::*, pod::Pod};
+use crate::{
+    support::{client::*, node::*, pod::Pod},
+    watch::{occupy_and_show, watched},
+};
 
 const SHORT: &[(&str, &str)] = &[("grpc-timeout", "4S")];
 
@@ -16,8 +19,8 @@ async fn a_sandbox_is_refused_with_the_reason_for_the_wait() {
 
 #[tokio::test]
 async fn a_create_is_refused_and_so_are_the_later_ones_of_its_sync() {
-    let (node, kubelet) = Node::start(ONE_SLOT).await;
-    let (occupant, pod) = (kubelet.occupy_slot().await, Pod::new("cart"));
+    let (node, kubelet, server) = watched().await;
+    let (occupant, pod) = (occupy_and_show(&kubelet, &server, &["cart"]).await, Pod::new("cart"));
     kubelet.call_with(CREATE, SHORT, pod.create("mesh")).gets_unavailable("for other pods to finish starting").await;
     kubelet.stop(&occupant).await;
     kubelet.call(CREATE, pod.create("app")).gets_unavailable("an earlier container of this pod still waits").await;
@@ -28,9 +31,17 @@ async fn a_create_is_refused_and_so_are_the_later_ones_of_its_sync() {
 }
 
 #[tokio::test]
-async fn a_refused_pod_keeps_its_rank_over_the_retry() {
+async fn a_create_is_forwarded_for_a_pod_that_may_be_a_task() {
     let (node, kubelet) = Node::start(ONE_SLOT).await;
-    let (occupant, early) = (kubelet.occupy_slot().await, Pod::new("early"));
+    kubelet.occupy_slot().await;
+    kubelet.call_with(CREATE, SHORT, Pod::new("unseen").create("app")).succeeds().await;
+    assert_eq!(node.metric(r#"releases_total{call="CreateContainer",reason="deadline"}"#).await, 1.0);
+}
+
+#[tokio::test]
+async fn a_refused_pod_keeps_its_rank_over_the_retry() {
+    let (node, kubelet, server) = watched().await;
+    let (occupant, early) = (occupy_and_show(&kubelet, &server, &["early"]).await, Pod::new("early"));
     kubelet.call_with(CREATE, SHORT, early.create("app")).gets_unavailable("It keeps its place").await;
     let _late = kubelet.call(CREATE, Pod::new("late").create("app"));
     node.holds(1, "slots").await;

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     support::{api_server::ApiServer, client::*, node::*, pod::Pod, until},
-    watch::{object, watched},
+    watch::{object, occupy_and_show, watched},
 };
 
 const MIB: u64 = 1 << 20;
@@ -27,7 +27,7 @@ fn critical(name: &str) -> Value {
 /// A watched node whose one slot is taken.
 async fn full() -> (Node, Client, ApiServer) {
     let (node, kubelet, server) = watched().await;
-    kubelet.occupy_slot().await;
+    occupy_and_show(&kubelet, &server, &["cart", "first", "second", "pod-0", "pod-1", "pod-2", "pod-3"]).await;
     (node, kubelet, server)
 }
 
@@ -125,7 +125,7 @@ async fn a_forbidden_node_watch_does_not_disturb_the_pod_watch() {
     let kubelet = node.boot().await;
     until("three tries", async || (server.node_requests().len() >= 3).then_some(())).await;
     node.logs("the node watch is away").await;
-    kubelet.occupy_slot().await;
+    occupy_and_show(&kubelet, &server, &["cart"]).await;
     let held = hold(&node, &kubelet, "cart").await;
     server.emit("ADDED", critical("dns"));
     is_handed_back(held).await;

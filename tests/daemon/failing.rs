@@ -7,7 +7,10 @@ use std::{
     sync::{LazyLock, Mutex, mpsc},
 };
 
-use cripace::unstable::daemon::{Daemon, Options};
+use cripace::unstable::{
+    daemon::{Daemon, Options},
+    pacer::{Event, Settings},
+};
 use nix::sys::signal::{Signal, kill};
 use tempfile::NamedTempFile;
 use tokio::{net::TcpStream, task::spawn_blocking};
@@ -35,6 +38,7 @@ async fn in_process(node: &mut Node) -> (Daemon, Client, Call) {
         metrics: "127.0.0.1:0".parse().ok(),
     };
     let daemon = spawn_blocking(|| Daemon::start(options)).await.unwrap().unwrap();
+    daemon.pacer.send(Event::Configured(Settings { max_starting: Some(1), ..Settings::default() }));
     let kubelet = node.connect().await;
     kubelet.occupy_slot().await;
     let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
@@ -78,8 +82,7 @@ async fn a_state_folder_that_cannot_be_written_costs_a_warning() {
     // Unlike a mode, this stops root too.
     fs::write(node.path("state"), "").unwrap();
     let kubelet = node.boot().await;
-    node.kernel.usage("kubepods/poduid-cart", 0);
-    kubelet.launch(&Pod::new("cart")).await;
+    node.start_with_work(&kubelet, "cart").await;
     node.logs("the learned weights are not being saved").await;
     kubelet.launch(&Pod::new("next")).await;
     node.stop().await;

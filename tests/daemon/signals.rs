@@ -10,17 +10,21 @@ use tempfile::TempDir;
 
 use crate::support::{client::*, kernel::Kernel, node::*, pod::Pod, until};
 
-const SECOND: Duration = Duration::from_secs(1);
-const CGROUPFS: &str = "/kubepods/burstable/poda-1";
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const CGROUPFS: &str = "/kubepods/burstable/poda-1";
 const SYSTEMD: &str = "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-poda_1.slice";
+const KIND: [&str; 2] = [
+    "/kubelet/kubepods/poda-1",
+    "/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-besteffort.slice/kubelet-kubepods-besteffort-poda_1.slice",
+];
 
-fn kernel() -> (TempDir, Kernel) {
+pub fn kernel() -> (TempDir, Kernel) {
     let folder = tempfile::tempdir().unwrap();
     let kernel = Kernel::new(folder.path());
     (folder, kernel)
 }
 
-fn measuring(kernel: &Kernel, cgroup: &str) -> Sampler {
+pub fn measuring(kernel: &Kernel, cgroup: &str) -> Sampler {
     let mut sampler = Sampler::new(kernel.0.clone());
     let pod = PodSpec { uid: "a-1".into(), cgroup: cgroup.into(), ..PodSpec::default() };
     sampler.apply(Request::Measure(Arc::new(pod)));
@@ -30,7 +34,8 @@ fn measuring(kernel: &Kernel, cgroup: &str) -> Sampler {
 #[test]
 fn a_pod_is_measured_on_either_cgroup_version_under_either_driver() {
     let slice = "kubepods-burstable-poda_1.slice";
-    for (given, folder) in [(CGROUPFS, CGROUPFS), (SYSTEMD, SYSTEMD), (slice, SYSTEMD), ("", CGROUPFS), ("", SYSTEMD)] {
+    let given = [(CGROUPFS, CGROUPFS), (SYSTEMD, SYSTEMD), (slice, SYSTEMD)];
+    for (given, folder) in given.into_iter().chain([CGROUPFS, SYSTEMD, KIND[0], KIND[1]].map(|folder| ("", folder))) {
         for v1 in [None, Some("cpuacct"), Some("cpu,cpuacct")] {
             let (_folder, kernel) = kernel();
             let used = |millis: u64| match v1 {
@@ -40,7 +45,7 @@ fn a_pod_is_measured_on_either_cgroup_version_under_either_driver() {
             used(7000);
             let mut sampler = measuring(&kernel, given);
             used(10_000);
-            let busy = Usage { cpu: 1.5, runnable: true, on_disk: false };
+            let busy = Usage { cpu: 1.5, ..Usage::default() };
             assert_eq!(sampler.sample(2 * SECOND).pods, [("a-1".into(), busy)], "{given} {v1:?}");
             assert_eq!(sampler.sample(SECOND).pods, [("a-1".into(), Usage::default())]);
             sampler.apply(Request::Unmeasure("a-1".into()));
@@ -64,20 +69,6 @@ fn a_cgroup_outside_the_root_is_not_read() {
     let (_folder, kernel) = kernel();
     kernel.usage("../outside", 1);
     assert!(measuring(&kernel, "/../outside").sample(SECOND).pods.is_empty());
-}
-
-#[test]
-fn on_a_saturated_node_a_starved_pod_is_told_from_an_idle_one() {
-    for (state, runnable, on_disk) in [('R', true, false), ('D', false, true), ('S', false, false)] {
-        let (_folder, kernel) = kernel();
-        kernel.cpus(&[(0, 0)], 1);
-        kernel.usage(&CGROUPFS[1..], 0);
-        kernel.cgroup(&format!("{}/app/cgroup.threads", &CGROUPFS[1..]), "41\n");
-        kernel.proc("41/task/41/stat", &format!("41 (odd) R name) {state} 1 1\n"));
-        let mut sampler = measuring(&kernel, CGROUPFS);
-        kernel.cpus(&[(100, 0)], 1);
-        assert_eq!(sampler.sample(SECOND).pods[0].1, Usage { cpu: 0.0, runnable, on_disk });
-    }
 }
 
 #[test]
@@ -109,7 +100,8 @@ fn without_psi_the_run_queue_and_the_disks_stand_in() {
 
 #[test]
 fn only_the_cpus_that_pods_may_use_are_counted() {
-    for file in ["kubepods.slice/cpuset.cpus.effective", "cpuset/kubepods/cpuset.effective_cpus"] {
+    let kind = "kubelet.slice/kubelet-kubepods.slice/cpuset.cpus.effective";
+    for file in ["kubepods.slice/cpuset.cpus.effective", "cpuset/kubepods/cpuset.effective_cpus", kind] {
         let (_folder, kernel) = kernel();
         kernel.cgroup("cpuset.cpus.effective", "0-4\n");
         kernel.cgroup(file, "1-2,4\n");

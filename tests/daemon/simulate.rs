@@ -53,6 +53,8 @@ async fn a_mistake_in_a_scenario_is_named_with_its_fix() {
         ("cpu_seconds = 4", "", "needs a [[workload.container]] with cpu_seconds"),
         ("cpu_seconds = 4", "cpu_seconds = 4\ninit = true", "at least one that is not"),
         ("period = \"1s\"", "period = 1", "line 10: invalid value: write a time with its unit"),
+        ("replicas = 8", "replicas = 8\nquorum = 9", "more than its `replicas`"),
+        ("replicas = 8", "deadline = '1m'", "needs `task = true`"),
         ("[[workload]]", "[workload]", "use double brackets"),
     ] {
         let error = simulate(&SCENARIO.replace(from, to), "").await.unwrap_err();
@@ -66,4 +68,16 @@ async fn the_manuals_example_runs() {
     let example = page.split("```").find_map(|block| block.strip_prefix("toml\n")).unwrap();
     let text = simulate(&format!("give_up_after = '3m'\n{example}"), "").await.unwrap();
     assert!(text.contains("cripace (simulated)"), "{text}");
+}
+
+#[tokio::test]
+async fn generated_storms_are_summed_up_the_same_for_the_same_seed() {
+    let run = async |more: &[&str]| output(cripace(&["simulate", "--random", "2"]).args(more)).await;
+    let json = run(&["--seed", "3", "--json"]).await.unwrap();
+    let summary: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!((summary["storms"].as_u64(), summary["each"].as_array().unwrap().len()), (Some(2), 2));
+    assert!(["harmed", "slow", "kills_unpaced", "kills_paced"].iter().all(|count| summary[count].is_u64()), "{json}");
+    assert_eq!(run(&["--seed", "3", "--json"]).await.unwrap(), json);
+    assert!(run(&["--seed", "3"]).await.unwrap().contains("2 storms from seed 3, simulated"));
+    assert!(run(&["storm.toml"]).await.unwrap_err().contains("cannot be used with"));
 }

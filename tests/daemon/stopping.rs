@@ -5,15 +5,18 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use tokio::time::timeout;
 
-use crate::support::{client::*, node::*, pod::Pod, until, within};
+use crate::{
+    support::{client::*, node::*, pod::Pod, until, within},
+    watch::{occupy_and_show, watched},
+};
 
 /// Longer than a daemon with nothing to see through takes to exit. A slow machine can only make a test pass.
 const LINGER: Duration = Duration::from_millis(1500);
 
 #[tokio::test]
 async fn sigterm_hands_back_held_calls_and_sees_a_forwarded_start_through() {
-    let (mut node, kubelet) = Node::start(ONE_SLOT).await;
-    let (occupant, mut starts) = (kubelet.occupy_slot().await, node.runtime.take_over(START));
+    let (mut node, kubelet, server) = watched().await;
+    let (occupant, mut starts) = (occupy_and_show(&kubelet, &server, &["cart"]).await, node.runtime.take_over(START));
     let start = kubelet.call(START, occupant.start("app"));
     let incoming = starts.next().await;
     let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
@@ -31,8 +34,8 @@ async fn sigterm_hands_back_held_calls_and_sees_a_forwarded_start_through() {
 
 #[tokio::test]
 async fn a_created_container_is_started_and_its_hook_run_before_the_exit() {
-    let (mut node, kubelet) = Node::start(ONE_SLOT).await;
-    let (pod, mut execs) = (kubelet.occupy_slot().await, node.runtime.take_over(EXEC));
+    let (mut node, kubelet, server) = watched().await;
+    let (pod, mut execs) = (occupy_and_show(&kubelet, &server, &["late"]).await, node.runtime.take_over(EXEC));
     // It has no slot, so it is refused whether it comes before the signal is seen or after.
     let held = kubelet.call(CREATE, Pod::new("late").create("app"));
     node.signal(Signal::SIGTERM);
@@ -60,6 +63,23 @@ async fn a_start_that_is_held_is_forwarded() {
     node.holds(1, "slots").await;
     node.stop().await;
     start.succeeds().await;
+}
+
+#[tokio::test]
+async fn a_stop_refuses_nothing_in_observe_mode_or_to_an_exempt_pod_and_no_create_that_may_be_a_tasks() {
+    for (config, namespace, method) in
+        [("mode = 'observe'", "shop", SANDBOX), (ONE_SLOT, "kube-system", SANDBOX), (ONE_SLOT, "shop", CREATE)]
+    {
+        let (mut node, kubelet) = Node::start(config).await;
+        let (occupant, mut starts) = (kubelet.occupy_slot().await, node.runtime.take_over(START));
+        let (_start, incoming) = (kubelet.call(START, occupant.start("app")), starts.next().await);
+        node.signal(Signal::SIGTERM);
+        node.shows("stopping", true).await;
+        let pod = Pod::named(namespace, "late");
+        kubelet.call(method, if method == CREATE { pod.create("app") } else { pod.sandbox() }).succeeds().await;
+        incoming.answer(frame(b""));
+        assert!(node.exit().await);
+    }
 }
 
 #[tokio::test]

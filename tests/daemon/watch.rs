@@ -31,6 +31,17 @@ pub async fn watched() -> (Node, Client, ApiServer) {
     (node, kubelet, server)
 }
 
+/// Takes the only slot. The daemon has heard by then that the pods of `lasting` are always restarted.
+pub async fn occupy_and_show(kubelet: &Client, server: &ApiServer, lasting: &[&str]) -> Pod {
+    let occupant = kubelet.occupy_slot().await;
+    let marker = kubelet.call(CREATE, Pod::new("shown").create("app"));
+    lasting.iter().for_each(|name| server.emit("ADDED", object(name)));
+    // Events are taken in order, so this refusal shows that those before it have been.
+    server.emit("DELETED", object("shown"));
+    marker.gets_unavailable("deleted").await;
+    occupant
+}
+
 fn selectors(server: &ApiServer) -> Vec<String> {
     let selector = |target: &String| {
         let mut pairs = target.strip_prefix("/api/v1/pods?")?.split('&');

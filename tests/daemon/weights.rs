@@ -26,9 +26,7 @@ async fn with_stored(stored: &str, config: &str) -> Node {
 async fn what_is_learned_is_stored_and_survives_a_crash() {
     let (mut node, kubelet) = Node::start("").await;
     assert_eq!(node.ask(&["weights"]).await, "# Nothing has been learned yet.\n");
-    node.kernel.usage("kubepods/poduid-cart", 0);
-    kubelet.launch(&Pod::new("cart")).await;
-    node.logs("settled").await;
+    node.start_with_work(&kubelet, "cart").await;
     until("a save", async || fs::metadata(node.path("state/weights.json")).ok()).await;
     let learned = node.ask(&["weights"]).await;
     assert!(learned.contains("shop/cart"), "{learned}");
@@ -62,9 +60,23 @@ async fn exported_weights_are_a_configuration_that_a_new_daemon_uses_and_does_no
     let checked = output(cripace(&["config", "check"]).arg(node.path("config.toml"))).await.unwrap();
     assert!(checked.ends_with(EXPORTED), "{checked}");
     kubelet.call(SANDBOX, Pod::new("cart-x7k2p").sandbox()).succeeds().await;
-    assert_eq!(node.status().await["pods"][0]["weight"], 1.75);
+    // It counts for no less than an unknown pod until it has been measured.
+    let status = node.status().await;
+    assert_eq!([&status["weights"][0]["cores"], &status["pods"][0]["weight"]], [1.75, 2.0]);
     node.stop().await;
     assert!(!node.path("state/weights.json").exists());
+}
+
+#[tokio::test]
+async fn a_stored_weight_is_believed_only_if_clean_starts_taught_it() {
+    let light = VERSION_1.replace("1.75", "0.14");
+    for (stored, expected) in [(light.clone(), 2.0), (light.replace("}]", r#","clean":true}]"#), 0.14)] {
+        let mut node = with_stored(&stored, "").await;
+        node.connect().await.call(SANDBOX, Pod::new("cart-x7k2p").sandbox()).succeeds().await;
+        assert_eq!(node.status().await["pods"][0]["weight"], expected);
+        node.stop().await;
+        assert_eq!(fs::read_to_string(node.path("state/weights.json")).unwrap(), stored.trim_end());
+    }
 }
 
 #[tokio::test]

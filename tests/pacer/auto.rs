@@ -1,4 +1,4 @@
-//! `max_starting = "auto"`: weights, how they are learned, and what they admit.
+//! `max_starting = "auto"`: whom it lets in.
 
 use std::time::Duration;
 
@@ -6,200 +6,173 @@ use cripace::unstable::pacer::*;
 
 use crate::node::*;
 
-fn auto(cores: f64) -> Node {
-    Node::new(Settings { max_starting: None, ..slots(1) }, cores)
+pub fn auto(cores: f64) -> Node {
+    let mut node = Node::new(Settings { max_starting: None, ..slots(1) }, cores);
+    node.timeout = Duration::from_secs(86_400);
+    node
 }
 
-fn profile(workload: &str, weight: f64, work: f64) -> Profile {
-    let cost = Cost { weight, work, idle: 0.0 };
-    Profile { workload: format!("default/{workload}").into(), container: "app".into(), image: "v1".into(), cost }
+/// As clean starts taught it.
+pub fn profile(workload: &str, weight: f64, work: f64) -> Profile {
+    let (workload, cost) = (format!("default/{workload}").into(), Cost { weight, work, idle: 0.0 });
+    Profile { workload, container: "app".into(), image: "v1".into(), cost, clean: true }
 }
 
 /// `count` pods of `workload` ask to start, and would each use `cpu` cores.
-fn storm(node: &mut Node, workload: &str, count: usize, cpu: f64, spec: impl Fn(&str) -> ContainerSpec) {
+pub fn storm(node: &mut Node, workload: &str, count: usize, cpu: f64) {
+    storm_of(node, workload, count, cpu, None, |_| ());
+}
+
+pub fn storm_of(
+    node: &mut Node,
+    workload: &str,
+    count: usize,
+    cpu: f64,
+    budget: Option<u64>,
+    change: impl Fn(&mut Call),
+) {
     for uid in (0..count).map(|number| format!("{workload}-{number}")) {
         node.burn(&uid, cpu);
-        node.show(&uid, State::Running);
-        node.call(pod(&uid), Step::Create(spec(&uid)));
-    }
-    node.wait(0.1);
-}
-
-fn app(uid: &str) -> ContainerSpec {
-    container(uid, "app")
-}
-
-fn new_image(uid: &str) -> ContainerSpec {
-    ContainerSpec { image: "v2".into(), ..app(uid) }
-}
-
-#[test]
-fn an_unknown_workload_is_heavy_until_its_pods_show_otherwise() {
-    let mut node = auto(24.0);
-    storm(&mut node, "web", 100, 0.5, app);
-    assert_eq!(node.started().len(), 10);
-    node.wait(20.0);
-    assert!((40..=62).contains(&node.started().len()), "{}", node.started().len());
-}
-
-#[test]
-fn a_cpu_limit_caps_the_weight() {
-    let mut node = auto(8.0);
-    storm(&mut node, "web", 100, 0.5, |uid| ContainerSpec { cpu_limit: Some(0.5), ..app(uid) });
-    assert_eq!(node.started().len(), 21, "8 cores admit up to a weight of 10.1");
-}
-
-#[test]
-fn starts_fill_what_other_work_leaves_and_keep_a_quarter_of_the_cores() {
-    for (others, expected) in [(0.0, 20), (8.4, 10), (13.4, 5), (16.0, 4)] {
-        let mut node = auto(16.0);
-        node.pacer.adopt([profile("web", 1.0, 30.0)]);
-        node.weather.busy = Some(others);
-        node.wait(20.0);
-        storm(&mut node, "web", 100, 0.0, app);
-        assert!(node.started().len().abs_diff(expected) <= 1, "{others}: {}", node.started().len());
+        let budget = budget.map(Duration::from_secs);
+        node.tell(facts(&uid, &[ContainerFacts { budget, ..probed("app", State::Running) }]));
+        let mut call = Call { id: 0, pod: pod(&uid).into(), step: Step::Create(container(&uid, "app")), timeout: None };
+        change(&mut call);
+        node.call((*call.pod).clone(), call.step);
     }
 }
 
-#[test]
-fn one_ready_light_pod_lets_its_whole_workload_through() {
-    let mut node = auto(2.0);
-    storm(&mut node, "web", 30, 0.0, app);
-    node.wait(8.0);
-    assert_eq!(node.started().len(), 2, "quiet pods that are not Ready may not have begun");
-    node.show("web-0", State::Ready);
-    assert_eq!(node.started().len(), 30);
+pub fn started(node: &Node, workload: &str) -> usize {
+    node.started().iter().filter(|uid| uid.starts_with(workload)).count()
+}
+
+/// Other pods keep `cores` busy, and request `request` cores together.
+fn beside(node: &mut Node, pods: u32, cores: f64, request: f64) {
+    let neighbour = Neighbour { uid: "other".into(), request: request / f64::from(pods), cpu: cores / f64::from(pods) };
+    (node.weather.busy, node.weather.neighbours) = (Some(cores), Some(vec![neighbour; pods as usize]));
+    node.wait(10.0);
 }
 
 #[test]
-fn a_pod_that_has_done_its_work_and_awaits_its_probe_weighs_nothing() {
-    let mut node = auto(2.0);
-    storm(&mut node, "web", 4, 1.8, app);
-    node.wait(3.0);
-    assert_eq!(node.started().len(), 2);
-    node.burn("web-0", 0.0);
-    node.wait(0.7);
-    assert_eq!(node.started().len(), 3);
-}
-
-#[test]
-fn the_work_that_is_learned_ends_where_the_pod_could_serve() {
-    for (pause, expected) in [(0.0, 9.3), (2.0, 10.0)] {
-        let mut node = auto(2.0);
-        storm(&mut node, "web", 1, 1.0, app);
+fn no_core_stays_idle_while_pods_wait_whatever_they_turn_out_to_use() {
+    for (cores, cpu) in [(2.0, 0.25), (24.0, 0.5), (192.0, 1.0), (8.0, 3.0)] {
+        let mut node = auto(cores);
+        storm_of(&mut node, "web", 400, cpu, Some(600), |_| ());
         node.wait(10.0);
-        node.burn("web-0", 0.0);
-        node.wait(pause);
-        node.show("web-0", State::Ready);
-        let work = node.pacer.profiles()[0].cost.work;
-        assert!((work - expected).abs() < 0.05, "{work}");
+        let used = started(&node, "web") as f64 * cpu;
+        assert!(used >= cores && used <= 2.0 * cores, "{used} of {cores}");
     }
 }
 
 #[test]
-fn warming_up_after_ready_still_counts() {
-    let mut node = auto(2.0);
-    node.pacer.adopt([profile("web", 1.8, 30.0)]);
-    storm(&mut node, "web", 4, 1.8, app);
-    node.wait(3.0);
-    node.show("web-0", State::Ready);
-    node.wait(3.0);
-    assert_eq!(node.started().len(), 2);
-}
-
-#[test]
-fn idle_holders_make_way_for_another_workload_first_and_later_for_their_own() {
-    let mut node = auto(2.0);
-    storm(&mut node, "client", 10, 0.0, app);
-    node.launch("database");
-    node.wait(4.0);
-    assert_eq!(node.started(), ["client-0", "client-1", "database"]);
-    node.wait(13.0);
-    assert_eq!(node.started().len(), 5);
-}
-
-#[test]
-fn only_the_first_replicas_of_a_workload_that_never_comes_up_keep_others_waiting() {
-    let mut node = auto(2.0);
-    storm(&mut node, "stuck", 4, 0.0, app);
-    while node.started().len() < 4 {
-        node.wait(0.1);
-    }
-    node.launch("web");
-    node.wait(0.5);
-    assert_eq!(node.started().last(), Some(&"web"));
-}
-
-#[test]
-fn a_tight_probe_admits_fewer_and_an_impossible_one_holds_nobody_back() {
-    for (budget, expected) in [(60, 11), (12, 8), (5, 11)] {
-        let mut node = auto(8.0);
-        node.pacer.adopt([profile("web", 1.0, 10.0)]);
-        for uid in (0..20).map(|number| format!("web-{number}")) {
-            let budget = Some(Duration::from_secs(budget));
-            node.tell(facts(&uid, &[ContainerFacts { budget, ..probed("app", State::Running) }]));
-            node.create(&uid, "app");
-        }
-        assert_eq!(node.started().len(), expected, "{budget}");
-    }
-}
-
-#[test]
-fn without_the_watch_every_pod_is_taken_to_have_a_tight_probe() {
-    for (watch, expected) in [(true, 2), (false, 1)] {
+fn pods_that_sleep_all_get_in() {
+    for watch in [true, false] {
         let mut node = auto(2.0);
         node.send(Event::WatchUp(watch));
-        storm(&mut node, "web", 5, 1.8, app);
-        node.wait(6.0);
-        assert_eq!(node.started().len(), expected);
+        storm(&mut node, "member", 9, 0.0);
+        node.wait(8.0);
+        assert_eq!(started(&node, "member"), 9);
     }
 }
 
 #[test]
-fn light_pods_pass_heavy_ones_that_wait_for_room() {
-    let mut node = auto(2.0);
-    node.pacer.adopt([profile("light", 0.05, 0.05)]);
-    storm(&mut node, "heavy", 10, 1.0, app);
-    storm(&mut node, "light", 10, 0.0, app);
-    assert_eq!(node.started().len(), 12);
+fn a_cpu_limit_caps_what_a_pod_is_taken_to_want() {
+    let mut node = auto(8.0);
+    storm_of(&mut node, "web", 100, 0.5, None, |call| {
+        call.step = Step::Create(ContainerSpec { cpu_limit: Some(0.5), ..container(&call.pod.uid, "app") });
+    });
+    assert!((16..=24).contains(&started(&node, "web")), "{}", started(&node, "web"));
 }
 
 #[test]
-fn light_pods_wait_while_a_starting_pod_is_near_its_probes_limit() {
-    let mut node = auto(2.0);
-    node.pacer.adopt([profile("light", 0.05, 0.05), profile("heavy", 2.0, 10.0)]);
-    let budget = Some(Duration::from_secs(10));
-    node.tell(facts("heavy", &[ContainerFacts { budget, ..probed("app", State::Running) }]));
-    node.create("heavy", "app");
-    node.burn("heavy", 1.0);
-    node.weather.busy = Some(1.0);
-    node.wait(3.0);
-    storm(&mut node, "light", 5, 0.0, app);
-    assert_eq!(node.started().len(), 1);
-    node.weather.busy = Some(0.2);
-    node.wait(2.0);
-    assert_eq!(node.started().len(), 6);
+fn starts_leave_serving_pods_what_they_request_and_take_what_others_do_not() {
+    let admitted = |served: f64, own: f64| {
+        let mut node = auto(16.0);
+        node.pacer.adopt([profile("web", 1.0, 30.0)]);
+        beside(&mut node, 12, 12.0, served);
+        storm_of(&mut node, "web", 40, 0.0, None, |call| {
+            call.pod = PodSpec { cpu_request: own, ..(*call.pod).clone() }.into()
+        });
+        started(&node, "web")
+    };
+    assert!((4..=6).contains(&admitted(12.0, 0.1)), "{}", admitted(12.0, 0.1));
+    assert!((14..=20).contains(&admitted(0.0, 0.1)), "{}", admitted(0.0, 0.1));
 }
 
 #[test]
-fn a_new_image_is_heavy_until_a_pod_behaves_as_the_old_one_did() {
-    for (cpu, expected) in [(0.0, 30), (1.8, 2)] {
-        let mut node = auto(2.0);
-        node.pacer.adopt([profile("web", 0.05, 0.05)]);
-        storm(&mut node, "web", 30, cpu, new_image);
-        assert_eq!(node.started().len(), 2);
-        node.wait(2.0);
-        assert_eq!(node.started().len(), expected);
-    }
-}
-
-#[test]
-fn a_workload_that_has_turned_heavy_is_corrected_while_its_first_pod_starts() {
+fn requests_take_no_cpu_from_other_starting_pods() {
     let mut node = auto(4.0);
-    node.pacer.adopt([profile("web", 0.05, 0.05)]);
-    storm(&mut node, "web", 1, 3.0, app);
-    node.wait(0.6);
-    assert!(node.pacer.profiles()[0].cost.weight > 1.0);
+    node.pacer.adopt([profile("web", 2.0, 30.0)]);
+    storm_of(&mut node, "web", 40, 0.0, None, |call| {
+        call.pod = PodSpec { cpu_request: 0.1, ..(*call.pod).clone() }.into()
+    });
+    assert!(started(&node, "web") <= 3);
+}
+
+#[test]
+fn a_node_that_was_saturated_is_not_overfilled_once_it_is_idle() {
+    let mut node = auto(4.0);
+    node.pacer.adopt([profile("web", 2.0, 30.0)]);
+    beside(&mut node, 8, 4.0, 0.0);
+    beside(&mut node, 8, 1.0, 1.0);
+    storm(&mut node, "web", 40, 2.0);
+    node.wait(5.0);
+    assert!(started(&node, "web") <= 3, "{}", started(&node, "web"));
+}
+
+#[test]
+fn a_pod_that_has_done_its_work_makes_room_before_it_is_ready_and_one_that_warms_up_does_not() {
+    for (cpu, state, more) in [(0.0, State::Running, 1), (2.0, State::Ready, 0)] {
+        let mut node = auto(2.0);
+        node.pacer.adopt([profile("web", 2.0, 30.0)]);
+        storm(&mut node, "web", 9, 2.0);
+        node.wait(3.0);
+        let before = started(&node, "web");
+        node.burn("web-0", cpu);
+        node.show("web-0", state);
+        node.wait(1.0);
+        assert_eq!(started(&node, "web"), before + more);
+    }
+}
+
+#[test]
+fn a_learned_pause_keeps_cores_for_the_work_that_follows_it() {
+    let mut node = auto(4.0);
+    node.pacer.adopt([Profile { cost: Cost { weight: 2.0, work: 60.0, idle: 20.0 }, ..profile("web", 0.0, 0.0) }]);
+    storm(&mut node, "web", 20, 0.0);
+    node.wait(18.0);
+    assert!(started(&node, "web") <= 3, "{}", started(&node, "web"));
+}
+
+#[test]
+fn a_tight_probe_admits_fewer_and_an_impossible_one_holds_nobody_up() {
+    let admitted = |budget: u64| {
+        let mut node = auto(8.0);
+        node.pacer.adopt([profile("web", 1.0, 10.0)]);
+        storm_of(&mut node, "web", 40, 1.0, Some(budget), |_| ());
+        started(&node, "web")
+    };
+    assert!(admitted(12) < admitted(60) && admitted(12) >= 8 && admitted(5) >= 8, "{:?}", [12, 60, 5].map(admitted));
+}
+
+#[test]
+fn a_workloads_first_pod_is_tried_beside_pods_that_never_end() {
+    let mut node = auto(2.0);
+    storm(&mut node, "spinner", 20, 1.0);
+    node.wait(20.0);
+    storm(&mut node, "awaited", 1, 0.0);
+    node.wait(5.0);
+    assert_eq!(started(&node, "awaited"), 1);
+    assert!(started(&node, "spinner") < 10);
+}
+
+#[test]
+fn cheap_pods_pass_costly_ones_that_wait_for_room() {
+    let mut node = auto(2.0);
+    node.pacer.adopt([profile("light", 0.05, 0.05), profile("heavy", 1.0, 100.0)]);
+    storm(&mut node, "heavy", 10, 1.0);
+    storm(&mut node, "light", 10, 0.0);
+    assert_eq!(started(&node, "light"), 10);
+    assert!(started(&node, "heavy") < 5);
 }
 
 #[test]
@@ -213,32 +186,44 @@ fn a_heavy_container_after_a_light_one_asks_for_room_again() {
 }
 
 #[test]
-fn pods_on_a_full_disk_weigh_what_they_take_of_it_and_leave_the_rate_alone() {
-    let mut node = auto(16.0);
-    node.pacer.adopt([profile("index", 1.0, 0.1)]);
-    node.weather.disk_stall = Some(0.9);
-    storm(&mut node, "index", 2, 0.0, app);
-    node.usage.values_mut().for_each(|usage| usage.on_disk = true);
+fn a_stalled_disk_takes_as_many_starts_on_any_number_of_cores_and_leaves_the_rate_alone() {
+    let admitted = |cores: f64| {
+        let mut node = auto(cores);
+        node.weather.disk_stall = Some(0.9);
+        storm(&mut node, "index", 2, 0.0);
+        node.usage.values_mut().for_each(|usage| usage.on_disk = true);
+        node.wait(5.0);
+        (2..100).for_each(|number| _ = node.launch(&format!("index-{number}")));
+        let state = node.snapshot();
+        assert!(state.rate > state.ceiling / 2.0);
+        started(&node, "index")
+    };
+    assert_eq!(admitted(8.0), admitted(192.0));
+    assert!((3..10).contains(&admitted(192.0)));
+}
+
+#[test]
+fn a_task_needs_no_slot_and_waits_half_a_minute_at_most_for_tokens() {
+    for watch in [true, false] {
+        let mut node = Node::new(Settings { rate: Some(0.2), burst: Some(3), ..Settings::default() }, 2.0);
+        storm(&mut node, "web", 2, 2.0);
+        for uid in (0..40).map(|number| format!("job-{number}")) {
+            watch.then(|| node.tell(PodFacts { completes: true, ..facts(&uid, &[]) }));
+            node.call(PodSpec { job: !watch, ..pod(&uid) }, Step::Create(container(&uid, "app")));
+        }
+        assert_eq!(started(&node, "job"), 1);
+        node.wait(30.0);
+        assert_eq!((started(&node, "job"), node.refusals()), (40, vec![]));
+    }
+}
+
+#[test]
+fn a_tasks_load_counts() {
+    let mut node = auto(8.0);
+    node.pacer.adopt([profile("web", 1.0, 30.0)]);
+    node.burn("job", 6.0);
+    node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
     node.wait(5.0);
-    storm(&mut node, "next", 1, 0.0, app);
-    let state = node.snapshot();
-    assert_eq!((node.started().len(), state.rate), (2, state.ceiling));
-}
-
-#[test]
-fn a_batch_job_that_never_goes_quiet_stops_holding_its_slot() {
-    let mut node = auto(2.0);
-    node.tell(facts("job", &[ContainerFacts { probed: false, ..probed("app", State::Ready) }]));
-    node.burn("job", 2.0);
-    node.create("job", "app");
-    node.wait(31.0);
-    assert_eq!(node.settled, [("job".to_owned(), Outcome::Expired)]);
-}
-
-#[test]
-fn the_least_recently_learned_weights_are_dropped_at_the_limit() {
-    let mut node = auto(2.0);
-    node.pacer.adopt((0..MAX_PROFILES + 5).map(|number| profile(&number.to_string(), 1.0, 1.0)));
-    let profiles = node.pacer.profiles();
-    assert_eq!((profiles.len(), &*profiles[0].workload), (MAX_PROFILES, "default/5"));
+    storm(&mut node, "web", 20, 0.0);
+    assert!(started(&node, "web") <= 3);
 }

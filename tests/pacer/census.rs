@@ -34,7 +34,8 @@ fn pods_that_are_found_busy_hold_the_next_back_until_they_are_quiet() {
 fn young_pods_that_are_up_cost_under_two_seconds_and_teach_nothing() {
     let mut node = restarted(slots(1), false);
     let cost = Cost { weight: 2.0, work: 30.0, idle: 0.0 };
-    let profile = Profile { workload: "default/jvm".into(), container: "app".into(), image: "v1".into(), cost };
+    let profile =
+        Profile { workload: "default/jvm".into(), container: "app".into(), image: "v1".into(), cost, clean: true };
     node.pacer.adopt([profile.clone()]);
     node.count(&[("jvm-1", 40.0), ("jvm-2", 20.0), ("new-1", 10.0)]);
     node.create("jvm-3", "app");

@@ -49,6 +49,7 @@ fn a_start_is_forwarded_and_never_refused() {
 #[test]
 fn the_creates_after_a_refused_one_are_refused_until_the_next_sync() {
     let mut node = full(slots(1));
+    node.tell(facts("a", &[]));
     let first = node.create("a", "first");
     while node.refused.is_empty() {
         node.wait(0.2);
@@ -77,10 +78,10 @@ fn a_refused_pod_keeps_its_rank_and_reserves_nothing() {
 }
 
 #[test]
-fn every_call_of_a_deleted_pod_is_refused_at_once_even_if_it_is_exempt() {
+fn every_call_of_a_deleted_pod_is_refused_at_once() {
     let mut node = full(slots(1));
     let held = node.sandbox("a");
-    node.tell(PodFacts { deleted: true, critical: true, ..facts("a", &[]) });
+    node.tell(PodFacts { deleted: true, ..facts("a", &[]) });
     node.send(Event::Removed { uid: "a".into() });
     node.wait(60.0);
     let calls = [held, node.create("a", "app"), node.call(pod("a"), start("a"))];
@@ -147,4 +148,53 @@ fn stopping_hands_back_sandboxes_and_creates_and_sees_starts_through() {
     assert_eq!(node.snapshot().in_flight, 1);
     node.finish(call);
     assert_eq!((node.snapshot().in_flight, node.snapshot().held_calls), (0, 0));
+}
+
+/// What becomes of a held create of a pod with these `facts`, by its deadline or at `event`.
+fn create_is_refused(facts: Option<PodFacts>, event: Event) -> bool {
+    let mut node = full(slots(1));
+    facts.into_iter().for_each(|facts| node.tell(facts));
+    let call = node.create("a", "app");
+    node.send(event);
+    node.wait(100.0);
+    let refused = node.refused.iter().any(|(_, answer, ..)| answer.call == call);
+    assert_ne!(refused, node.started().contains(&"a"));
+    refused
+}
+
+#[test]
+fn a_create_is_refused_only_to_a_pod_that_is_known_to_last() {
+    for event in [Event::Tick, Event::Draining, Event::Evicting(true)] {
+        assert!(create_is_refused(Some(facts("a", &[])), event.clone()), "{event:?}");
+        assert!(!create_is_refused(Some(PodFacts { completes: true, ..facts("a", &[]) }), event.clone()), "{event:?}");
+        assert!(!create_is_refused(None, event.clone()), "{event:?}");
+    }
+}
+
+#[test]
+fn no_call_is_held_for_long_while_the_kubelet_may_be_evicting() {
+    let mut node = full(slots(1));
+    node.sandbox("before");
+    node.wait(30.0);
+    node.send(Event::Evicting(true));
+    node.sandbox("during");
+    node.wait(3.0);
+    assert_eq!(node.snapshot().held_calls, 0);
+    assert!(node.refusals().iter().all(|(_, reason)| *reason == Refusal::Eviction));
+    node.send(Event::Evicting(false));
+    node.launch("next");
+    node.wait(30.0);
+    assert_eq!(node.snapshot().held_calls, 1);
+}
+
+#[test]
+fn an_exempt_pod_is_refused_nothing() {
+    for event in [Event::Tick, Event::Draining, Event::Evicting(true), Event::RuntimeUp(false)] {
+        let mut node = full(slots(1));
+        node.send(event.clone());
+        node.tell(PodFacts { deleted: true, ..facts("kube-system/dns", &[]) });
+        node.sandbox("kube-system/dns");
+        node.wait(100.0);
+        assert_eq!(node.through(Kind::Sandbox), ["kube-system/dns"], "{event:?}");
+    }
 }

@@ -134,7 +134,10 @@ fn a_wait_for_tokens_is_estimated_from_the_rate() {
 fn expiries_are_told_apart() {
     let mut node = journalled(Settings { slot_timeout: Duration::from_secs(90), max_starting: None, ..slots(1) }, 64.0);
     ["never", "kube-system/dns", "job"].into_iter().for_each(|uid| _ = node.launch(uid));
-    node.tell(facts("job", &[ContainerFacts { probed: false, ..probed("app", State::Ready) }]));
+    node.tell(PodFacts {
+        completes: true,
+        ..facts("job", &[ContainerFacts { probed: false, ..probed("app", State::Ready) }])
+    });
     node.burn("job", 1.0);
     node.wait(100.0);
     let news = node.look().take_news();

@@ -67,12 +67,18 @@ fn a_reload_during_a_pause_neither_ends_it_nor_hurries_it() {
 }
 
 #[test]
-fn a_pod_of_the_backlog_that_is_deleted_never_starts() {
-    let mut node = backlog(2);
-    node.send(Event::Paused(true));
-    node.tell(PodFacts { deleted: true, ..facts("web-2", &[]) });
-    node.wait(5.0);
-    assert_eq!(node.started(), ["web-0", "web-1"]);
+fn a_pause_and_observe_mode_refuse_nothing_and_hold_up_no_deletion_or_stop() {
+    let deletion = Event::Watched(PodFacts { deleted: true, ..facts("web-9", &[]) }.into());
+    for lift in [Event::Paused(true), Event::Configured(Settings { observe: true, ..slots(1) })] {
+        for event in [deletion.clone(), Event::Draining] {
+            let mut node = backlog(9);
+            node.send(lift.clone());
+            node.send(event);
+            node.sandbox("new");
+            assert!(node.started().contains(&"web-9") && node.through(Kind::Sandbox) == ["new"]);
+            assert_eq!(node.refusals(), []);
+        }
+    }
 }
 
 #[test]
@@ -82,7 +88,7 @@ fn observe_mode_says_which_limit_would_have_held_a_call() {
         node.prompt = prompt;
         ["a", "b", "kube-system/c"].into_iter().for_each(|uid| _ = node.launch(uid));
         let creates = node.released.iter().filter(|(_, answer, _)| answer.kind == Kind::Create);
-        creates.map(|(_, answer, _)| answer.limit).collect::<Vec<_>>()
+        creates.map(|(_, answer, _)| answer.limit()).collect::<Vec<_>>()
     };
     assert_eq!(limits(slots(9), true), [None; 3]);
     assert_eq!(limits(slots(1), true), [None, Some(Limit::Slots), None]);

@@ -11,6 +11,15 @@ use cripace::unstable::{journal::Journal, pacer::*};
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 const SAMPLE: Duration = Duration::from_millis(200);
 
+/// A call that the limits let go, and the node just after it.
+pub struct Turn {
+    pub answer: Answer,
+    pub took_slot: bool,
+    /// Calls in the runtime that have not hung.
+    pub in_flight: usize,
+    pub after: Snapshot,
+}
+
 pub struct Node {
     pub pacer: Pacer,
     pub now: Time,
@@ -28,6 +37,9 @@ pub struct Node {
     pub slowed: Vec<Signal>,
     /// If there is one, it hears everything and looks once a second.
     pub journal: Option<Journal>,
+    /// Recorded if there is a list.
+    pub turns: Option<Vec<Turn>>,
+    closed: BTreeSet<CallId>,
     measured: BTreeSet<Name>,
     calls: Vec<Call>,
     sampled: Time,
@@ -80,6 +92,8 @@ impl Node {
             settled: Vec::new(),
             slowed: Vec::new(),
             journal: None,
+            turns: None,
+            closed: BTreeSet::new(),
             measured: BTreeSet::new(),
             calls: Vec::new(),
             sampled: Time::ZERO,
@@ -89,7 +103,10 @@ impl Node {
     }
 
     pub fn send(&mut self, event: Event) {
-        let mut released = Vec::new();
+        let (mut released, before) = (Vec::new(), self.turns.is_some().then(|| self.snapshot()));
+        if let Event::Closed { call, .. } = event {
+            self.closed.insert(call);
+        }
         self.journal.iter_mut().for_each(|journal| _ = journal.hear_event(event.clone(), self.now));
         for effect in self.pacer.handle(event, self.now) {
             self.journal.iter_mut().for_each(|journal| _ = journal.hear_effect(effect.clone(), self.now));
@@ -105,8 +122,22 @@ impl Node {
                 Effect::Settled { pod, outcome, .. } => self.settled.push((pod.uid.to_string(), outcome)),
             }
         }
+        if let Some(before) = before {
+            self.note_turns(&before, released.len());
+        }
         if self.prompt {
             released.into_iter().for_each(|call| self.finish(call));
+        }
+    }
+
+    fn note_turns(&mut self, before: &Snapshot, count: usize) {
+        let open =
+            |(at, it, _): &&(Time, Answer, Release)| !self.closed.contains(&it.call) && (self.now - *at).as_secs() < 30;
+        let in_flight = self.released.iter().filter(open).count();
+        for (_, answer, _) in self.released.iter().rev().take(count).filter(|(.., reason)| *reason == Release::Turn) {
+            let had_slot = before.pods.iter().any(|pod| pod.spec.uid == answer.pod.uid && pod.stage == Stage::Starting);
+            let (took_slot, after) = (answer.kind != Kind::Sandbox && !had_slot, self.pacer.snapshot(self.now));
+            self.turns.as_mut().unwrap().push(Turn { answer: answer.clone(), took_slot, in_flight, after });
         }
     }
 
@@ -160,7 +191,7 @@ impl Node {
     }
 
     pub fn burn(&mut self, uid: &str, cpu: f64) {
-        self.usage.insert(uid.to_owned(), Usage { cpu, runnable: cpu >= 0.4, on_disk: false });
+        self.usage.insert(uid.to_owned(), Usage { cpu, ..Usage::default() });
     }
 
     pub fn wait(&mut self, seconds: f64) {

@@ -29,6 +29,7 @@ enum Action {
     Count(f64),
     Watch(bool),
     Runtime(bool),
+    Evicting(bool),
     Burn(f64),
     Stall(f64),
     Wait(f64),
@@ -49,6 +50,7 @@ fn action() -> impl Strategy<Value = Action> {
         1 => (0.0..30.0).prop_map(Action::Count),
         1 => any::<bool>().prop_map(Action::Watch),
         1 => prop::bool::weighted(0.8).prop_map(Action::Runtime),
+        1 => prop::bool::weighted(0.2).prop_map(Action::Evicting),
         2 => (0.0..3.0).prop_map(Action::Burn),
         1 => (0.0..1.0).prop_map(Action::Stall),
         8 => (0.0..4.0).prop_map(Action::Wait),
@@ -73,7 +75,7 @@ fn uid(number: usize) -> String {
     format!("{}-{number}", ["x/a", "x/b", "y/c"][number % 3])
 }
 
-/// Plays the actions, and checks the limits after each.
+/// Plays the actions.
 struct Run {
     node: Node,
     /// When each call was made, and when it was closed.
@@ -85,19 +87,9 @@ impl Run {
     fn play(settings: &Settings, actions: Vec<(usize, Action)>) -> Self {
         let mut run = Self { node: Node::new(settings.clone(), 2.0), calls: BTreeMap::new(), pulls: Vec::new() };
         (run.node.prompt, run.node.timeout) = (false, Duration::from_secs(20));
-        // Pods that are found running take slots whatever the limit.
-        let mut found = 0;
+        run.node.turns = Some(Vec::new());
         for (number, action) in actions {
-            found = found.max(usize::from(matches!(action, Action::Count(_))));
             run.act(&uid(number), action);
-            let forced = run.node.released.iter().any(|(.., reason)| *reason != Release::Turn);
-            let state = run.node.snapshot();
-            let starting = state.pods.iter().filter(|pod| pod.stage == Stage::Starting).count();
-            assert!(forced || settings.max_starting.is_none_or(|slots| starting <= slots + found));
-            let recent = |(at, answer, _): &&(Time, Answer, Release)| {
-                run.calls[&answer.call].1.is_none() && run.node.now - *at < Duration::from_secs(30)
-            };
-            assert!(forced || run.node.released.iter().filter(recent).count() <= state.max_in_flight);
         }
         run
     }
@@ -144,6 +136,7 @@ impl Run {
             Action::Count(age) => self.node.count(&[(uid, age)]),
             Action::Watch(up) => self.node.send(Event::WatchUp(up)),
             Action::Runtime(up) => self.node.send(Event::RuntimeUp(up)),
+            Action::Evicting(evicting) => self.node.send(Event::Evicting(evicting)),
             Action::Burn(cpu) => self.node.burn(uid, cpu),
             Action::Stall(stall) => self.node.weather.disk_stall = Some(stall),
             Action::Wait(seconds) => self.node.wait(seconds),
@@ -160,6 +153,8 @@ proptest! {
 
     #[test]
     fn every_held_call_gets_exactly_one_answer_before_its_deadline(settings in settings(), actions in actions()) {
+        let shown = actions.iter().filter(|(_, action)| matches!(action, Action::Show(..)));
+        let shown: Vec<String> = shown.map(|(number, _)| uid(*number)).collect();
         let mut run = Run::play(&settings, actions);
         run.node.wait(20.0);
         let Run { node, calls, .. } = run;
@@ -173,7 +168,19 @@ proptest! {
             }
         }
         for (_, answer, reason, _) in &node.refused {
-            prop_assert!(answer.kind != Kind::Start || *reason == Refusal::Deleted);
+            let lasting = answer.kind == Kind::Create && shown.contains(&answer.pod.uid.to_string());
+            prop_assert!(answer.kind == Kind::Sandbox || lasting || *reason == Refusal::Deleted);
+        }
+    }
+
+    /// A forced release may pass a limit. No pod gets its turn until the node is back under it.
+    #[test]
+    fn no_turn_is_given_past_the_slots_or_the_cap_on_calls(settings in settings(), actions in actions()) {
+        for Turn { answer, took_slot, in_flight, after } in Run::play(&settings, actions).node.turns.unwrap() {
+            let starting = after.pods.iter().filter(|pod| pod.stage == Stage::Starting).count();
+            prop_assert!(!took_slot || settings.max_starting.is_none_or(|slots| starting <= slots));
+            // A start has the place that its create kept.
+            prop_assert!(answer.kind == Kind::Start || in_flight <= after.max_in_flight);
         }
     }
 
@@ -200,7 +207,7 @@ proptest! {
         (0..run.calls.len() as u64).for_each(|call| run.close(call, false));
         (0..run.pulls.len()).for_each(|_| run.act("", Action::Pull(false)));
         (0..PODS).filter(|_| watched).for_each(|number| run.act(&uid(number), Action::Delete));
-        for _ in 0..1000 {
+        for _ in 0..10_000 {
             let Some(wake) = run.node.pacer.next_wake() else { break };
             run.node.now = wake;
             run.node.send(Event::Tick);

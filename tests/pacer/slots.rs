@@ -132,10 +132,10 @@ fn without_a_probe_or_without_the_watch_a_pod_is_up_when_its_cpu_use_settles() {
 
 #[test]
 fn a_pod_that_is_starved_or_waits_for_the_disk_has_not_settled() {
-    for (runnable, on_disk) in [(true, false), (false, true)] {
+    for (waiting, on_disk) in [(0.99, false), (0.0, true)] {
         let mut node = contended();
         node.send(Event::WatchUp(false));
-        node.usage.insert("a".to_owned(), Usage { cpu: 0.01, runnable, on_disk });
+        node.usage.insert("a".to_owned(), Usage { cpu: 0.01, waiting, on_disk });
         node.wait(30.0);
         assert_eq!(node.started(), ["a"]);
     }
@@ -187,6 +187,42 @@ fn a_restart_goes_to_the_back_of_the_queue() {
     assert_eq!(node.started(), ["a", "b"]);
     node.show("b", State::Ready);
     assert_eq!(node.started(), ["a", "b", "a"]);
+}
+
+#[test]
+fn a_restart_waits_behind_other_workloads_later_replicas_and_their_sandboxes() {
+    let mut node = contended();
+    (0..3).for_each(|number| _ = node.launch(&format!("web-{number}")));
+    node.create("a", "app");
+    node.let_all_through();
+    assert_eq!(node.started(), ["a", "b", "web-0", "web-1", "web-2", "a"]);
+}
+
+#[test]
+fn a_sidecars_restart_does_not_end_its_pods_start() {
+    let mut node = contended();
+    node.burn("a", 1.0);
+    node.create("a", "sidecar");
+    node.tell(facts("a", &[probed("app", State::Running), probed("sidecar", State::Failed)]));
+    node.wait(2.0);
+    node.create("a", "sidecar");
+    node.wait(2.0);
+    assert_eq!((node.started(), node.settled.len()), (vec!["a"; 3], 0));
+}
+
+#[test]
+fn a_pod_that_completes_takes_a_slot_and_waits_for_it_at_its_sandbox() {
+    let mut node = Node::new(slots(1), 4.0);
+    node.launch("a");
+    node.call(PodSpec { job: true, ..pod("job") }, Step::Sandbox);
+    node.wait(50.0);
+    assert_eq!(node.through(Kind::Sandbox), [""; 0]);
+    node.show("a", State::Ready);
+    node.burn("job", 1.0);
+    node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
+    node.launch("b");
+    node.wait(50.0);
+    assert_eq!(node.started(), ["a", "job"]);
 }
 
 #[test]

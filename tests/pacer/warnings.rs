@@ -84,7 +84,7 @@ fn a_solo_start_that_outlasts_its_probe_is_named_and_one_that_does_not_is_not() 
         node.tell(fragile("a", State::Ready));
         warnings(&mut node, "a")
     };
-    assert!(warned(15.0)[0].contains("needs about 14s on an idle node"), "{:?}", warned(15.0));
+    assert!(warned(15.0)[0].contains("needs about 15s on an idle node"), "{:?}", warned(15.0));
     assert_eq!(warned(8.0), [""; 0]);
 }
 

@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     path::PathBuf,
     process::Stdio,
+    time::Duration,
 };
 
 use nix::{
@@ -18,7 +19,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{client::Client, kernel::Kernel, runtime::Runtime, until, within};
+use super::{client::Client, kernel::Kernel, pod::Pod, runtime::Runtime, until, within};
 
 /// One slot, and tokens and places in the runtime to spare.
 pub const ONE_SLOT: &str = "[pacing]\nmax_starting = 1\nrate = '1000/s'\nmax_in_flight = 100";
@@ -98,6 +99,18 @@ impl Node {
 
     pub async fn connect(&self) -> Client {
         Client::connect(&self.path("cri.sock")).await
+    }
+
+    /// Starts a pod that works for a moment, and is then quiet.
+    pub async fn start_with_work(&self, kubelet: &Client, name: &str) {
+        let cgroup = format!("kubepods/poduid-{name}");
+        self.kernel.usage(&cgroup, 0);
+        kubelet.launch(&Pod::new(name)).await;
+        for second in 1..=4 {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            self.kernel.usage(&cgroup, second * 1_000_000);
+        }
+        self.logs("settled").await;
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -15,7 +15,7 @@ impl Pod {
 
     pub fn named(namespace: &str, name: &str) -> Self {
         let uid = format!("uid-{name}");
-        let linux = Some(api::LinuxPodSandboxConfig { cgroup_parent: format!("/kubepods/pod{uid}") });
+        let linux = Some(api::LinuxPodSandboxConfig { cgroup_parent: format!("/kubepods/pod{uid}"), resources: None });
         let metadata = Some(api::PodSandboxMetadata { name: name.to_owned(), uid, namespace: namespace.to_owned() });
         let annotations = [("kubernetes.io/config.source".to_owned(), "api".to_owned())].into();
         Self(api::PodSandboxConfig { metadata, linux, annotations, ..Default::default() })

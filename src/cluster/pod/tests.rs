@@ -35,6 +35,24 @@ fn priority_deadline_deletion_and_the_end_are_read() {
 }
 
 #[test]
+fn a_pod_completes_unless_it_is_always_restarted() {
+    let completes = |policy: &str| facts(json!({"spec": {"restartPolicy": policy}})).completes;
+    assert_eq!(["Never", "OnFailure", "Always"].map(completes), [true, true, false]);
+}
+
+#[test]
+fn one_off_pods_are_kin_by_image_and_container_and_replicas_are_not() {
+    let kin = |kind: &str, name: &str, image: &str| {
+        let owner = json!({"apiVersion": "v1", "kind": kind, "name": name, "uid": "o", "controller": true});
+        let spec = json!({"containers": [{"name": "main", "image": image}]});
+        facts(json!({"metadata": {"ownerReferences": [owner]}, "spec": spec})).kin
+    };
+    assert_eq!(kin("Workflow", "run-1f3a", "etl:1").unwrap(), kin("Workflow", "run-77c0", "etl:1").unwrap());
+    assert_ne!(kin("Workflow", "run-1f3a", "etl:1"), kin("Workflow", "run-1f3a", "etl:2"));
+    assert_eq!(kin("ReplicaSet", "cart", "etl:1"), None);
+}
+
+#[test]
 fn a_native_sidecar_lasts_and_an_init_container_does_not() {
     let pod = facts(json!({"spec": {
         "initContainers": [{"name": "setup"}, {"name": "mesh", "restartPolicy": "Always"}],

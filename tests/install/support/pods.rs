@@ -80,7 +80,7 @@ impl Pods {
     }
 
     pub fn ensure_no_restarts(&self) -> Result<()> {
-        let hit = self.named("").into_iter().filter(|pod| pod.now().restarts > 0 || pod.gone.is_some());
+        let hit = self.named("").into_iter().filter(|pod| pod.now().restarts + pod.kills() > 0 || pod.gone.is_some());
         let hit: Vec<_> = hit.map(|pod| pod.name).collect();
         ensure!(hit.is_empty(), "these pods restarted or were replaced: {hit:?}");
         Ok(())

@@ -113,7 +113,7 @@ impl Storm {
         ensure!(!lab.log()?.contains("slot expired"), "a slot leaked until it expired");
 
         let (lost, whole): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|pod| pod.now().restarts > 0 || pod.now().phase == "Failed");
+            pods.into_iter().partition(|pod| pod.now().restarts + pod.kills() > 0 || pod.now().phase == "Failed");
         let notes = self.notes()?;
         for pod in &whole {
             ensure!(notes.get(&pod.name).is_some_and(|it| it.len() == 1), "{} did not do its work once", pod.name);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{CallId, Kind, Name, Step, Time};
+use crate::pacer::{CallId, Kind, Name, Step, Time};
 
 /// A call that hangs for this long stops counting against the cap, or a few hung pods would stop all others.
 const HUNG: Duration = Duration::from_secs(30);
@@ -14,14 +14,14 @@ const SLOW: (f64, f64) = (2.0, 10.0);
 const STALE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
-pub(super) struct Forwarded {
+pub(in crate::pacer) struct Forwarded {
     pub uid: Name,
     pub step: Step,
     pub since: Time,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Flight {
+pub(in crate::pacer) struct Flight {
     calls: BTreeMap<CallId, Forwarded>,
     /// Pods whose container was created and whose start has not come: a token and a place are kept for each.
     promises: BTreeMap<Name, Time>,

@@ -1,0 +1,78 @@
+//! What the API server has said of each pod.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use super::{
+    Name, PodFacts, PodSpec, Time,
+    pods::{ABSENCE, MAX_PODS},
+    timers::Timers,
+};
+
+/// Removed pods that are remembered: several nodes' worth of deletions at once.
+const MAX_REMOVED: usize = 2048;
+
+#[derive(Debug, Default)]
+pub(super) struct Facts {
+    pub watch_up: bool,
+    pods: HashMap<Name, Arc<PodFacts>>,
+    /// When each removed pod is forgotten. The kubelet may still call for one that was deleted by force.
+    removed: Timers<Name>,
+}
+
+impl Facts {
+    /// The last that was heard, however long ago.
+    pub fn get(&self, uid: &Name) -> Option<&PodFacts> {
+        self.pods.get(uid).map(Arc::as_ref)
+    }
+
+    /// `None` while the watch is away, since the states of the containers are then out of date.
+    pub fn current(&self, uid: &Name) -> Option<&PodFacts> {
+        self.get(uid).filter(|_| self.watch_up)
+    }
+
+    /// Whether a pod runs to completion and no probe can kill it.
+    pub fn is_task(&self, pod: &PodSpec) -> bool {
+        self.get(&pod.uid).map_or(pod.job, |it| it.completes && it.containers.iter().all(|it| it.budget.is_none()))
+    }
+
+    /// Whether a pod is known to be restarted for ever. Whoever runs any other may take a refused create for its failure.
+    pub fn is_lasting(&self, uid: &Name) -> bool {
+        self.get(uid).is_some_and(|facts| !facts.completes)
+    }
+
+    pub fn insert(&mut self, facts: Arc<PodFacts>) {
+        if self.pods.len() < MAX_PODS + MAX_REMOVED || self.pods.contains_key(&facts.uid) {
+            self.pods.insert(facts.uid.clone(), facts);
+        }
+    }
+
+    pub fn remove(&mut self, uid: Name, now: Time) {
+        if self.removed.len() >= MAX_REMOVED {
+            self.removed.pop_due(Time::MAX).and_then(|oldest| self.pods.remove(&oldest));
+        }
+        self.removed.set(uid.clone(), now.saturating_add(ABSENCE));
+        self.insert(Arc::new(PodFacts { uid, deleted: true, ended: true, ..PodFacts::default() }));
+    }
+
+    /// The pods that the API server has on this node.
+    pub fn scheduled(&self) -> HashSet<Name> {
+        self.pods.keys().filter(|uid| !self.removed.contains(uid)).cloned().collect()
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        while let Some(uid) = self.removed.pop_due(now) {
+            self.pods.remove(&uid);
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.removed.next()
+    }
+
+    pub fn len(&self) -> usize {
+        self.pods.len() + self.removed.len()
+    }
+}

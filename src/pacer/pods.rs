@@ -1,0 +1,217 @@
+//! The pods that the kubelet is bringing up, and the stage that each is in.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    CallId, Name, PodFacts, PodSpec, Stage, Time,
+    queue::{Rank, Ranks},
+    timers::Timers,
+};
+
+/// Pods that are followed, and calls that are held. The largest nodes run about a thousand pods.
+pub const MAX_PODS: usize = 16_384;
+/// A pod that sends nothing for this long loses its rank. The kubelet's longest back-off is five minutes.
+pub(super) const ABSENCE: Duration = Duration::from_secs(600);
+/// The kubelet's calls for one pod come closer together than this. It retries a failed sync after ten seconds.
+pub(super) const SAME_SYNC: Duration = Duration::from_secs(5);
+
+/// A `Stage`, with what is known in it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Progress {
+    Queued,
+    /// `coming` says that its first create is expected soon: it is neither pulling nor stuck.
+    Preparing {
+        since: Time,
+        coming: bool,
+    },
+    /// `restart` says that the container has run before.
+    Waiting {
+        restart: bool,
+    },
+    Starting {
+        since: Time,
+    },
+    Settled,
+}
+
+#[derive(Debug)]
+pub(super) struct Pod {
+    pub spec: Arc<PodSpec>,
+    pub workload: Name,
+    pub rank: Rank,
+    /// When it took its rank.
+    pub arrived: Time,
+    /// When the kubelet was last heard from about it.
+    pub heard: Time,
+    progress: Progress,
+    pub held: Vec<CallId>,
+    /// Its calls that the runtime has yet to answer, and its pulls.
+    pub forwarded: usize,
+    pub pulls: usize,
+    sandbox: Option<Name>,
+    /// Containers started under this rank: one that comes again is a restart.
+    pub started: Vec<Name>,
+    /// Containers refused in the kubelet's current sync, and when that sync was last heard from.
+    pub refused: Vec<Name>,
+    pub refused_at: Time,
+}
+
+impl Pod {
+    pub fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self.progress {
+            Progress::Queued => Stage::Queued,
+            Progress::Preparing { .. } => Stage::Preparing,
+            Progress::Waiting { .. } => Stage::Waiting,
+            Progress::Starting { .. } => Stage::Starting,
+            Progress::Settled => Stage::Settled,
+        }
+    }
+
+    /// None of its calls is held or in the runtime.
+    pub fn is_idle(&self) -> bool {
+        self.held.is_empty() && self.forwarded == 0
+    }
+
+    /// After a refused create the kubelet goes on to the next container, which would then start out of order.
+    pub fn follows_refusal(&mut self, container: &Name, now: Time) -> bool {
+        if self.refused.contains(container) || now.saturating_sub(self.refused_at) > SAME_SYNC {
+            self.refused.clear();
+        }
+        !self.refused.is_empty()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pods {
+    all: HashMap<Name, Pod>,
+    /// Whose each sandbox is.
+    sandboxes: HashMap<Name, Name>,
+    preparing: BTreeSet<Name>,
+    ranks: Ranks,
+    /// When the kubelet may have given up on each.
+    absent: Timers<Name>,
+}
+
+impl Pods {
+    pub fn get(&self, uid: &Name) -> Option<&Pod> {
+        self.all.get(uid)
+    }
+
+    pub fn get_mut(&mut self, uid: &Name) -> Option<&mut Pod> {
+        self.all.get_mut(uid)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Pod> {
+        self.all.values()
+    }
+
+    pub fn preparing(&self) -> impl Iterator<Item = &Pod> {
+        self.preparing.iter().filter_map(|uid| self.all.get(uid))
+    }
+
+    /// The pods of `workload` that have had a rank since it last had none.
+    pub fn replicas(&self, workload: &Name) -> usize {
+        self.ranks.rounds(workload)
+    }
+
+    pub fn has_room_for(&self, uid: &Name) -> bool {
+        self.all.len() < MAX_PODS || self.all.contains_key(uid)
+    }
+
+    /// Makes the pod's record if it has none.
+    pub fn enrol(&mut self, spec: &Arc<PodSpec>, facts: Option<&PodFacts>, now: Time) {
+        self.absent.set(spec.uid.clone(), now.saturating_add(ABSENCE));
+        if let Some(pod) = self.all.get_mut(&spec.uid) {
+            pod.heard = now;
+            return;
+        }
+        let workload = facts.and_then(|facts| facts.workload.clone()).unwrap_or_else(|| spec.workload.clone());
+        let pod = Pod {
+            spec: spec.clone(),
+            rank: self.ranks.take(facts.map_or(0, |facts| facts.priority), &spec.namespace, &workload),
+            workload,
+            arrived: now,
+            heard: now,
+            progress: Progress::Settled,
+            held: Vec::new(),
+            forwarded: 0,
+            pulls: 0,
+            sandbox: None,
+            started: Vec::new(),
+            refused: Vec::new(),
+            refused_at: now,
+        };
+        self.all.insert(spec.uid.clone(), pod);
+    }
+
+    /// For a pod that begins again.
+    pub fn rank_anew(&mut self, uid: &Name, now: Time) {
+        if let Some(pod) = self.all.get_mut(uid) {
+            self.ranks.give_back(pod.rank, &pod.spec.namespace, &pod.workload);
+            pod.rank = self.ranks.take(pod.rank.priority.0, &pod.spec.namespace, &pod.workload);
+            pod.arrived = now;
+            pod.started.clear();
+        }
+    }
+
+    pub fn enter(&mut self, uid: &Name, progress: Progress) {
+        let Some(pod) = self.all.get_mut(uid) else { return };
+        pod.progress = progress;
+        if pod.stage() == Stage::Preparing {
+            self.preparing.insert(uid.clone());
+        } else {
+            self.preparing.remove(uid);
+        }
+    }
+
+    pub fn note_sandbox(&mut self, uid: &Name, sandbox: &Name) {
+        if let Some(pod) = self.all.get_mut(uid) {
+            pod.sandbox.replace(sandbox.clone()).and_then(|old| self.sandboxes.remove(&old));
+            self.sandboxes.insert(sandbox.clone(), uid.clone());
+        }
+    }
+
+    pub fn owner(&self, sandbox: &Name) -> Option<Name> {
+        self.sandboxes.get(sandbox).cloned()
+    }
+
+    /// The next pod that the kubelet has given up on.
+    pub fn pop_absent(&mut self, now: Time) -> Option<Name> {
+        loop {
+            let uid = self.absent.pop_due(now)?;
+            let Some(pod) = self.all.get(&uid) else { continue };
+            let active = !pod.is_idle() || pod.pulls > 0 || pod.stage() == Stage::Starting;
+            let until = if active { now } else { pod.heard }.saturating_add(ABSENCE);
+            if until <= now {
+                return Some(uid);
+            }
+            self.absent.set(uid, until);
+        }
+    }
+
+    pub fn remove(&mut self, uid: &Name) {
+        self.absent.cancel(uid);
+        self.preparing.remove(uid);
+        if let Some(pod) = self.all.remove(uid) {
+            self.ranks.give_back(pod.rank, &pod.spec.namespace, &pod.workload);
+            pod.sandbox.and_then(|sandbox| self.sandboxes.remove(&sandbox));
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Time> {
+        self.absent.next()
+    }
+
+    /// Entries in all of its tables.
+    pub fn len(&self) -> usize {
+        self.all.len() + self.sandboxes.len() + self.preparing.len() + self.ranks.len() + self.absent.len()
+    }
+}

@@ -1,0 +1,277 @@
+//! What each workload's containers cost to start: learned from those that have, and seen in those that are starting.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Name, Time, Tuning};
+
+/// Profiles kept, several times what a full node runs. The one that taught nothing for longest goes first.
+pub const MAX_PROFILES: usize = 2000;
+
+/// A container that does not outrun this is light.
+const LIGHT: Cost = Cost { weight: 0.0, work: 0.25, idle: 0.0 };
+
+/// What follows from starting a container, until its pod is quiet. It includes the pod's later containers, since
+/// they share the slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    /// The cores that it wants while it is busy.
+    pub weight: f64,
+    /// In core-seconds.
+    pub work: f64,
+    /// Seconds in which it does nothing, before its work is done.
+    pub idle: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub workload: Name,
+    pub container: Name,
+    /// Empty stands for any image.
+    pub image: Name,
+    pub cost: Cost,
+    /// It comes from starts that were seen through to their end. Any other is a first guess, and may be far too low.
+    pub clean: bool,
+}
+
+/// Whose containers are meant.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Owner<'a> {
+    pub workload: &'a Name,
+    /// The workload, or for a one-off pod the key that it shares with others like it.
+    pub kin: &'a Name,
+}
+
+/// What one container's start has shown.
+#[derive(Clone, Debug)]
+pub(super) struct Lesson {
+    pub container: Name,
+    pub image: Name,
+    pub cost: Cost,
+    /// Without this, `cost` is only a lower bound.
+    pub clean: bool,
+    /// When the container started.
+    pub since: Time,
+}
+
+/// What the starts of one container that are under way have shown so far.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Glimpse {
+    /// Of the one that has done the most work, but with the shortest pause of any that has begun.
+    pub cost: Cost,
+    pub quiet: bool,
+    pub on_disk: bool,
+    /// Seconds for which the oldest has been measured.
+    pub seconds: f64,
+    pub pause: Option<f64>,
+}
+
+/// What to expect of a container that is about to start.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Expectation {
+    /// In cores.
+    pub want: f64,
+    /// In core-seconds. Unless it is `known`, this is the least that it will be.
+    pub work: f64,
+    pub known: bool,
+    /// Seconds before it gets to work.
+    pub pause: f64,
+    pub on_disk: bool,
+}
+
+impl Expectation {
+    /// For two containers of one pod. A cost includes the later containers', so the larger stands for both.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            want: self.want.max(other.want),
+            known: self.known && other.known,
+            on_disk: self.on_disk || other.on_disk,
+            ..if other.work > self.work { other } else { self }
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Entry {
+    profile: Profile,
+    revision: u64,
+    /// When the latest start that has taught it began.
+    since: Time,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Profiles {
+    workloads: HashMap<Name, BTreeMap<Name, Entry>>,
+    by_age: BTreeMap<u64, (Name, Name)>,
+    revision: u64,
+    /// The workload of the last one-off pod of each kin that taught something.
+    teachers: HashMap<Name, Name>,
+    /// By kin and container.
+    glimpses: HashMap<Name, BTreeMap<Name, Glimpse>>,
+    /// Unknown containers in a row that have proved light in this storm. Each halves the guess for the next.
+    light_run: i32,
+    /// Those that the configuration gave.
+    given: Vec<Profile>,
+}
+
+impl Profiles {
+    /// With no `image`, it is taken to be the one that was last seen.
+    pub fn expect(&self, owner: Owner<'_>, container: &Name, image: Option<&Name>, tuning: &Tuning) -> Expectation {
+        let profile = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.profile);
+        let stored = profile.map(|profile| profile.cost).unwrap_or_default();
+        let seen = self.glimpses.get(owner.kin).and_then(|containers| containers.get(container));
+        let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle) * tuning.pause;
+        let on_disk = seen.is_some_and(|seen| seen.on_disk);
+        let trusted = profile.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
+        if trusted && seen.is_none_or(|seen| !outruns(seen.cost, stored, tuning)) {
+            // The cheapest replicas finish first, so the first lessons are too low.
+            let work = seen.map_or(0.0, |seen| seen.cost.work).max(stored.work);
+            return Expectation { want: stored.weight, work, known: true, pause, on_disk };
+        }
+        let guess = stored.weight.max(tuning.least_guess.max(tuning.guess * 0.5_f64.powi(self.light_run)));
+        let Some(seen) = seen else {
+            return Expectation { want: guess, work: stored.work, known: false, pause, on_disk };
+        };
+        // The guess gives way bit by bit, since a container that is quiet may not have begun.
+        let doubt = 0.5_f64.powf((seen.seconds - pause).max(0.0) / tuning.fade);
+        Expectation {
+            want: seen.cost.weight + (guess - seen.cost.weight).max(0.0) * doubt,
+            work: if seen.quiet { seen.cost.work } else { seen.cost.work.max(stored.work) },
+            known: seen.quiet && seen.seconds > pause + tuning.fade,
+            pause,
+            on_disk,
+        }
+    }
+
+    /// The containers of `owner` that anything is known of. Some come twice.
+    pub fn containers(&self, owner: Owner<'_>) -> impl Iterator<Item = &Name> {
+        let seen = self.glimpses.get(owner.kin).into_iter().flat_map(BTreeMap::keys);
+        self.of(owner).into_iter().flat_map(BTreeMap::keys).chain(seen)
+    }
+
+    fn of(&self, owner: Owner<'_>) -> Option<&BTreeMap<Name, Entry>> {
+        self.workloads.get(owner.workload).or_else(|| self.workloads.get(self.teachers.get(owner.kin)?))
+    }
+
+    /// Replaces what is seen of the starts under way, each with its kin and container.
+    pub fn glimpse<'a>(&mut self, starts: impl Iterator<Item = (&'a Name, &'a Name, Glimpse)>, tuning: &Tuning) {
+        self.glimpses.clear();
+        for (kin, container, one) in starts {
+            if outruns(one.cost, LIGHT, tuning) && one.seconds <= tuning.patience {
+                self.light_run = 0;
+            }
+            let all = self.glimpses.entry(kin.clone()).or_default().entry(container.clone()).or_insert(one);
+            *all = Glimpse {
+                on_disk: all.on_disk || one.on_disk,
+                seconds: all.seconds.max(one.seconds),
+                pause: all.pause.into_iter().chain(one.pause).reduce(f64::min),
+                ..if one.cost.work > all.cost.work { one } else { *all }
+            };
+        }
+    }
+
+    /// No pod is starting, so the next storm may be of any kind.
+    pub fn rest(&mut self) {
+        self.light_run = 0;
+    }
+
+    pub fn learn(&mut self, owner: Owner<'_>, lesson: Lesson, tuning: &Tuning) {
+        let Lesson { container, image, cost: seen, clean, since } = lesson;
+        let old = self.workloads.get(owner.workload).and_then(|containers| containers.get(&container));
+        let (old, latest) = old.filter(|old| old.profile.is_for(&image)).map(|old| (&old.profile, old.since)).unzip();
+        let blend = |old: f64, new: f64| old + (new - old) * tuning.learning * if new > old { 1.0 } else { 0.5 };
+        let cost = match old {
+            Some(old) if !clean && (seen.work <= old.cost.work || (old.clean && !outruns(seen, old.cost, tuning))) => {
+                return;
+            }
+            Some(old) if old.clean && !outruns(seen, old.cost, tuning) && !outruns(old.cost, seen, tuning) => {
+                // A pause may be a wait for other pods, which the pacer itself makes longer. So it never grows.
+                let Cost { weight, work, idle } = old.cost;
+                Cost { weight: blend(weight, seen.weight), work: blend(work, seen.work), idle: idle.min(seen.idle) }
+            }
+            // Where two starts disagree the later is believed. The earlier may have been spinning until the later came.
+            Some(old) if old.clean && latest > Some(since) => return,
+            _ => seen,
+        };
+        let is_light_news = clean && old.is_none_or(|old| !old.clean) && !outruns(seen, LIGHT, tuning);
+        self.light_run = self.light_run.saturating_add(is_light_news.into());
+        let profile = Profile { workload: owner.workload.clone(), container, image, cost, clean };
+        self.insert(profile, since.max(latest.unwrap_or_default()));
+        if clean && owner.kin != owner.workload {
+            self.teachers.insert(owner.kin.clone(), owner.workload.clone());
+        }
+    }
+
+    /// Takes in profiles from an earlier run or another node. What has been learned here is kept.
+    pub fn adopt(&mut self, profiles: impl IntoIterator<Item = Profile>) {
+        for profile in profiles {
+            if self.get(&profile.workload, &profile.container).is_none() {
+                self.insert(profile, Time::ZERO);
+            }
+        }
+    }
+
+    /// Takes the configuration's profiles, in place of those that it gave before and that no start has changed.
+    pub fn give(&mut self, profiles: Vec<Profile>) {
+        for old in std::mem::replace(&mut self.given, profiles.clone()) {
+            if self.get(&old.workload, &old.container) == Some(&old) {
+                self.remove(&old.workload, &old.container);
+            }
+        }
+        self.adopt(profiles);
+    }
+
+    /// Oldest first, so that inserting them again keeps their order.
+    pub fn all(&self) -> Vec<Profile> {
+        self.by_age.values().filter_map(|(workload, container)| self.get(workload, container)).cloned().collect()
+    }
+
+    /// Those that are worth storing. Were the configuration's stored too, editing them would change nothing.
+    pub fn learned(&self) -> Vec<Profile> {
+        let given: HashMap<_, _> = self.given.iter().map(|it| ((&it.workload, &it.container), it)).collect();
+        self.all().into_iter().filter(|it| given.get(&(&it.workload, &it.container)) != Some(&it)).collect()
+    }
+
+    /// Changes whenever a profile does.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    fn get(&self, workload: &Name, container: &Name) -> Option<&Profile> {
+        Some(&self.workloads.get(workload)?.get(container)?.profile)
+    }
+
+    fn insert(&mut self, profile: Profile, since: Time) {
+        self.revision += 1;
+        let (workload, container) = (profile.workload.clone(), profile.container.clone());
+        let containers = self.workloads.entry(workload.clone()).or_default();
+        if let Some(old) = containers.insert(container.clone(), Entry { profile, revision: self.revision, since }) {
+            self.by_age.remove(&old.revision);
+        }
+        self.by_age.insert(self.revision, (workload, container));
+        if self.by_age.len() > MAX_PROFILES
+            && let Some((workload, container)) = self.by_age.values().next().cloned()
+        {
+            self.remove(&workload, &container);
+        }
+    }
+
+    fn remove(&mut self, workload: &Name, container: &Name) {
+        let Some(containers) = self.workloads.get_mut(workload) else { return };
+        containers.remove(container).and_then(|old| self.by_age.remove(&old.revision));
+        if containers.is_empty() {
+            self.workloads.remove(workload);
+            self.teachers.retain(|_, teacher| teacher != workload);
+        }
+    }
+}
+
+impl Profile {
+    fn is_for(&self, image: &Name) -> bool {
+        self.image.is_empty() || self.image == *image
+    }
+}
+
+/// Whether a start has cost so much more than `learned` that the workload must have changed.
+pub(super) fn outruns(seen: Cost, learned: Cost, tuning: &Tuning) -> bool {
+    seen.work > 2.0 * learned.work + tuning.begun
+}

@@ -1,0 +1,96 @@
+//! How fast calls go to the runtime: the token buckets that follow pressure, and the cap on calls in flight.
+
+mod bucket;
+mod flight;
+mod pressure;
+mod throttle;
+
+use std::time::Duration;
+
+use self::{bucket::Bucket, flight::Flight, pressure::Pressure, throttle::Throttle};
+pub(super) use self::{flight::Forwarded, pressure::Ours};
+use super::{CallId, Kind, Name, Obstacle, Sample, Settings, Signal, Time, Tuning};
+
+/// A create goes this long before its start's token is due, which is about as long as a create takes.
+const LEAD: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(super) struct Rate {
+    pub pressure: Pressure,
+    pub flight: Flight,
+    throttle: Throttle,
+    sandboxes: Bucket,
+    starts: Bucket,
+    max_in_flight: usize,
+}
+
+impl Rate {
+    pub fn new(settings: &Settings, cores: f64) -> Self {
+        let pressure = Pressure::new(cores);
+        let bucket = || Bucket::full(settings.ceiling(pressure.cores), settings.burst(pressure.cores));
+        Self {
+            sandboxes: bucket(),
+            starts: bucket(),
+            max_in_flight: settings.in_flight(pressure.cores),
+            pressure,
+            flight: Flight::default(),
+            throttle: Throttle::new(),
+        }
+    }
+
+    pub fn refill(&mut self, now: Time) {
+        self.sandboxes.refill(now);
+        self.starts.refill(now);
+    }
+
+    pub fn configure(&mut self, settings: &Settings) {
+        let (share, cores) = (if settings.adaptive { self.throttle.share() } else { 1.0 }, self.pressure.cores);
+        for bucket in [&mut self.sandboxes, &mut self.starts] {
+            bucket.resize(settings.ceiling(cores) * share, settings.burst(cores) * share);
+        }
+        self.max_in_flight = settings.in_flight(cores);
+    }
+
+    /// `wanted` says that calls are held. The result is the signal that has just slowed them, if one has.
+    pub fn absorb(&mut self, sample: &Sample, ours: &Ours, wanted: bool, now: Time, tuning: &Tuning) -> Option<Signal> {
+        self.pressure.absorb(sample, ours, self.flight.take_forwarded(), self.flight.slowness(now), tuning);
+        let levels = Signal::ALL.iter().map(|signal| (*signal, self.pressure.level(*signal, tuning)));
+        // Where slots divide the CPU, it alone leaves enough of the rate for light pods and tasks to keep moving.
+        let only_cpu = levels.clone().all(|(signal, level)| signal == Signal::Cpu || level < tuning.calm);
+        let (signal, level) = levels.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let floor = if ours.slots_adapt && only_cpu && level > 1.0 { tuning.floor } else { tuning.least_rate };
+        self.throttle.follow(level, floor, wanted, sample.span.as_secs_f64(), tuning).then_some(signal)
+    }
+
+    /// What keeps a call of pod `uid` from going now, and when its token is due if that is all.
+    pub fn check(&self, kind: Kind, uid: &Name, now: Time) -> Result<(), (Obstacle, Option<Time>)> {
+        let wait = match kind {
+            Kind::Sandbox => self.sandboxes.wait(0, Duration::ZERO),
+            Kind::Create => self.starts.wait(self.flight.promised(now), LEAD),
+            Kind::Start => self.starts.wait(0, Duration::ZERO),
+        };
+        if wait != Some(Duration::ZERO) {
+            return Err((Obstacle::Tokens, wait.map(|wait| now.saturating_add(wait))));
+        }
+        let kept = usize::from(kind == Kind::Start && self.flight.has_promised(uid));
+        if self.flight.taken(now) < self.max_in_flight.saturating_add(kept) {
+            Ok(())
+        } else {
+            Err((Obstacle::InFlight, None))
+        }
+    }
+
+    pub fn forward(&mut self, id: CallId, call: Forwarded) {
+        match call.step.kind() {
+            Kind::Sandbox => self.sandboxes.take(),
+            Kind::Start => self.starts.take(),
+            Kind::Create => {}
+        }
+        self.flight.forward(id, call);
+    }
+
+    /// Starts a second, and the tokens for them.
+    pub fn starts(&self) -> (f64, f64) {
+        (self.starts.rate(), self.starts.tokens())
+    }
+}

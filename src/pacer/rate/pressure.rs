@@ -1,0 +1,80 @@
+//! The node's condition, smoothed from samples: what is free, and what is under pressure.
+
+use crate::pacer::{Sample, Signal, Tuning};
+
+/// The part of a sample that starting pods account for.
+pub(in crate::pacer) struct Ours {
+    /// In cores.
+    pub cpu: f64,
+    /// One of them was waiting for the disk.
+    pub on_disk: bool,
+    /// Slots adapt to what those pods use, so the rate need not.
+    pub slots_adapt: bool,
+}
+
+#[derive(Debug, Default)]
+pub(in crate::pacer) struct Pressure {
+    pub cores: f64,
+    pub busy: f64,
+    /// Cores used by all but the starting pods.
+    pub others: f64,
+    /// Cores used by work that only the rate can make room for: neither the paced calls, nor pods that slots adapt to.
+    foreign: f64,
+    cpu_stall: f64,
+    /// All of it, and the part that slots do not adapt to.
+    disk_stall: f64,
+    foreign_disk_stall: f64,
+    memory_stall: f64,
+    slow_calls: f64,
+}
+
+impl Pressure {
+    pub fn new(cores: f64) -> Self {
+        Self { cores: cores.max(1.0), ..Self::default() }
+    }
+
+    /// A missing signal reads as no pressure. `calls` were forwarded during the sample.
+    pub(super) fn absorb(&mut self, sample: &Sample, ours: &Ours, calls: usize, slow_calls: f64, tuning: &Tuning) {
+        let seconds = sample.span.as_secs_f64();
+        self.cores = sample.cores.unwrap_or(self.cores).max(1.0);
+        let (busy, disk_stall) = (sample.busy.unwrap_or(0.0), sample.disk_stall.unwrap_or(0.0));
+        let others = (busy - ours.cpu).max(0.0);
+        let runtime = calls as f64 * tuning.call_cost / seconds;
+        for (mean, value) in [
+            (&mut self.busy, busy),
+            (&mut self.others, others),
+            (&mut self.foreign, if ours.slots_adapt { others } else { busy } - runtime),
+            (&mut self.cpu_stall, sample.cpu_stall.unwrap_or(0.0)),
+            (&mut self.disk_stall, disk_stall),
+            (&mut self.foreign_disk_stall, if ours.slots_adapt && ours.on_disk { 0.0 } else { disk_stall }),
+            (&mut self.memory_stall, sample.memory_stall.unwrap_or(0.0)),
+        ] {
+            *mean += (value - *mean) * (1.0 - (-seconds / tuning.smoothing).exp());
+        }
+        self.slow_calls = slow_calls;
+    }
+
+    /// Cores that other work leaves to starting pods.
+    pub fn free(&self) -> f64 {
+        (self.cores - self.others).max(0.0)
+    }
+
+    pub fn is_disk_stalled(&self, tuning: &Tuning) -> bool {
+        self.disk_stall >= tuning.disk_stall
+    }
+
+    /// A signal's level, where 1 is its threshold.
+    pub fn level(&self, signal: Signal, tuning: &Tuning) -> f64 {
+        match signal {
+            Signal::Cpu => {
+                // Ramps and not steps, so that the rate can find a level between them.
+                let busy = 1.0 + (self.busy / self.cores - tuning.saturated) / (1.0 - tuning.saturated);
+                (self.cpu_stall / tuning.cpu_stall).min(busy).min(self.foreign / self.cores / tuning.shared).max(0.0)
+            }
+            Signal::Disk => self.foreign_disk_stall / tuning.disk_stall,
+            Signal::Memory => self.memory_stall / tuning.memory_stall,
+            // Half of the calls are slow.
+            Signal::Runtime => 2.0 * self.slow_calls,
+        }
+    }
+}

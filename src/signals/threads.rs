@@ -1,0 +1,80 @@
+//! A pod's waits where its cgroup has no pressure files, from a bounded number of its threads.
+
+use std::{collections::HashMap, fs, path::Path};
+
+use super::{
+    Roots,
+    cgroup::{children, read},
+    pod::Look,
+};
+
+/// A pod with more threads has them read a part at a time.
+const AT_A_TIME: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Threads {
+    /// Nanoseconds that each had run and had waited to run, when it was last read.
+    times: HashMap<u32, [u64; 2]>,
+    /// Threads read so far, which says where to go on.
+    read: usize,
+    /// The share of their runnable time in which the threads last seen at work were waiting.
+    ratio: f64,
+    /// None of them ran, although one wanted to.
+    starved: bool,
+    on_disk: bool,
+}
+
+impl Threads {
+    /// The share of the time in which a pod that uses `cpu` cores waited for a CPU, and whether it waits for the disk.
+    pub fn waits(&mut self, pod: &Path, roots: &Roots, cpu: f64, look: Look) -> (f64, bool) {
+        if look.threads > 0 {
+            self.read_some(pod, roots, cpu, look);
+        }
+        // A pod that is mostly asleep spends little of its time waiting, however long each of its turns takes to come.
+        let runnable = (cpu / (1.0 - self.ratio).max(1e-3)).min(1.0);
+        (if self.starved && cpu == 0.0 { 1.0 } else { self.ratio * runnable }, self.on_disk)
+    }
+
+    fn read_some(&mut self, pod: &Path, roots: &Roots, cpu: f64, look: Look) {
+        let ids = list(pod);
+        self.times.retain(|id, _| ids.binary_search(id).is_ok());
+        let count = look.threads.min(AT_A_TIME).min(ids.len());
+        let (mut ran, mut waited, mut states) = (0.0, 0.0, Vec::new());
+        for id in ids.iter().cycle().skip(self.read % ids.len().max(1)).take(count) {
+            let folder = roots.proc.join(format!("{id}/task/{id}"));
+            if let Some(now) = times(&folder) {
+                let then = self.times.insert(*id, now).unwrap_or_default();
+                ran += now[0].saturating_sub(then[0]) as f64;
+                waited += now[1].saturating_sub(then[1]) as f64;
+            }
+            // The kernel adds a wait to the count only when it is over.
+            states.extend((look.disk || cpu == 0.0).then(|| state(&folder)).flatten());
+        }
+        self.read = self.read.wrapping_add(count);
+        if ran > 0.0 {
+            self.ratio = waited / (ran + waited);
+        }
+        (self.starved, self.on_disk) = (states.contains(&'R'), states.contains(&'D'));
+    }
+}
+
+/// In order. runc puts a container's threads in its cgroup, and crun in a `container` subgroup of that.
+fn list(pod: &Path) -> Vec<u32> {
+    let folders = children(pod).flat_map(|container| [container.join("container"), container]);
+    let lists = folders.filter_map(|folder| ["cgroup.threads", "tasks"].iter().find_map(|it| read(&folder.join(it))));
+    let mut ids: Vec<u32> = lists.flat_map(|list| list.lines().flat_map(str::parse).collect::<Vec<u32>>()).collect();
+    ids.sort_unstable();
+    ids
+}
+
+fn times(thread: &Path) -> Option<[u64; 2]> {
+    let text = read(&thread.join("schedstat"))?;
+    let mut numbers = text.split_whitespace().map(|word| word.parse().ok());
+    Some([numbers.next()??, numbers.next()??])
+}
+
+/// The state follows the thread's name, which may hold any byte, brackets too.
+fn state(thread: &Path) -> Option<char> {
+    let stat = fs::read(thread.join("stat")).ok()?;
+    stat.rsplit(|byte| *byte == b')').next()?.get(1).copied().map(char::from)
+}

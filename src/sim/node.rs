@@ -1,0 +1,164 @@
+//! Steps the model node through a storm, and does the driver's job for the pacer.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    Scenario,
+    kubelet::{Images, Surroundings, Worker},
+    machine::{Account, Machine, Want},
+    pod::Pod,
+};
+use crate::pacer::{Answer, CallId, Effect, Event, Name, Pacer, Time};
+
+/// While the runtime works on a call, and otherwise.
+const STEP: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(200));
+/// How long the daemon has been watching the node when the storm comes.
+const LEAD_IN: Duration = Duration::from_secs(10);
+
+pub(super) struct Node<'a> {
+    scenario: &'a Scenario,
+    pacer: Option<&'a mut Pacer>,
+    machine: Machine,
+    images: Images,
+    pods: Vec<(Pod<'a>, Worker)>,
+    numbers: HashMap<Name, usize>,
+    /// The pods that a step must look at. One that only waits for the pacer is not among them.
+    active: BTreeSet<usize>,
+    calls: CallId,
+    ready: usize,
+    /// The workloads that have a Ready pod, and how many pods of each have started.
+    serving: HashSet<&'a str>,
+    started: HashMap<Name, usize>,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(scenario: &'a Scenario, pods: Vec<Pod<'a>>, pacer: Option<&'a mut Pacer>) -> Self {
+        Self {
+            scenario,
+            pacer,
+            machine: Machine::default(),
+            images: Images::default(),
+            numbers: pods.iter().map(|pod| pod.spec.uid.clone()).zip(0..).collect(),
+            pods: pods.into_iter().map(|pod| (Worker::new(&pod), pod)).map(|(worker, pod)| (pod, worker)).collect(),
+            active: BTreeSet::new(),
+            calls: 0,
+            ready: 0,
+            serving: HashSet::new(),
+            started: HashMap::new(),
+        }
+    }
+
+    /// Returns when the storm ended, or was given up on, and its pods.
+    pub fn run(mut self) -> (Time, Vec<Pod<'a>>) {
+        let mut coming: Vec<(Time, usize)> =
+            self.pods.iter().map(|(pod, _)| LEAD_IN + pod.track.arrived).zip(0..).collect();
+        coming.sort_by(|a, b| b.cmp(a));
+        let (mut clock, mut events) = (Time::ZERO, vec![Event::WatchUp(self.scenario.watch)]);
+        while clock < LEAD_IN + self.scenario.give_up_after && self.ready < self.pods.len() {
+            while let Some((_, number)) = coming.pop_if(|(arrives, _)| *arrives <= clock) {
+                self.active.insert(number);
+                events.extend(self.news(number));
+            }
+            let calling = self.active.iter().filter_map(|number| self.pods.get(*number)).any(|it| it.1.is_in_runtime());
+            let step = if calling { STEP.0 } else { STEP.1 };
+            clock += step;
+            self.step(step, clock.saturating_sub(LEAD_IN), &mut events);
+            self.deliver(std::mem::take(&mut events), clock);
+        }
+        (clock.saturating_sub(LEAD_IN), self.pods.into_iter().map(|(pod, _)| pod).collect())
+    }
+
+    fn news(&self, number: usize) -> Option<Event> {
+        let (pod, _) = self.pods.get(number).filter(|_| self.scenario.watch && self.pacer.is_some())?;
+        Some(Event::Watched(Arc::new(pod.facts())))
+    }
+
+    /// Runs the active pods for the `step` that ends at `now`.
+    fn step(&mut self, step: Duration, now: Time, events: &mut Vec<Event>) {
+        let (active, seconds): (Vec<usize>, f64) = (self.active.iter().copied().collect(), step.as_secs_f64());
+        let (mut wants, mut calls) = (Vec::with_capacity(active.len()), Vec::new());
+        for number in &active {
+            let Some((pod, worker)) = self.pods.get_mut(*number) else { continue };
+            let alone = pod.model.quorum > 1 && self.started.get(&pod.spec.workload) < Some(&pod.model.quorum);
+            let blocked = alone || pod.model.needs.as_deref().is_some_and(|needed| !self.serving.contains(needed));
+            wants.push(pod.want(blocked, now, seconds));
+            calls.extend(worker.want(seconds));
+        }
+        let ready = self.ready as f64 / self.pods.len() as f64;
+        let mut shares = self.machine.divide(self.scenario, step, ready, &wants, &calls);
+        for (number, want) in active.iter().zip(&wants) {
+            let Some((pod, worker)) = self.pods.get_mut(*number) else { continue };
+            self.machine.account(&pod.spec.uid, *want, &shares);
+            let was_ready = pod.track.ready.is_some();
+            let changed = pod.run(*want, &shares, now);
+            if !was_ready && pod.track.ready.is_some() {
+                self.ready += 1;
+                self.serving.insert(&pod.model.name);
+            }
+            let (timeout, images, calls) = (self.scenario.call_timeout, &mut self.images, &mut self.calls);
+            worker.run(pod, &mut shares, &mut Surroundings { now, timeout, images, calls, events });
+            if pod.is_running() && !std::mem::replace(&mut pod.has_started, true) {
+                *self.started.entry(pod.spec.workload.clone()).or_default() += 1;
+            }
+            if pod.is_finished() || (worker.is_held() && !pod.is_running()) {
+                self.active.remove(number);
+            }
+            if changed {
+                events.extend(self.news(*number));
+            }
+        }
+        if self.pacer.is_some() {
+            let named = |(number, want): (&usize, &Want)| Some((&self.pods.get(*number)?.0.spec.uid, *want));
+            let pods = active.iter().zip(&wants).filter_map(named);
+            events.extend(self.machine.sample(self.scenario, ready, &shares, pods).map(Event::Sampled));
+        }
+    }
+
+    /// With no pacer, every call is forwarded at once.
+    fn deliver(&mut self, mut events: Vec<Event>, clock: Time) {
+        let Some(pacer) = &mut self.pacer else {
+            for event in events {
+                if let Event::Called(call) = event {
+                    self.wake(&call.pod.uid).into_iter().for_each(|(_, worker)| worker.release());
+                }
+            }
+            return;
+        };
+        if events.is_empty() && pacer.next_wake().is_some_and(|wake| wake <= clock) {
+            events.push(Event::Tick);
+        }
+        let effects: Vec<Effect> = events.into_iter().flat_map(|event| pacer.handle(event, clock)).collect();
+        for effect in effects {
+            match effect {
+                Effect::Release { answer, .. } => {
+                    self.answer(&answer).into_iter().for_each(|(_, worker)| worker.release())
+                }
+                Effect::Refuse { answer, .. } => {
+                    let now = clock.saturating_sub(LEAD_IN);
+                    self.answer(&answer).into_iter().for_each(|(pod, worker)| worker.refuse(pod, now));
+                }
+                Effect::Measure(pod) => drop(self.machine.measured.insert(pod.uid.clone(), Account::default())),
+                Effect::Unmeasure(uid) => drop(self.machine.measured.remove(&uid)),
+                Effect::Settled { .. } | Effect::Slowed(_) => {}
+            }
+        }
+    }
+
+    fn answer(&mut self, answer: &Answer) -> Option<&mut (Pod<'a>, Worker)> {
+        let entry = self.wake(&answer.pod.uid)?;
+        if entry.0.fate.hold.is_none_or(|(longest, _)| answer.held > longest) {
+            entry.0.fate.hold = answer.obstacle.map(|obstacle| (answer.held, obstacle));
+        }
+        Some(entry)
+    }
+
+    fn wake(&mut self, uid: &Name) -> Option<&mut (Pod<'a>, Worker)> {
+        let number = *self.numbers.get(uid)?;
+        self.active.insert(number);
+        self.pods.get_mut(number)
+    }
+}

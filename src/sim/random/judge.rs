@@ -1,0 +1,117 @@
+//! One generated storm, paced against unpaced.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::generate::{SLACK, Storm};
+use crate::{
+    pacer::{Obstacle, Pacer},
+    sim::{self, Run, scenario::Workload},
+};
+
+/// The last pod is slow past this many times its unpaced time and these seconds.
+const SLOW: (f64, f64) = (1.25, 10.0);
+/// A pod with less work than this many core-seconds is late if it loses more than these seconds.
+const CHEAP: (f64, f64) = (1.0, 30.0);
+/// Cheap pods are promised that only with up to this many unknown workloads.
+pub(super) const FEW_UNKNOWN: usize = 5;
+
+/// Unpaced, then paced. Times are in seconds, and `None` if they never came.
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdict {
+    pub number: u64,
+    pub cores: usize,
+    pub pods: usize,
+    pub unknown_workloads: usize,
+    /// It is the node's first storm with a workload that sleeps before its work, or waits asleep for another.
+    pub first_with_sleepers: bool,
+    /// Pods that were killed or failed under cripace, and not without it.
+    pub harmed_pods: usize,
+    pub kills: [usize; 2],
+    pub median: [Option<f64>; 2],
+    pub last: [Option<f64>; 2],
+    /// Why the last pod was slow, if it was.
+    pub slow: Option<&'static str>,
+    /// The seconds that each cheap pod lost.
+    #[serde(skip)]
+    pub cheap_losses: Vec<f64>,
+    pub cheap_late: usize,
+    pub refused_creates: usize,
+}
+
+fn sleeps(workload: &Workload) -> bool {
+    let waits = workload.needs.is_some() || workload.quorum > 1;
+    workload.containers.iter().any(|it| it.cpu_seconds.1 >= CHEAP.0 && (!it.sleep.is_zero() || (waits && !it.spins)))
+}
+
+/// `pacer` makes a pacer for a node of so many cores.
+pub fn judge(number: u64, storm: &Storm, pacer: impl Fn(f64) -> Pacer) -> Verdict {
+    let Storm { scenario, rehearsed, hopeless } = storm;
+    let mut paced = pacer(scenario.cores as f64);
+    if *rehearsed {
+        let mut earlier = pacer(scenario.cores as f64);
+        sim::run(scenario, Some(&mut earlier), "");
+        paced.adopt(earlier.learned());
+    }
+    let runs = [sim::run(scenario, None, ""), sim::run(scenario, Some(&mut paced), "")];
+    let [free, held] = &runs;
+    let counted: Vec<usize> =
+        (0..).zip(&free.fates).filter(|(_, it)| !hopeless.contains(&it.workload)).map(|it| it.0).collect();
+    let ready =
+        |run: &Run, pod: usize| run.timeline.pods[pod].ready.as_ref().map_or(f64::INFINITY, Duration::as_secs_f64);
+    let sorted = runs.each_ref().map(|run| {
+        let mut pods = counted.clone();
+        pods.sort_by(|a, b| ready(run, *a).total_cmp(&ready(run, *b)));
+        pods
+    });
+    let time =
+        |place: usize| [0, 1].map(|run| Some(ready(&runs[run], *sorted[run].get(place)?)).filter(|it| it.is_finite()));
+    let last = time(counted.len().saturating_sub(1));
+    let is_slow = last[0].is_some_and(|free| last[1].is_none_or(|held| held > SLOW.0 * free + SLOW.1));
+
+    // A task survives unpaced if it has the slack to spare.
+    let survives = |pod: &usize| {
+        let (fate, track) = (&free.fates[*pod], &free.timeline.pods[*pod]);
+        let due = scenario.workloads[fate.workload].deadline.map(|deadline| track.arrived + deadline - SLACK);
+        fate.kills == 0 && track.ready.is_some_and(|ready| due.is_none_or(|due| ready <= due))
+    };
+    let is_cheap = |pod: &&usize| {
+        let (fate, workload) = (&free.fates[**pod], &scenario.workloads[free.fates[**pod].workload]);
+        fate.work < CHEAP.0 && workload.needs.is_none() && ready(free, **pod).is_finite()
+    };
+    let cheap_losses: Vec<f64> =
+        counted.iter().filter(is_cheap).map(|pod| ready(held, *pod) - ready(free, *pod)).collect();
+    Verdict {
+        number,
+        cores: scenario.cores,
+        pods: free.fates.len(),
+        unknown_workloads: if *rehearsed { 0 } else { scenario.workloads.iter().map(|it| it.copies).sum() },
+        first_with_sleepers: !rehearsed && scenario.workloads.iter().any(sleeps),
+        harmed_pods: counted
+            .iter()
+            .filter(|pod| survives(pod) && (held.fates[**pod].kills > 0 || held.fates[**pod].failed))
+            .count(),
+        kills: runs.each_ref().map(|run| counted.iter().map(|pod| run.fates[*pod].kills).sum()),
+        median: time(counted.len().saturating_sub(1) / 2),
+        last,
+        slow: sorted[1].last().filter(|_| is_slow).map(|pod| cause(storm, held, *pod)),
+        cheap_late: cheap_losses.iter().filter(|loss| **loss > CHEAP.1).count(),
+        cheap_losses,
+        refused_creates: held.fates.iter().map(|fate| fate.refused_creates).sum(),
+    }
+}
+
+/// What kept `pod` from being Ready sooner.
+fn cause(storm: &Storm, run: &Run, pod: usize) -> &'static str {
+    let (fate, workloads) = (&run.fates[pod], &storm.scenario.workloads);
+    match fate.hold.filter(|(held, _)| held.as_secs() > 0).map(|(_, obstacle)| obstacle) {
+        _ if fate.kills > 0 => "killed by a probe",
+        _ if workloads[fate.workload].needs.is_some() || workloads[fate.workload].quorum > 1 => "waited for a held pod",
+        Some(Obstacle::Full) => "held for CPU",
+        Some(Obstacle::Probes) => "held for a probe",
+        Some(Obstacle::Disk) => "held for the disk",
+        Some(Obstacle::Tokens | Obstacle::InFlight | Obstacle::Runtime) => "held by the rate",
+        None => "slowed by pods that came later",
+    }
+}

@@ -1,0 +1,38 @@
+//! Judges a policy on generated storms.
+
+mod generate;
+mod judge;
+mod summary;
+
+use std::{
+    num::NonZero,
+    sync::atomic::{AtomicU64, Ordering},
+    thread,
+};
+
+pub use self::{
+    generate::storm,
+    judge::{Verdict, judge},
+    summary::Summary,
+};
+use crate::pacer::Pacer;
+
+/// Runs the first `count` storms of `seed`, on every core. `pacer` makes a pacer for a node of so many cores.
+pub fn run(count: u64, seed: u64, pacer: impl Fn(f64) -> Pacer + Sync) -> Summary {
+    let next = AtomicU64::new(0);
+    let work = || {
+        let numbers =
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < count);
+        numbers.map(|number| judge(number, &storm(seed, number), &pacer)).collect::<Vec<_>>()
+    };
+    let mut verdicts: Vec<Verdict> = thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..thread::available_parallelism().map_or(1, NonZero::get)).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    verdicts.sort_by_key(|verdict| verdict.number);
+    Summary::new(seed, verdicts)
+}
