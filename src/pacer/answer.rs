@@ -6,7 +6,7 @@ use super::{
     Answer, Call, CallId, Effect, Kind, Limit, Name, Obstacle, Pacer, PodSpec, Refusal, Release, Role, Stage, Step,
     Time, Wishes,
     calls::{self, Held},
-    pods::{MAX_PODS, Pod, Progress},
+    pods::{MAX_PODS, Pod, PodStage},
     queue::Class,
     rate::Forwarded,
 };
@@ -174,7 +174,7 @@ impl Pacer {
         let Some((Held { uid, step, .. }, answer)) = self.unhold(id, now) else { return };
         match step.container() {
             Some(container) => self.begin(&uid, container, now),
-            None => self.enter(&uid, Progress::Preparing { since: now, coming: true }),
+            None => self.enter(&uid, PodStage::Preparing { since: now, coming: true }),
         }
         self.pods.get_mut(&uid).into_iter().for_each(|pod| pod.forwarded += 1);
         self.rate.forward(id, Forwarded { uid, step, since: now });
@@ -217,7 +217,7 @@ impl Pacer {
         pod.heard = now;
         let Some(container) = step.container() else {
             if !succeeded && pod.stage() == Stage::Preparing {
-                self.enter(&uid, Progress::Queued);
+                self.enter(&uid, PodStage::Queued);
             }
             return;
         };

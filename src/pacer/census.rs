@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use super::{
     Live, Name, Pacer, Present, Stage, State, Time,
-    pods::{Progress, SAME_SYNC},
+    pods::{PodStage, SAME_SYNC},
 };
 
 /// Without the watch, a container that is younger than this may be starting.
@@ -104,7 +104,7 @@ impl Pacer {
             let expected = self.expect(&present.pod, self.owner(self.pods.get(uid)?), &live.spec);
             self.measure(uid, now)?.recover(live, expected, born(live));
         }
-        self.enter(uid, Progress::Starting { since });
+        self.enter(uid, PodStage::Starting { since });
         Some(())
     }
 

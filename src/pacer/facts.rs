@@ -33,6 +33,10 @@ impl Facts {
         self.get(uid).filter(|_| self.watch_up)
     }
 
+    pub fn completes(&self, pod: &PodSpec) -> bool {
+        self.get(&pod.uid).map_or(pod.job, |facts| facts.completes)
+    }
+
     /// Whether a pod runs to completion and no probe can kill it.
     pub fn is_task(&self, pod: &PodSpec) -> bool {
         self.get(&pod.uid).map_or(pod.job, |it| it.completes && it.containers.iter().all(|it| it.budget.is_none()))

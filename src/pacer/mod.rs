@@ -12,8 +12,8 @@
 //! | `starts` | what each starting pod wants and has done, and which starts may teach |
 //! | `profiles` | what workloads cost |
 //!
-//! `Pacer` joins them: `answer` takes calls in and answers them, `admit` picks the next to go, `follow` follows pods
-//! after their calls, and `census` finds those that it missed.
+//! `Pacer` joins them: `answer` takes calls in and answers them, `admit` picks the next to go, `load` describes the
+//! node to the slots, `follow` and `review` take pods through their stages, and `census` finds those that were missed.
 
 mod admit;
 mod answer;
@@ -22,10 +22,12 @@ mod census;
 mod event;
 mod facts;
 mod follow;
+mod load;
 mod pods;
 mod profiles;
 mod queue;
 mod rate;
+mod review;
 mod settings;
 mod slots;
 mod snapshot;

@@ -21,7 +21,7 @@ pub(super) const SAME_SYNC: Duration = Duration::from_secs(5);
 
 /// A `Stage`, with what is known in it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Progress {
+pub(super) enum PodStage {
     Queued,
     /// `coming` says that its first create is expected soon: it is neither pulling nor stuck.
     Preparing {
@@ -47,7 +47,7 @@ pub(super) struct Pod {
     pub arrived: Time,
     /// When the kubelet was last heard from about it.
     pub heard: Time,
-    progress: Progress,
+    stage: PodStage,
     pub held: Vec<CallId>,
     /// Its calls that the runtime has yet to answer, and its pulls.
     pub forwarded: usize,
@@ -61,18 +61,23 @@ pub(super) struct Pod {
 }
 
 impl Pod {
-    pub fn progress(&self) -> Progress {
-        self.progress
+    pub fn pod_stage(&self) -> PodStage {
+        self.stage
     }
 
     pub fn stage(&self) -> Stage {
-        match self.progress {
-            Progress::Queued => Stage::Queued,
-            Progress::Preparing { .. } => Stage::Preparing,
-            Progress::Waiting { .. } => Stage::Waiting,
-            Progress::Starting { .. } => Stage::Starting,
-            Progress::Settled => Stage::Settled,
+        match self.stage {
+            PodStage::Queued => Stage::Queued,
+            PodStage::Preparing { .. } => Stage::Preparing,
+            PodStage::Waiting { .. } => Stage::Waiting,
+            PodStage::Starting { .. } => Stage::Starting,
+            PodStage::Settled => Stage::Settled,
         }
+    }
+
+    /// Seconds since it took its rank.
+    pub fn waited(&self, now: Time) -> f64 {
+        now.saturating_sub(self.arrived).as_secs_f64()
     }
 
     /// None of its calls is held or in the runtime.
@@ -117,11 +122,6 @@ impl Pods {
         self.preparing.iter().filter_map(|uid| self.all.get(uid))
     }
 
-    /// The pods of `workload` that have had a rank since it last had none.
-    pub fn replicas(&self, workload: &Name) -> usize {
-        self.ranks.rounds(workload)
-    }
-
     pub fn has_room_for(&self, uid: &Name) -> bool {
         self.all.len() < MAX_PODS || self.all.contains_key(uid)
     }
@@ -140,7 +140,7 @@ impl Pods {
             workload,
             arrived: now,
             heard: now,
-            progress: Progress::Settled,
+            stage: PodStage::Settled,
             held: Vec::new(),
             forwarded: 0,
             pulls: 0,
@@ -162,9 +162,9 @@ impl Pods {
         }
     }
 
-    pub fn enter(&mut self, uid: &Name, progress: Progress) {
+    pub fn enter(&mut self, uid: &Name, stage: PodStage) {
         let Some(pod) = self.all.get_mut(uid) else { return };
-        pod.progress = progress;
+        pod.stage = stage;
         if pod.stage() == Stage::Preparing {
             self.preparing.insert(uid.clone());
         } else {

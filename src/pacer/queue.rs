@@ -63,10 +63,6 @@ impl Ranks {
         return_ticket(&mut self.seats, &(namespace.clone(), rank.round));
     }
 
-    pub fn rounds(&self, workload: &Name) -> usize {
-        self.rounds.get(workload).map_or(0, |tickets| tickets.next)
-    }
-
     pub fn len(&self) -> usize {
         self.rounds.len() + self.seats.len()
     }

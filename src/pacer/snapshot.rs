@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Limit, Name, Obstacle, Pacer, PodSpec, Settings, Signal, Stage, Time,
-    pods::{Pod, Progress},
+    pods::{Pod, PodStage},
     slots::{Auto, Standing},
 };
 
@@ -100,8 +100,8 @@ impl Pacer {
 
     fn view(&self, pod: &Pod, now: Time) -> PodView {
         let uid = &pod.spec.uid;
-        let (since, demand) = match (pod.progress(), self.starts.get(uid)) {
-            (Progress::Starting { since }, Some(start)) => {
+        let (since, demand) = match (pod.pod_stage(), self.starts.get(uid)) {
+            (PodStage::Starting { since }, Some(start)) => {
                 (since, start.demand(self.facts.current(uid), now, &self.tuning))
             }
             _ => (pod.arrived, self.demand(pod, None)),

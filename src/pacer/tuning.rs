@@ -50,7 +50,7 @@ pub struct Tuning {
     pub reluctance: f64,
     /// It does not grow when there are this few pods left to try: in the whole queue, or among workloads' first pods.
     pub few: usize,
-    /// A StatefulSet with up to this many pods on the node may be a quorum.
+    /// A StatefulSet's pod that is late may be waiting for this many members to start.
     pub quorum: usize,
 
     // Cheapest first

@@ -88,9 +88,9 @@ fn starts_that_were_killed_in_observe_mode_do_not_turn_pacing_off() -> Result<()
 fn queue_job(lab: &Lab, name: &str) -> Result<()> {
     lab.create(&[Workload::task(name, "true").job()])?;
     wait_for(&format!("{name} to wait for the slot"), secs(30), || {
-        Ok(lab.status()?.pods.iter().any(|pod| pod.name.contains(name) && pod.stage == "waiting"))
+        Ok(lab.status()?.pods.iter().any(|pod| pod.name.contains(name) && pod.stage != "starting"))
     })?;
-    // The create follows the sandbox at once, but not in the same instant.
+    // Were its sandbox made, its create would follow at once.
     thread::sleep(secs(1));
     ensure!(lab.pods(name).iter().all(|pod| pod.starts.is_empty()), "{name} did not wait for the slot");
     Ok(())

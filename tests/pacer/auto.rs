@@ -227,3 +227,26 @@ fn a_tasks_load_counts() {
     storm(&mut node, "web", 20, 0.0);
     assert!(started(&node, "web") <= 3);
 }
+
+#[test]
+fn a_stateful_sets_members_that_spin_all_start_before_a_probe_kills_the_first() {
+    let mut node = auto(2.0);
+    storm_of(&mut node, "member", 7, 1.0, Some(14), |call| {
+        call.pod = PodSpec { stateful: true, ..(*call.pod).clone() }.into()
+    });
+    assert!(started(&node, "member") < 7);
+    node.wait(10.0);
+    assert_eq!(started(&node, "member"), 7);
+}
+
+#[test]
+fn many_unknown_workloads_that_prove_light_go_faster_and_faster() {
+    let mut node = auto(2.0);
+    let uids: Vec<String> = (0..40).map(|number| format!("light{number}")).collect();
+    for uid in &uids {
+        node.show(uid, State::Ready);
+        node.create(uid, "app");
+    }
+    node.wait(12.0);
+    assert_eq!(started(&node, "light"), 40);
+}

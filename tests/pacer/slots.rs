@@ -215,8 +215,9 @@ fn a_pod_that_completes_takes_a_slot_and_waits_for_it_at_its_sandbox() {
     let mut node = Node::new(slots(1), 4.0);
     node.launch("a");
     node.call(PodSpec { job: true, ..pod("job") }, Step::Sandbox);
+    node.sandbox("later");
     node.wait(50.0);
-    assert_eq!(node.through(Kind::Sandbox), [""; 0]);
+    assert_eq!(node.through(Kind::Sandbox), [""; 0], "nobody is prepared ahead of it");
     node.show("a", State::Ready);
     node.burn("job", 1.0);
     node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));

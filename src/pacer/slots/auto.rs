@@ -19,9 +19,7 @@ impl Slots for Auto<'_> {
         if applicant.sandbox.is_some() && own.clone().any(|it| it.standing == Standing::Stuck { pulling: true }) {
             return Err(Obstacle::Full);
         }
-        if applicant.members.is_some_and(|members| members <= self.0.quorum)
-            && own.any(|it| may_await_its_peers(it, self.0))
-        {
+        if applicant.stateful && own.clone().count() < self.0.quorum && own.any(|it| may_await_its_peers(it, self.0)) {
             return Ok(());
         }
         let contest = Contest::new(self.0, applicant, load);

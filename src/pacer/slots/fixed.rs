@@ -12,18 +12,17 @@ impl Slots for Fixed {
     fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Obstacle> {
         let count = |standing: Standing| load.entrants.iter().filter(|it| it.standing == standing).count();
         let (slots, starting) = (self.0, count(Standing::Starting));
-        let Some((waiting, own_waiting)) = applicant.sandbox else {
+        let Some(line) = applicant.sandbox else {
             return if starting < slots { Ok(()) } else { Err(Obstacle::Full) };
         };
         // One wave is prepared behind the one that is starting. A pod that completes waits at its sandbox, since its
-        // create could not be handed back.
-        let ahead = count(Standing::Coming) + waiting;
+        // create could not be handed back, and nobody is prepared ahead of it.
+        let ahead = count(Standing::Coming) + line.prepared;
         let room =
-            if applicant.completes { starting + ahead < slots } else { ahead < AHEAD || starting + ahead < 2 * slots };
+            if line.completes { starting + ahead < slots } else { ahead < AHEAD || starting + ahead < 2 * slots };
         // Pods that are stuck count here and nowhere else, or a cold image would let its whole workload through.
         let own = load.entrants.iter().filter(|it| it.workload == applicant.workload);
-        let own =
-            own.filter(|it| matches!(it.standing, Standing::Stuck { .. } | Standing::Coming)).count() + own_waiting;
+        let own = own.filter(|it| matches!(it.standing, Standing::Stuck { .. } | Standing::Coming)).count() + line.own;
         if room && own < 2 * slots.max(AHEAD) { Ok(()) } else { Err(Obstacle::Full) }
     }
 

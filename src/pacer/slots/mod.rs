@@ -95,10 +95,18 @@ pub(super) struct Applicant<'a> {
     pub waited: f64,
     /// No other pod of its workload is under way.
     pub first: bool,
+    /// It is a StatefulSet's.
+    pub stateful: bool,
+    /// `Some` if it asks for its sandbox.
+    pub sandbox: Option<Line>,
+}
+
+/// The queue up to and including a pod that asks for its sandbox.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Line {
+    /// Pods that have their sandboxes and wait for a slot, and those of them that are of its workload.
+    pub prepared: usize,
+    pub own: usize,
+    /// One that waits for its sandbox runs to completion.
     pub completes: bool,
-    /// If it is a StatefulSet's, how many of those are on their way up on this node.
-    pub members: Option<usize>,
-    /// If it asks for its sandbox: the pods ahead of it that have theirs and wait for a slot, and those of its own
-    /// workload.
-    pub sandbox: Option<(usize, usize)>,
 }

@@ -19,7 +19,10 @@ pub(super) fn is_safe(contest: &Contest<'_>) -> bool {
         return false;
     }
 
-    let duration = own.duration(tuning).unwrap_or(f64::MAX);
+    // With no probe to guess from, one of a few first pods is given the benefit of the doubt.
+    let is_doubtful = applicant.first && load.firsts <= tuning.few;
+    let duration =
+        own.duration(tuning).unwrap_or(if is_doubtful { tuning.unknown_need * tuning.blind_budget } else { f64::MAX });
     !contest.rivals().filter(|it| it.demand.want >= tuning.quiet).any(|other| {
         let (claim, demand) = (other.claim(), &other.demand);
         let matters = demand.budget(tuning).is_some_and(|budget| duration > tuning.brief * (budget - demand.age));
