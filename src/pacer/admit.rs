@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    CallId, Kind, Obstacle, Pacer, PodSpec, Release, Stage, Time,
+    CallId, Kind, Limit, Obstacle, Pacer, PodSpec, Release, Stage, Time,
     pods::{Pod, PodStage},
     queue::{Class, Place},
     slots::{Auto, Fixed, Line, Load, Slots},
@@ -21,13 +21,28 @@ pub(super) struct Turns {
     obstacles: BTreeMap<Class, Obstacle>,
     pub foremost: Option<Obstacle>,
     pub token_due: Option<Time>,
+    /// Calls for which "auto" has found no room. It goes by samples, so its answer stands until the next review, and
+    /// asking it at every event would cost a pass over all the starts.
+    no_room: BTreeMap<CallId, Obstacle>,
+}
+
+impl Turns {
+    pub fn has_refused(&self) -> bool {
+        !self.no_room.is_empty()
+    }
+
+    pub fn ask_again(&mut self) {
+        self.no_room.clear();
+    }
 }
 
 impl Pacer {
     pub(super) fn admit(&mut self, now: Time) {
         loop {
-            let mut turns = Turns { taken: self.turns.taken, ..Turns::default() };
+            let no_room = std::mem::take(&mut self.turns.no_room);
+            let mut turns = Turns { taken: self.turns.taken, no_room, ..Turns::default() };
             let Some(place) = self.next(now, &mut turns) else { return self.turns = turns };
+            self.turns.no_room = turns.no_room;
             // Under "auto" a pod is let in at its sandbox, and otherwise at its create.
             self.turns.taken += u64::from(place.class > Class::Admitted && self.asks_for_slot(place));
             self.release(place.call, Release::Turn, now);
@@ -48,7 +63,14 @@ impl Pacer {
         for (place, lane) in oldest.map(|place| (place, 0)).into_iter().chain(self.queue.heads().take(LOOKAHEAD)) {
             let completes = || self.pod_of(place.call).is_some_and(|pod| self.facts.completes(&pod.spec));
             line.completes |= place.class == Class::Sandbox && completes();
-            let Err((obstacle, due)) = self.check(place, line, &mut load, now) else { return Some(place) };
+            let verdict = match turns.no_room.get(&place.call) {
+                Some(obstacle) => Err((*obstacle, None)),
+                None => self.check(place, line, &mut load, now),
+            };
+            let Err((obstacle, due)) = verdict else { return Some(place) };
+            if obstacle.limit() == Limit::Slots && self.settings.max_starting.is_none() {
+                turns.no_room.insert(place.call, obstacle);
+            }
             line.prepared += if place.class == Class::Create { lane } else { 0 };
             turns.obstacles.entry(place.class).or_insert(obstacle);
             turns.foremost.get_or_insert(obstacle);
@@ -69,13 +91,18 @@ impl Pacer {
         if self.mode.runtime_away {
             return Err((Obstacle::Runtime, None));
         }
+        let rate = self.rate.check(held.step.kind(), &held.uid, now);
+        // Under "auto" that is far the cheaper question. Observe mode names the slots first, as what matters most.
+        if rate.is_err() && self.settings.max_starting.is_none() && self.lifted().is_none() {
+            return rate;
+        }
         let has_slot = pod.stage() == Stage::Starting && held.step.kind() != Kind::Sandbox;
         if !has_slot && !self.needs_no_slot(&pod.spec) {
             let applicant = self.applicant(pod, held.step.container(), line, now);
             let load = load.get_or_insert_with(|| self.load(now));
             self.slots(|slots| slots.room(&applicant, load)).map_err(|obstacle| (obstacle, None))?;
         }
-        self.rate.check(held.step.kind(), &held.uid, now)
+        rate
     }
 
     pub(super) fn slots<T>(&self, ask: impl FnOnce(&dyn Slots) -> T) -> T {

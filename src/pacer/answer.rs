@@ -51,7 +51,7 @@ impl Pacer {
     }
 
     /// Why pacing is lifted, if it is.
-    fn lifted(&self) -> Option<Release> {
+    pub(super) fn lifted(&self) -> Option<Release> {
         self.settings.observe.then_some(Release::Observed).or(self.mode.paused.then_some(Release::Paused))
     }
 
@@ -142,6 +142,7 @@ impl Pacer {
     pub(super) fn switch(&mut self, now: Time, change: impl FnOnce(&mut Self)) {
         let was_lifted = self.lifted().is_some();
         change(self);
+        self.turns.ask_again();
         let ids = self.calls.ids();
         if self.lifted().is_some() != was_lifted {
             // Starts, and pods that have a slot, are past the point where waiting does good.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     ContainerSpec, Effect, Kind, Name, Outcome, Pacer, Stage, State, Step, Time,
     pods::{Pod, PodStage},
-    starts::{self, Start},
+    starts::Start,
 };
 
 impl Pacer {
@@ -87,7 +87,6 @@ impl Pacer {
     pub(super) fn unmeasure(&mut self, uid: &Name, served: bool) {
         if let Some(start) = self.starts.remove(uid) {
             start.finish(served, self.facts.current(uid), &mut self.profiles, &self.tuning);
-            self.profiles.glimpse(starts::glimpses(&self.starts, &self.tuning), &self.tuning);
             self.effects.push(Effect::Unmeasure(uid.clone()));
         }
     }
@@ -106,6 +105,9 @@ impl Pacer {
 
     /// Ends a start whose containers have gone.
     pub(super) fn cut_short(&mut self, uid: &Name, now: Time) {
+        if self.starts.contains_key(uid) {
+            self.turns.ask_again();
+        }
         self.settle(uid, Outcome::Ended, now);
         self.unmeasure(uid, false);
     }
@@ -126,6 +128,9 @@ impl Pacer {
     pub(super) fn watched(&mut self, uid: &Name, now: Time) {
         if let Some((pod, facts)) = self.pods.get_mut(uid).zip(self.facts.get(uid)) {
             pod.rank.priority = Reverse(facts.priority);
+            if !pod.held.is_empty() {
+                self.turns.ask_again();
+            }
         }
         self.reconsider_pod(uid, now);
         self.review(uid, now);

@@ -135,7 +135,8 @@ impl Pacer {
 
     /// When to send `Event::Tick`, if nothing else happens before.
     pub fn next_wake(&self) -> Option<Time> {
-        let idle = self.starts.is_empty() && self.pods.preparing().next().is_none() && self.rate.flight.is_empty();
+        let follows = !self.starts.is_empty() || self.pods.preparing().next().is_some();
+        let idle = !follows && self.rate.flight.is_empty() && !self.turns.has_refused();
         let review = (!idle).then(|| self.reviewed.saturating_add(REVIEW));
         let wakes = [self.calls.next_wake(), self.pods.next_wake(), self.facts.next_wake(), self.census.next_wake()];
         wakes.into_iter().chain([self.turns.token_due, review]).flatten().min()

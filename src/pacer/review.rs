@@ -54,6 +54,7 @@ impl Pacer {
 
     pub(super) fn review_all(&mut self, now: Time) {
         self.reviewed = now;
+        self.turns.ask_again();
         self.rate.flight.expire(now);
         let active: Vec<Name> =
             self.starts.keys().chain(self.pods.preparing().map(|pod| &pod.spec.uid)).cloned().collect();
