@@ -13,7 +13,7 @@ use cripace::unstable::{
 fn variants() -> Vec<(&'static str, Tuning)> {
     let all = Tuning::default();
     vec![
-        ("Every rule", all),
+        ("Nothing", all),
         ("Fill's margin", Tuning { margin: 1.0, ..all }),
         ("The last wave", Tuning { last_wave: 0.0, ..all }),
         ("CPU from other work", Tuning { share: 0.0, ..all }),

@@ -46,17 +46,20 @@ fn metadata() -> (api::PodSandboxMetadata, v1::PodSandboxMetadata) {
     both!(PodSandboxMetadata { name: text("cart"), uid: text("uid"), namespace: text("shop") })
 }
 
+fn resources() -> (Option<api::LinuxContainerResources>, Option<v1::LinuxContainerResources>) {
+    some(both!(LinuxContainerResources { cpu_period: (100, 100), cpu_quota: (50, 50), cpu_shares: (7, 7) }))
+}
+
 fn sandbox() -> (api::PodSandboxConfig, v1::PodSandboxConfig) {
-    let parent = some(both!(LinuxPodSandboxConfig { cgroup_parent: text("/kubepods") }));
+    let parent = some(both!(LinuxPodSandboxConfig { cgroup_parent: text("/kubepods"), resources: resources() }));
     both!(PodSandboxConfig { metadata: some(metadata()), labels: map("l"), annotations: map("a"), linux: parent })
 }
 
 fn create() -> (api::CreateContainerRequest, v1::CreateContainerRequest) {
-    let limits = some(both!(LinuxContainerResources { cpu_period: (100, 100), cpu_quota: (50, 50) }));
     let container = some(both!(ContainerConfig {
         metadata: some(both!(ContainerMetadata { name: text("app") })),
         image: some(both!(ImageSpec { image: text("image") })),
-        linux: some(both!(LinuxContainerConfig { resources: limits })),
+        linux: some(both!(LinuxContainerConfig { resources: resources() })),
     }));
     both!(CreateContainerRequest { pod_sandbox_id: text("s"), config: container, sandbox_config: some(sandbox()) })
 }

@@ -92,6 +92,7 @@ fn starts_leave_serving_pods_what_they_request_and_take_what_others_do_not() {
         storm_of(&mut node, "web", 40, 0.0, None, |call| {
             call.pod = PodSpec { cpu_request: own, ..(*call.pod).clone() }.into()
         });
+        node.wait(0.2);
         started(&node, "web")
     };
     assert!((4..=6).contains(&admitted(12.0, 0.1)), "{}", admitted(12.0, 0.1));
