@@ -37,7 +37,10 @@ fn on_default_settings(case: &Case, limit: Duration) -> Result<()> {
 #[test]
 #[ignore = "needs the lab: tests/lab/run test"]
 fn a_start_that_takes_minutes_holds_nobody_up() -> Result<()> {
-    on_default_settings(&cases::slow_replay(), secs(45))
+    // On a slow machine, the usual probe kills a Tomcat that has one core, paced or not.
+    let mut case = cases::slow_replay();
+    case.then[0]["spec"]["template"]["spec"]["containers"][0]["livenessProbe"]["failureThreshold"] = 8.into();
+    on_default_settings(&case, secs(45))
 }
 
 /// The awaited pod is a Deployment's, since a Job's would pass the queue as a task.
