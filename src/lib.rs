@@ -39,8 +39,9 @@ pub mod unstable {
     pub mod host {
         pub use crate::host::{
             agent::settings::Settings,
-            kubelet::{command::Command, edit, environment},
-            systemd::Unit,
+            install::released::edit,
+            node::systemd::Unit,
+            platform::{Kubelet, command, config, environment},
         };
     }
     pub mod journal {

@@ -57,7 +57,9 @@ impl Connection {
     }
 
     pub fn find_kubeconfig(&self) -> Result<PathBuf> {
-        let usual = || KUBECONFIGS.iter().map(PathBuf::from).find(|path| path.exists());
+        // On OpenShift the first of these is the kubelet's configuration, and names no cluster.
+        let names_cluster = |path: &PathBuf| Kubeconfig::read_from(path).is_ok_and(|file| !file.clusters.is_empty());
+        let usual = || KUBECONFIGS.iter().map(PathBuf::from).find(names_cluster);
         let path = self.kubeconfig.clone().or_else(usual).context("no kubeconfig was found")?;
         ensure!(path.exists(), "no {}", path.display());
         Ok(path)

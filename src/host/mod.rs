@@ -1,24 +1,11 @@
-//! Installing on a node, and the DaemonSet's agent.
+//! Putting cripace on a node, in four layers. Each uses only those before it:
+//!
+//! 1. `node`: what a node is, with its files, its systemd and its sockets.
+//! 2. `platform`: how a platform starts its kubelet, and what it takes to add a flag.
+//! 3. `install`: installing, uninstalling, and the checks before them.
+//! 4. `agent`: the DaemonSet's process, which does those for a fleet.
 
 pub mod agent;
-pub mod doctor;
-pub mod hook;
 pub mod install;
-pub mod kubelet;
-mod layout;
 pub mod node;
-mod probe;
-mod record;
-mod service;
-mod state;
-pub mod steps;
-mod survey;
-pub mod systemd;
-pub mod uninstall;
-
-/// Where the installed service serves CRI.
-const SOCKET: &str = "/run/cripace/cri.sock";
-const RUN_DIR: &str = "/run/cripace";
-const STATE_DIR: &str = "/var/lib/cripace";
-/// The kubelet's default too.
-const CONTAINERD: &str = "/run/containerd/containerd.sock";
+pub mod platform;

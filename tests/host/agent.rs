@@ -27,9 +27,10 @@ async fn it_installs_keeps_the_configuration_and_uninstalls_without_a_trace() {
     assert!(agent.get("/readyz").await.contains(" 200 "));
     assert!(!agent.machine.read("/var/lib/cripace/heartbeat").is_empty());
 
+    let log = agent.machine.read("/fake/log");
     cluster.configure("config: {pacing: {max_starting: 3}}");
     agent.is_configured_with("[pacing]\nmax_starting = 3\n").await;
-    assert_eq!(agent.machine.read("/fake/log").matches("restart cripace.service").count(), 1);
+    assert_eq!(agent.machine.read("/fake/log"), log);
 
     cluster.set("state", "absent");
     agent.becomes("absent").await;
@@ -117,7 +118,8 @@ async fn it_adopts_and_upgrades_a_prepared_node_with_no_turn_and_no_kubelet_rest
 #[tokio::test]
 async fn it_reports_a_bypass_and_a_fallback_and_a_new_agent_repairs_them() {
     let (cluster, mut agent) = active().await;
-    agent.machine.write(CONFIG, HEAD);
+    std::fs::remove_file(agent.machine.path(DROP_IN)).unwrap();
+    agent.machine.systemctl("daemon-reload").await;
     agent.machine.restart_kubelet().await;
     agent.becomes("bypassed").await;
     assert!(agent.get("/metrics").await.contains("cripace_agent_state{state=\"bypassed\"} 1\n"));

@@ -21,7 +21,7 @@ async fn a_kubelet_whose_files_come_later_starts_through_cripace_and_is_adopted(
     let node = prepared().await;
     // Until it is joined, the kubelet fails again and again.
     for _ in 0..6 {
-        node.restart_kubelet().await;
+        node.systemctl("crash").await;
     }
     join(&node).await;
     assert_eq!(node.working().unwrap(), OURS);
@@ -50,19 +50,6 @@ async fn an_image_needs_no_running_systemd_or_runtime() {
 }
 
 #[tokio::test]
-async fn files_that_eks_writes_at_every_boot_are_switched_at_every_boot() {
-    const JSON: &str = "/var/lib/kubelet/config.json";
-    let config = format!("{{\n    \"containerRuntimeEndpoint\": \"{DIRECT}\"\n}}");
-    let node = Machine::plain(&format!("--config={JSON}"), &[(JSON, &config), ("/etc/eks/release", "")]).await;
-    node.run("install --before-kubelet").await.unwrap();
-    for _ in 0..2 {
-        node.write(JSON, &config);
-        node.systemctl("reboot").await;
-    }
-    assert_eq!(node.starts(), [DIRECT, OURS, OURS]);
-}
-
-#[tokio::test]
 async fn a_kubelet_starts_without_a_proxy_that_does_not_answer() {
     let node = prepared().await;
     join(&node).await;
@@ -76,10 +63,20 @@ async fn a_kubelet_starts_without_a_proxy_that_does_not_answer() {
 async fn a_kubelet_that_keeps_failing_gets_its_runtime_back() {
     let node = prepared().await;
     node.write("/fake/kubelet.dies-with-cripace", "");
-    for _ in 0..5 {
-        join(&node).await;
+    join(&node).await;
+    for _ in 0..4 {
+        node.systemctl("crash").await;
     }
     assert_eq!(node.starts()[1..], [OURS, OURS, OURS, OURS, DIRECT]);
+}
+
+#[tokio::test]
+async fn restarts_that_somebody_asks_for_are_not_failures() {
+    let node = prepared().await;
+    for _ in 0..6 {
+        join(&node).await;
+    }
+    assert_eq!(node.starts()[1..], [OURS; 6]);
 }
 
 #[tokio::test]

@@ -34,7 +34,7 @@ async fn a_sound_node_passes_and_what_it_lacks_has_a_fix() {
     node.write("/etc/kubernetes/kubelet.conf", "kind: Config\n");
     let text = node.run("doctor").await.unwrap();
     assert!(text.lines().all(|line| line.starts_with("ok ")), "{text}");
-    assert!(text.contains(&format!("{DIRECT}, in {CONFIG}")), "{text}");
+    assert!(text.contains(&format!("{DIRECT}; cripace's goes into $KUBELET_EXTRA_ARGS")), "{text}");
     for check in report["checks"].as_array().unwrap() {
         let name = check["name"].as_str().unwrap();
         assert!(include_str!("../../docs/install.md").contains(&format!("| `{name}` |")), "{name}");
@@ -79,26 +79,44 @@ async fn the_kubelet_is_not_moved_to_another_runtime() {
 }
 
 #[tokio::test]
-async fn other_platforms_are_recognised_and_get_their_steps() {
-    let flag = format!("--container-runtime-endpoint={DIRECT}");
-    for (layout, mark, arguments, step) in [
-        ("eks", "/etc/eks/release", Some(&*format!("--config={CONFIG}")), "user data"),
-        ("aks", "/opt/azure/containers/provision.sh", Some(&flag), "10-containerd-base-flag.conf"),
-        ("gke", "/home/kubernetes/kube-env", Some(&flag), "/etc/default/kubelet"),
-        ("openshift", "/etc/machine-config-daemon/currentconfig", Some(&flag), "MachineConfig"),
-        ("cri-o", "/etc/crio", Some("--container-runtime-endpoint=/var/run/crio/crio.sock"), "run/crio/crio.sock"),
-        ("plain", "/etc/motd", Some(&flag), "start the kubelet with"),
-        ("k3s", "/var/lib/rancher/k3s/agent/x", None, "/etc/rancher/k3s/config.yaml"),
-        ("rke2", "/etc/rancher/rke2/config.yaml", None, "kubelet-arg"),
-        ("unknown", "/etc/motd", None, "start the kubelet with"),
+async fn a_platform_that_cannot_be_paced_is_refused_by_name_in_every_way_of_installing() {
+    for (layout, name, mark, text) in [
+        ("bottlerocket", "Bottlerocket", "/etc/os-release", "NAME=Bottlerocket\nID=bottlerocket\n"),
+        ("talos", "Talos", "/etc/os-release", "NAME=\"Talos\"\nID=talos\n"),
+        ("k0s", "k0s", "/var/lib/k0s/bin/kubelet", ""),
+        ("microk8s", "microk8s", "/var/snap/microk8s/current/args/kubelet", ""),
     ] {
-        let node = match arguments {
-            Some(arguments) => Machine::plain(arguments, &[(CONFIG, HEAD)]).await,
-            None => Machine::bare().await,
-        };
-        node.write(mark, "");
-        assert_eq!(assert_refused(&node, "endpoint", step).await["layout"], layout);
-        assert!(include_str!("../../docs/platforms.md").contains(&format!("| `{layout}` |")), "{layout}");
+        let node = Machine::bare().await;
+        node.write(mark, text);
+        let (words, before) = (format!("{name} is not supported"), node.disk());
+        assert_eq!(assert_refused(&node, "platform", &words).await["layout"], layout);
+        assert!(node.run("install --before-kubelet").await.unwrap_err().contains(&words));
+        assert_eq!(node.disk(), before);
+        assert!(include_str!("../../docs/platforms.md").contains(&format!("`{layout}`")), "{layout}");
+    }
+}
+
+#[tokio::test]
+async fn a_kubelet_that_can_take_no_flag_is_refused_with_the_cause() {
+    let node = Machine::plain("", &[]).await;
+    node.set_command("/bin/bash -ec exec /usr/bin/kubelet HEALTHZ");
+    assert_refused(&node, "endpoint", "a shell's script").await;
+    assert_refused(&Machine::rancher("k3s", "-c /etc/mine.yaml").await, "endpoint", "/etc/mine.yaml").await;
+    let late = format!("--kubelet-arg container-runtime-endpoint={DIRECT}");
+    assert_refused(&Machine::rancher("k3s", &late).await, "endpoint", "--kubelet-arg").await;
+    assert_eq!(assert_refused(&Machine::bare().await, "endpoint", "no kubelet.service").await["layout"], "unknown");
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_understood_is_named_and_not_quoted() {
+    for (bytes, cause) in
+        [(&b"\xff\xfek\0i\0"[..], "is not UTF-8 text"), (b"secret: [hunter2\nkind: K\n", "cannot parse")]
+    {
+        let node = Machine::with(&[(CONFIG, HEAD)]).await;
+        fs::write(node.path(CONFIG), bytes).unwrap();
+        let error = node.run("install").await.unwrap_err();
+        assert!(error.contains(cause) && error.contains(CONFIG) && !error.contains("hunter2"), "{error}");
+        assert!(!node.path(BINARY).exists());
     }
 }
 
@@ -111,7 +129,7 @@ async fn uninstall_does_not_strand_a_kubelet_that_was_switched_by_hand() {
 
     let node = Machine::bare().await;
     node.write("/var/lib/rancher/k3s/agent/x", "");
-    assert!(node.run("install --before-kubelet").await.unwrap().contains("kubelet-arg"));
+    assert!(node.run("install --before-kubelet").await.unwrap().contains("only once k3s.service or k3s-agent.service"));
     assert!(node.read("/etc/systemd/system/cripace.service").contains("=/run/k3s/containerd/containerd.sock\n"));
     let drop_in = "/etc/rancher/k3s/config.yaml.d/pacing.yaml";
     node.write(drop_in, &format!("kubelet-arg+:\n  - container-runtime-endpoint={OURS}\n"));

@@ -69,10 +69,10 @@ async fn a_kubelet_that_does_not_come_back_is_rolled_back_even_after_an_interrup
 }
 
 #[tokio::test]
-async fn a_kubelet_that_runs_and_ignores_the_edit_is_rolled_back() {
+async fn a_kubelet_that_runs_and_ignores_the_flag_is_rolled_back() {
     let node = Machine::kubeadm().await;
     // Only the scripted kubelet reads this.
-    node.write("/etc/kubelet.d/wrapper.conf", DIRECT);
+    node.write("/fake/wrapper", DIRECT);
     let before = node.disk();
     let error = node.run("install --timeout 0s").await.unwrap_err();
     assert!(error.contains("has not connected") && error.ends_with("was rolled back\n"), "{error}");
@@ -80,13 +80,25 @@ async fn a_kubelet_that_runs_and_ignores_the_edit_is_rolled_back() {
 }
 
 #[tokio::test]
-async fn a_kubelet_that_does_not_come_back_at_all_gets_its_files_back() {
+async fn a_kubelet_that_does_not_come_back_at_all_loses_the_drop_in() {
     let node = Machine::kubeadm().await;
-    let config = node.read(CONFIG);
     node.write("/fake/kubelet.dies", "");
     let error = node.run("install --timeout 0s").await.unwrap_err();
     assert!(error.contains("rolled back only in part") && error.contains("journalctl -u kubelet"), "{error}");
-    assert_eq!(node.read(CONFIG), config);
+    assert!(!node.path(DROP_IN).exists() && node.starts().ends_with(&[DIRECT.to_owned()]));
+}
+
+#[tokio::test]
+async fn a_fallback_that_does_not_work_stops_the_install_before_the_kubelet() {
+    for command in ["install", "install --before-kubelet"] {
+        let node = Machine::kubeadm().await;
+        node.write("/sys/fs/selinux/enforce", "1");
+        node.write("/fake/fallback.denied", "");
+        let before = node.disk();
+        let error = node.run(&format!("{command} --timeout 0s")).await.unwrap_err();
+        assert!(error.contains("the fallback does not work") && error.contains("SELinux"), "{error}");
+        assert_eq!((node.starts(), node.disk()), (vec![DIRECT.to_owned()], before));
+    }
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ async fn install_switches_the_kubelet_once_and_uninstall_leaves_no_trace() {
     let before = node.disk();
     node.run("install").await.unwrap();
     assert_eq!(node.working().unwrap(), OURS);
-    assert_eq!(node.read(INSTANCE), format!("containerRuntimeEndpoint: \"{OURS}\"\n"));
+    assert!(before.iter().all(|(path, content)| node.disk().get(path) == Some(content)));
     assert_eq!(fs::read_link(node.path("/usr/local/bin/cripace")).unwrap().to_str(), Some(BINARY));
     assert_eq!(node.doctor().await.0["state"], "active");
 
@@ -52,10 +52,11 @@ async fn the_binary_installs_itself() {
 async fn an_upgrade_restarts_the_service_and_not_the_kubelet() {
     let node = Machine::kubeadm().await;
     node.run("install").await.unwrap();
+    let starts = node.read("/fake/log").matches("restart cripace.service").count();
     node.script("/fake/new", "# two");
     node.run("install").await.unwrap();
     assert_eq!(node.read(BINARY), node.read("/fake/new"));
-    assert_eq!(node.read("/fake/log").matches("restart cripace.service").count(), 2);
+    assert_eq!(node.read("/fake/log").matches("restart cripace.service").count(), starts + 1);
     assert_eq!(node.starts(), [DIRECT, OURS]);
 }
 
@@ -68,7 +69,7 @@ async fn the_units_name_the_kubelets_own_runtime_and_credentials() {
     node.run("install").await.unwrap();
     let unit = |name: &str| node.read(&format!("/etc/systemd/system/{name}.service"));
     for line in
-        ["=CRIPACE_RUNTIME=/run/other.sock\n", "=--kubeconfig=/etc/node.conf\n", "=/opt/cripace/bin/cripace run"]
+        ["=CRIPACE_RUNTIME=/run/other.sock\n", "=--kubeconfig=/etc/node.conf\n", " /opt/cripace/bin/cripace run"]
     {
         assert!(unit("cripace").contains(line), "{line}");
     }
@@ -90,9 +91,9 @@ async fn a_path_cannot_add_to_a_unit() {
 #[tokio::test]
 async fn a_bypass_is_seen_and_another_install_ends_it() {
     let node = Machine::kubeadm().await;
-    let config = node.read(CONFIG);
     node.run("install").await.unwrap();
-    node.write(CONFIG, &config);
+    fs::remove_file(node.path(DROP_IN)).unwrap();
+    node.systemctl("daemon-reload").await;
     node.restart_kubelet().await;
     assert_eq!(node.doctor().await.0["state"], "bypassed");
     node.run("install").await.unwrap();
@@ -104,19 +105,9 @@ async fn uninstall_keeps_what_is_not_its_own() {
     let node = Machine::kubeadm().await;
     node.write("/etc/cripace/config.toml", "mode = 'observe'\n");
     node.write("/usr/local/bin/cripace", "from the tarball");
+    fs::create_dir(node.path(DROP_IN).parent().unwrap()).unwrap();
     let before = node.disk();
     node.run("install").await.unwrap();
     node.run("uninstall").await.unwrap();
     assert_eq!(node.disk(), before);
-}
-
-#[tokio::test]
-async fn a_record_of_version_1_is_read() {
-    let config = format!("{HEAD}containerRuntimeEndpoint: {OURS}\n");
-    let node =
-        Machine::with(&[(CONFIG, &config), (INSTANCE, &format!("containerRuntimeEndpoint: \"{OURS}\"\n"))]).await;
-    node.write("/var/lib/cripace/install.json", include_str!("fixtures/install-v1.json"));
-    node.run("uninstall").await.unwrap();
-    assert_eq!(node.read(CONFIG), HEAD);
-    assert_eq!(node.read(INSTANCE), "containerRuntimeEndpoint: \"unix:///var/run/containerd/containerd.sock\"\n");
 }

@@ -26,11 +26,13 @@ pub const FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 pub const INSTANCE: &str = "/var/lib/kubelet/instance-config.yaml";
 pub const BINARY: &str = "/opt/cripace/bin/cripace";
+pub const UNIT: &str = "/etc/systemd/system/kubelet.service";
+pub const DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/zz-cripace.conf";
 pub const HEAD: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
 
 /// As `systemctl show` prints the unit of kubeadm's packages.
 const KUBEADM_UNIT: &str = r#"LoadState=loaded
-ExecStart={ path=/usr/bin/kubelet ; argv[]=/usr/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS HEALTHZ ; ignore_errors=no ; pid=0 }
+ExecStart={ path=/usr/bin/kubelet ; argv[]=/usr/bin/kubelet HEALTHZ $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS ; pid=0 }
 Environment="KUBELET_KUBECONFIG_ARGS=--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf" KUBELET_CONFIG_ARGS=--config=/var/lib/kubelet/config.yaml
 EnvironmentFiles=/var/lib/kubelet/kubeadm-flags.env (ignore_errors=yes)
 EnvironmentFiles=/etc/default/kubelet (ignore_errors=yes)
@@ -98,11 +100,38 @@ impl Machine {
     /// A running kubelet whose unit has these arguments.
     pub async fn plain(arguments: &str, files: &[(&str, &str)]) -> Self {
         let node = Self::bare().await;
-        let start = format!("path=/usr/bin/kubelet ; argv[]=/usr/bin/kubelet {arguments} HEALTHZ ; pid=0");
-        node.set_unit(&format!("LoadState=loaded\nExecStart={{ {start} }}\n"));
+        node.set_command(&format!("/usr/bin/kubelet HEALTHZ {arguments}"));
         files.iter().for_each(|(path, text)| node.write(path, text));
         node.restart_kubelet().await;
         node
+    }
+
+    /// A running k3s or RKE2 agent, whose own containerd is at the usual place.
+    pub async fn rancher(name: &str, arguments: &str) -> Self {
+        let node = Self::bare().await;
+        let program = format!("/usr/local/bin/{name}");
+        node.script(&program, &format!("echo {name} version v1.34.1+{name}1"));
+        node.write("/fake/unit", &format!("{name}-agent.service"));
+        let start = format!("argv[]={program} agent {arguments} ; pid=0");
+        node.write(&format!("/fake/{name}-agent.show"), &format!("LoadState=loaded\nExecStart={{ {start} }}\n"));
+        node.write(
+            &format!("/etc/rancher/{name}/config.yaml"),
+            &format!("kubelet-arg: healthz-port={}\n", node.healthz),
+        );
+        node.link_runtime("/run/k3s/containerd/containerd.sock");
+        node.restart_kubelet().await;
+        node
+    }
+
+    pub fn link_runtime(&self, path: &str) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        symlink(self.path("/run/containerd/containerd.sock"), self.path(path)).unwrap();
+    }
+
+    /// In the unit's file, and as systemd has loaded it.
+    pub fn set_command(&self, command: &str) {
+        self.set_unit(&format!("LoadState=loaded\nFragmentPath={UNIT}\nExecStart={{ argv[]={command} ; pid=0 }}\n"));
+        self.write(UNIT, &format!("[Service]\nExecStart={command}\n"));
     }
 
     fn set_unit(&self, unit: &str) {
@@ -136,7 +165,11 @@ impl Machine {
     }
 
     pub async fn restart_kubelet(&self) {
-        self.systemctl("restart --no-block kubelet.service").await;
+        self.systemctl(&format!("restart --no-block {}", self.unit())).await;
+    }
+
+    fn unit(&self) -> String {
+        fs::read_to_string(self.path("/fake/unit")).unwrap_or("kubelet.service".to_owned())
     }
 
     /// What is installed is `/fake/new`, since copying the real binary hundreds of times is slow.
@@ -170,13 +203,17 @@ impl Machine {
     /// The endpoint of a kubelet that is running, and whose socket is served.
     pub fn working(&self) -> Option<String> {
         let is_served = |endpoint: &String| self.path(&endpoint["unix://".len()..]).exists();
-        self.starts().pop().filter(is_served).filter(|_| self.read("/fake/kubelet.service").contains("=active"))
+        self.starts()
+            .pop()
+            .filter(is_served)
+            .filter(|_| self.read(&format!("/fake/{}", self.unit())).contains("=active"))
     }
 
     /// Every file and folder that outlives a reboot, with its mode and content.
     pub fn disk(&self) -> BTreeMap<PathBuf, String> {
         let (mut found, mut paths) =
-            (BTreeMap::new(), ["/etc", "/opt", "/usr", "/var"].map(|it| self.path(it)).to_vec());
+            (BTreeMap::new(), ["/etc", "/opt", "/usr", "/var", "/home"].map(|it| self.path(it)).to_vec());
+        paths.retain(|path| path.exists());
         while let Some(path) = paths.pop() {
             let about = path.symlink_metadata().unwrap();
             let text = if about.is_file() { fs::read_to_string(&path).unwrap() } else { String::new() };

@@ -44,7 +44,7 @@ async fn one_node_goes_first_and_then_no_more_than_the_limit() {
 }
 
 #[tokio::test]
-async fn the_first_rollback_halts_the_fleet_until_the_lease_is_deleted() {
+async fn two_rollbacks_halt_a_pool_until_the_lease_is_deleted() {
     let cluster = Cluster::with_chart().await;
     cluster.configure("rollout: {kubeletTimeout: 1s}");
     let mut agents = agents(&cluster, 3).await;
@@ -53,17 +53,53 @@ async fn the_first_rollback_halts_the_fleet_until_the_lease_is_deleted() {
     until("a halt", async || {
         let mut states: Vec<String> = agents.iter().map(Agent::state).collect();
         states.sort();
-        (states == ["halted", "halted", "rolled-back"]).then_some(())
+        (states == ["halted", "rolled-back", "rolled-back"]).then_some(())
     })
     .await;
-    assert_eq!(agents.iter().map(|agent| agent.machine.starts().len() - 1).sum::<usize>(), 2);
+    assert_eq!(agents.iter().map(|agent| agent.machine.starts().len() - 1).sum::<usize>(), 4);
     assert!(agents.iter().all(|agent| agent.machine.working().unwrap() == DIRECT));
-    assert!(cluster.events().contains("the kubelet was not healthy"));
+    let why = "2 of this pool's last 2 installs failed; on node-";
+    until("the reason", async || cluster.events().contains(why).then_some(())).await;
+    cluster.configure("pools: [{name: sound, nodeSelector: {pool: other}}]");
+    Agent::started(&cluster, "other").await.becomes("active").await;
 
-    cluster.configure("");
     agents.iter().for_each(|it| std::fs::remove_file(it.machine.path("/fake/kubelet.dies-with-cripace")).unwrap());
     cluster.delete(LEASE);
     all_become(&agents, "active").await;
+}
+
+#[tokio::test]
+async fn one_odd_node_stops_no_other_even_if_the_last_release_halted_for_it() {
+    let cluster = Cluster::with_chart().await;
+    let halted = json!({"version": 1, "halted": {"node": "node-0", "job": "install", "reason": "it was odd"}});
+    cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": halted.to_string()}}}));
+    let mut agents = agents(&cluster, 2).await;
+    start_all(&mut agents).await;
+    agents[0].becomes("rolled-back").await;
+    agents[1].becomes("active").await;
+    assert_eq!(agents[0].machine.starts(), [DIRECT]);
+    until("the reason", async || cluster.events().contains("it was odd").then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_platform_that_cannot_be_paced_says_so_and_is_ready() {
+    let cluster = Cluster::with_chart().await;
+    let mut agents = agents(&cluster, 2).await;
+    cluster.patch(&agents[0].node(), &json!({"status": {"nodeInfo": {"osImage": "Bottlerocket OS 1.42.0"}}}));
+    std::fs::remove_file(agents[1].machine.path("/fake/kubelet.show")).unwrap();
+    agents[1].machine.write("/var/lib/k0s/bin/kubelet", "");
+    agents[1].machine.write("/fake/account", &agents[1].machine.read("/etc/kubernetes/kubelet.conf"));
+    let before: Vec<_> = agents.iter().map(|agent| agent.machine.disk()).collect();
+    start_all(&mut agents).await;
+    all_become(&agents, "unsupported").await;
+    for (agent, name) in agents.iter().zip(["Bottlerocket", "k0s"]) {
+        assert!(agent.get("/readyz").await.contains(" 200 "));
+        assert!(agent.get("/metrics").await.contains("cripace_agent_state{state=\"unsupported\"} 1\n"));
+        until(name, async || cluster.events().contains(&format!("{name} is not supported")).then_some(())).await;
+    }
+    cluster.set("state", "absent");
+    all_become(&agents, "absent").await;
+    assert!(agents.iter().map(|agent| agent.machine.disk()).eq(before) && cluster.turns().is_empty());
 }
 
 #[tokio::test]
@@ -75,19 +111,20 @@ async fn a_node_that_is_not_supported_halts_nobody() {
     agents[0].becomes("unsupported").await;
     agents[1].start("").await;
     agents[1].becomes("active").await;
-    assert!(cluster.events().contains("kubelet 1.29 is too old"));
+    assert!(cluster.events().contains("kubelet 1.29 is too old") && agents[0].get("/readyz").await.contains(" 503 "));
 }
 
 #[tokio::test]
-async fn a_turn_that_runs_out_halts_the_fleet_unless_its_node_is_deleted() {
-    for (exists, state) in [(true, "halted"), (false, "active")] {
+async fn a_turn_that_runs_out_is_a_failure_unless_its_node_is_deleted() {
+    for (exists, results) in [(true, json!([true, false])), (false, json!([false]))] {
         let cluster = Cluster::with_chart().await;
         let turns = include_str!("fixtures/rollout-v1.json");
         cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": turns}}}));
         if exists {
             cluster.patch("/api/v1/nodes/gone", &json!({}));
         }
-        Agent::started(&cluster, "a").await.becomes(state).await;
+        Agent::started(&cluster, "a").await.becomes("active").await;
+        assert_eq!(cluster.turns().pop().unwrap()["pools"][""], results);
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::{Runtime, Target};
-use crate::host::doctor::{Check, Verdict, examine};
+use crate::host::install::doctor::{Check, Verdict, examine};
 
 #[derive(Args)]
 pub struct Doctor {

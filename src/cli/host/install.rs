@@ -6,10 +6,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Change, Runtime, Target};
-use crate::host::{
-    hook,
-    install::{Options, Switch, install},
-};
+use crate::host::install::{Options, Switch, hook, install};
 
 #[derive(Args)]
 pub struct Install {
@@ -22,7 +19,7 @@ pub struct Install {
     runtime: Runtime,
     #[command(flatten)]
     target: Target,
-    /// What the drop-in of `--before-kubelet` runs.
+    /// What the kubelet's drop-in runs.
     #[arg(long, hide = true)]
     kubelet_is_starting: bool,
     #[arg(long, hide = true, default_value = "/proc/self/exe")]
@@ -33,7 +30,7 @@ impl Install {
     pub fn run(self) -> Result<()> {
         let (node, timeout) = (self.target.enter()?, self.change.timeout);
         if self.kubelet_is_starting {
-            return self.change.make("The kubelet's files are ready.", |steps| hook::run(&node, timeout, steps));
+            return hook::run(&node, timeout);
         }
         let (switch, done) = match self.before_kubelet {
             true => (Switch::AtStart, "cripace is installed. The kubelet was not restarted."),

@@ -18,7 +18,7 @@ use nix::sys::signal::{SigSet, Signal};
 
 use crate::{
     config::values,
-    host::{node::Node, steps::Steps},
+    host::{install::Steps, node::Node},
     socket,
 };
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Change, Runtime, Target};
-use crate::host::uninstall::uninstall;
+use crate::host::install::uninstall::uninstall;
 
 #[derive(Args)]
 pub struct Uninstall {

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::on_node;
-use crate::host::{node::Node, survey::Survey};
+use crate::host::{install::Survey, node::Node};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,8 +28,9 @@ pub async fn connect(node: &Node, server: Option<Uri>, kubeconfig: Option<PathBu
     };
     if let Some(server) = server {
         config.cluster_url = server;
-    } else if let Some(Cluster { server: Some(server), tls_server_name, .. }) =
-        on_node(node, |it| Ok(cluster(it))).await?
+    } else if let Ok(Some(Cluster { server: Some(server), tls_server_name, .. })) =
+        // On a node that cannot be entered, the agent must still be able to say so.
+        on_node(node, |it| Ok(cluster(it))).await
     {
         config.cluster_url = server.parse().context("the kubelet's kubeconfig has no valid server")?;
         config.tls_server_name = tls_server_name;

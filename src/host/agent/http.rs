@@ -16,7 +16,7 @@ use tokio::{net::TcpListener, sync::watch, task::spawn_blocking};
 use super::phase::{Phase, Report};
 use crate::{
     admin::http::{Page, metrics_page, plain, serve_pages},
-    host::probe,
+    host::node::probe,
 };
 
 pub async fn serve(listener: TcpListener, daemon: SocketAddr, reports: watch::Receiver<Report>) {
@@ -34,7 +34,7 @@ async fn answer(path: String, daemon: SocketAddr, report: Report) -> Page {
         }
         // A rolling update stops at an agent that is not ready, which keeps a bad version from spreading.
         "/readyz" if report.rejected.is_some() => plain(StatusCode::SERVICE_UNAVAILABLE, "the settings are rejected"),
-        "/readyz" if !report.phase.is_well() => plain(StatusCode::SERVICE_UNAVAILABLE, report.phase.word()),
+        "/readyz" if !report.phase.is_ready() => plain(StatusCode::SERVICE_UNAVAILABLE, report.phase.word()),
         "/readyz" => plain(StatusCode::OK, report.phase.word()),
         _ => plain(StatusCode::NOT_FOUND, "try /metrics or /readyz"),
     }
@@ -43,7 +43,7 @@ async fn answer(path: String, daemon: SocketAddr, report: Report) -> Page {
 fn registry(report: &Report, daemon_up: bool) -> Registry {
     let states = Family::<[(&str, &str); 1], Gauge>::default();
     for phase in Phase::ALL {
-        states.get_or_create(&[("state", phase.word())]).set((phase == report.phase).into());
+        states.get_or_create(&[("state", phase.word())]).set((phase.word() == report.phase.word()).into());
     }
     let flag = |is: bool| ConstGauge::new(i64::from(is));
     let mut registry = Registry::with_prefix("cripace_agent");

@@ -4,14 +4,14 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
-use super::{on_node, turns::Job};
+use super::{on_node, phase::Phase, turns::Job};
 use crate::host::{
-    SOCKET,
-    install::{Options, Switch, install},
-    node::Node,
-    service::{BINARY, config},
-    steps::Steps,
-    uninstall::uninstall,
+    install::{
+        Options, Steps, Survey, Switch, install,
+        service::{self, config},
+        uninstall::uninstall,
+    },
+    node::{Node, SOCKET},
 };
 
 #[derive(Clone)]
@@ -24,8 +24,8 @@ pub struct Task {
 }
 
 pub enum Failure {
-    /// The node is as it was.
-    Refused(String),
+    /// The node is as it was, and the phase says whether that can be mended.
+    Refused(Phase, String),
     Failed(String),
 }
 
@@ -35,13 +35,13 @@ impl Task {
         let run = on_node(node, move |node| {
             let say = if dry_run { |_: &str| {} } else { |step: &str| tracing::info!(step) };
             let mut steps = Steps { dry_run, interrupt_at: None, say, taken: 0 };
-            Ok((task.change(node, &mut steps), !dry_run && steps.taken > 0))
+            Ok(task.change(node, &mut steps).map_err(|error| match format!("{error:#}") {
+                problem if !dry_run && steps.taken > 0 => Failure::Failed(problem),
+                problem if Survey::of(node, None).is_foreign() => Failure::Refused(Phase::Foreign, problem),
+                problem => Failure::Refused(Phase::Unsupported, problem),
+            }))
         });
-        match run.await {
-            Ok((Ok(()), _)) => Ok(()),
-            Ok((Err(error), false)) => Err(Failure::Refused(format!("{error:#}"))),
-            Ok((Err(error), true)) | Err(error) => Err(Failure::Failed(format!("{error:#}"))),
-        }
+        run.await.unwrap_or_else(|error| Err(Failure::Failed(format!("{error:#}"))))
     }
 
     fn change(self, node: &Node, steps: &mut Steps) -> Result<()> {
@@ -62,7 +62,7 @@ pub async fn tend(node: &Node, text: Option<String>, beat: bool) -> Result<()> {
         }
         let _lock = node.lock()?;
         // The lock may have been an uninstall's.
-        if !node.has(SOCKET) && !node.has(BINARY) {
+        if !node.has(SOCKET) && !service::has_binary(node) {
             return Ok(());
         }
         if let Some(text) = text {

@@ -1,6 +1,6 @@
 //! What an agent says of its node, in its pod's label, its metrics and the node's events.
 
-use crate::host::state::State;
+use crate::host::install::State;
 
 pub const LABEL: &str = "cripace/state";
 
@@ -13,12 +13,15 @@ pub enum Phase {
     Removing,
     Paused,
     Unsupported,
+    /// Unsupported for good: the node is of a kind that cannot be paced.
+    Foreign,
     RolledBack,
     Halted,
     Node(State),
 }
 
 impl Phase {
+    /// One for each word.
     pub const ALL: [Self; 13] = [
         Self::Starting,
         Self::Waiting,
@@ -42,7 +45,7 @@ impl Phase {
             Self::Installing => "installing",
             Self::Removing => "removing",
             Self::Paused => "paused",
-            Self::Unsupported => "unsupported",
+            Self::Unsupported | Self::Foreign => "unsupported",
             Self::RolledBack => "rolled-back",
             Self::Halted => "halted",
             Self::Node(state) => state.word(),
@@ -52,6 +55,11 @@ impl Phase {
     /// The node is as the settings ask.
     pub fn is_well(self) -> bool {
         matches!(self, Self::Paused | Self::Node(State::Active | State::Absent))
+    }
+
+    /// A rolling update may go on past the node, which would show nothing about a new version by waiting.
+    pub fn is_ready(self) -> bool {
+        self.is_well() || self == Self::Foreign
     }
 
     /// It will change without anybody's help.

@@ -17,7 +17,7 @@ use super::{
     phase::{LABEL, Phase},
     settings::STATE,
 };
-use crate::host::state::State;
+use crate::host::install::State;
 
 const AGENTS: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=agent";
 /// Looks in a row that must find every remaining agent stuck. A label can be left from before the removal began.

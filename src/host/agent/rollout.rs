@@ -11,7 +11,7 @@ use kube::{Api, Client, ResourceExt, api::PostParams};
 use super::{
     api::{call, is_conflict},
     settings::Settings,
-    turns::{Answer, Job, Outcome, Turns},
+    turns::{Answer, Job, Outcome, Turn, Turns},
 };
 use crate::store::Stored;
 
@@ -28,24 +28,27 @@ impl Stored for Turns {
 
 pub struct Rollout {
     client: Client,
-    pub node: String,
+    node: String,
     /// The ConfigMap, with which the Lease is then deleted.
     pub owner: Option<OwnerReference>,
+    /// The turn that was last asked for.
+    asked: Option<Turn>,
 }
 
 impl Rollout {
     pub fn new(client: Client, node: String) -> Self {
-        Self { client, node, owner: None }
+        Self { client, node, owner: None, asked: None }
     }
 
-    pub async fn ask(&self, job: Job, settings: &Settings) -> Result<Answer> {
+    pub async fn ask(&mut self, job: Job, settings: &Settings) -> Result<Answer> {
         // One restart for the switch, and one for its rollback.
         let until = Timestamp::now().as_second() + 2 * settings.kubelet_timeout.as_secs() as i64 + SLACK_SECONDS;
-        self.change(|turns| turns.ask(&self.node, job, settings.max_nodes, until)).await
+        let turn = self.asked.insert(Turn { job, pool: settings.pool.clone(), until }).clone();
+        self.change(|turns| turns.ask(&self.node, &turn, settings.max_nodes)).await
     }
 
     pub async fn end(&self, outcome: &Outcome) -> Result<()> {
-        self.change(|turns| turns.end(&self.node, outcome)).await
+        self.change(|turns| turns.end(&self.node, self.asked.as_ref(), outcome)).await
     }
 
     /// Writes only what changes, and only over the version that was read.
@@ -56,7 +59,7 @@ impl Rollout {
             let text = found.as_ref().and_then(|lease| lease.annotations().get(ANNOTATION));
             let old = text.map(|text| Turns::parse(text.as_bytes())).transpose();
             let old = old.with_context(|| format!("cannot use the Lease {LEASE}; delete it"))?.unwrap_or_default();
-            let mut turns = old.clone();
+            let mut turns = old.clone().upgraded();
             let now = Timestamp::now().as_second();
             for (node, _) in old.holders.iter().filter(|(node, turn)| turn.until < now && **node != self.node) {
                 turns.expire(node, call(Api::<Node>::all(self.client.clone()).get_opt(node)).await?.is_some());

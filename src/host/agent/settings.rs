@@ -17,11 +17,18 @@ const VERSION: u32 = 1;
 type Strings = BTreeMap<String, String>;
 
 /// For a removal, which goes ahead even if no valid settings have been seen.
-pub const BARE: Settings =
-    Settings { is_absent: false, config: String::new(), max_nodes: 5, kubelet_timeout: Duration::from_secs(90) };
+pub const BARE: Settings = Settings {
+    pool: String::new(),
+    is_absent: false,
+    config: String::new(),
+    max_nodes: 5,
+    kubelet_timeout: Duration::from_secs(90),
+};
 
 #[derive(Clone, PartialEq)]
 pub struct Settings {
+    /// The name of the node's pool, if it is in one.
+    pub pool: String,
     /// The node's pool does without cripace.
     pub is_absent: bool,
     /// The text of `config.toml`.
@@ -108,12 +115,13 @@ impl Settings {
             .context("rollout.kubeletTimeout must be a time with its unit, from 1s to 10m")?;
 
         let selects = |pool: &Pool| pool.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value));
-        let mut is_absent = false;
+        let (mut name, mut is_absent) = (String::new(), false);
         if let Some(pool) = pools.into_iter().find(selects) {
             is_absent = absent(pool.state.as_ref()).with_context(|| format!("pool {}", pool.name))?;
             merge(&mut config, pool.config);
+            name = pool.name;
         }
         let config = toml::to_string(&config).context("a key of config has no value")?;
-        Ok(Self { is_absent, config, max_nodes: rollout.max_nodes, kubelet_timeout })
+        Ok(Self { pool: name, is_absent, config, max_nodes: rollout.max_nodes, kubelet_timeout })
     }
 }

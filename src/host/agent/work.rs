@@ -19,7 +19,11 @@ use super::{
     turns::{Answer, Job, Outcome},
     wish::Wish,
 };
-use crate::host::{install::Switch, node::Node, state::State, uninstall};
+use crate::host::{
+    install::{State, Switch, uninstall},
+    node::Node,
+    platform::Platform,
+};
 
 const HEARTBEAT: Duration = Duration::from_secs(60);
 /// Rounds in which a node that was active may look otherwise, as it does while the kubelet or the runtime restarts.
@@ -61,6 +65,12 @@ impl Worker {
             self.wish.update(map, object);
             self.report
                 .send_if_modified(|it| std::mem::replace(&mut it.rejected, self.wish.rejected.clone()) != it.rejected);
+            // Such a node may not even let the agent in.
+            let system = object.status.as_ref().and_then(|status| status.node_info.as_ref());
+            if let Some(refusal) = system.and_then(|it| Platform::sealed(&it.os_image)?.refusal()) {
+                self.say(if self.wish.is_absent() { Phase::Node(State::Absent) } else { Phase::Foreign }, refusal);
+                return Ok(());
+            }
         }
         let (state, has_traces) =
             on_node(&self.node, |node| Ok((State::of(node)?, uninstall::is_needed(node)?))).await?;
@@ -92,7 +102,7 @@ impl Worker {
             self.upgrade = match self.task(Job::Install, Switch::Never).run(&self.node, false).await {
                 Ok(()) => Some(Ok(())),
                 Err(Failure::Failed(problem)) => Some(Err(problem)),
-                Err(Failure::Refused(problem)) => return self.give_up(Phase::Unsupported, problem),
+                Err(Failure::Refused(phase, problem)) => return self.give_up(phase, problem),
             };
             return Ok(());
         } else if let (Some(Err(problem)), State::Active | State::Absent | State::Bypassed) = (&self.upgrade, state) {
@@ -123,19 +133,22 @@ impl Worker {
         // A failure must be on record before this node asks again.
         self.end_turn().await?;
         let task = self.task(job, Switch::Now);
-        if self.report.borrow().phase != Phase::Waiting
-            && let Err(Failure::Refused(problem) | Failure::Failed(problem)) = task.run(&self.node, true).await
-        {
-            return self.give_up(Phase::Unsupported, problem);
+        if self.report.borrow().phase != Phase::Waiting {
+            match task.run(&self.node, true).await {
+                Ok(()) => {}
+                Err(Failure::Refused(phase, problem)) => return self.give_up(phase, problem),
+                Err(Failure::Failed(problem)) => return self.give_up(Phase::Unsupported, problem),
+            }
         }
         let answer = self.rollout.ask(job, self.wish.settings.as_ref().unwrap_or(&BARE)).await;
         // A request whose answer is lost may still have taken a turn.
         match answer.inspect_err(|_| self.owed = Some(Outcome::Untried))? {
             Answer::Wait => self.say(Phase::Waiting, "other nodes are restarting their kubelets"),
-            Answer::Halted(halt) => {
-                let is_mine = halt.node == self.rollout.node && halt.job == Job::Install;
-                let detail = format!("to go on, delete the Lease {LEASE}; on {}, {}", halt.node, halt.reason);
-                return self.give_up(if is_mine { Phase::RolledBack } else { Phase::Halted }, detail);
+            Answer::RolledBack(why) => {
+                return self.give_up(Phase::RolledBack, format!("to try again, delete the Lease {LEASE}; {why}"));
+            }
+            Answer::Halted(why) => {
+                return self.give_up(Phase::Halted, format!("to go on, delete the Lease {LEASE}; {why}"));
             }
             Answer::Go => {
                 self.say(
@@ -149,8 +162,8 @@ impl Worker {
                         Outcome::Done
                     }
                     Ok(()) => Outcome::Done,
-                    Err(Failure::Refused(_)) => Outcome::Untried,
-                    Err(Failure::Failed(problem)) => Outcome::Failed(job, problem),
+                    Err(Failure::Refused(..)) => Outcome::Untried,
+                    Err(Failure::Failed(problem)) => Outcome::Failed(problem),
                 });
                 self.end_turn().await?;
             }

@@ -4,23 +4,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{
-    kubelet::{Kubelet, is_ours},
-    layout::Layout,
+use super::record::Record;
+use crate::host::{
     node::Node,
-    record::Record,
+    platform::{Kubelet, Platform},
 };
-use crate::socket;
 
 pub struct Survey {
     pub kubelet: Option<Kubelet>,
-    pub layout: Layout,
+    pub platform: Platform,
     /// With the runtime that is to be used from now on.
-    pub record: Record,
+    pub(super) record: Record,
     /// Why the kubelet's files cannot be understood.
-    pub unreadable: Option<String>,
+    pub(super) unreadable: Option<String>,
     /// Why an existing record cannot be used.
-    pub damaged: Option<String>,
+    pub(super) damaged: Option<String>,
 }
 
 impl Survey {
@@ -31,26 +29,25 @@ impl Survey {
         let ((kubelet, unreadable), (record, damaged)) = (split(Kubelet::find(node)), split(Record::read(node)));
         let recorded = record.as_ref().map(|record| record.runtime.clone());
         // Another name for the same socket is no reason to change the service.
-        let used = kubelet.as_ref().and_then(|kubelet| direct(node, kubelet));
+        let used = kubelet.as_ref().and_then(|kubelet| kubelet.runtime(node));
         let used = used.filter(|used| !recorded.as_ref().is_some_and(|recorded| node.is_same(used, recorded)));
         let runtime = runtime.map(Path::to_owned).or(used).or(recorded);
-        let layout = Layout::of(node, kubelet.as_ref(), runtime.as_deref().unwrap_or(Path::new("")));
-        let runtime = runtime.unwrap_or_else(|| layout.runtime().to_owned());
-        Self { kubelet, layout, record: Record { runtime, ..record.unwrap_or_default() }, unreadable, damaged }
+        let platform = Platform::of(node, kubelet.as_ref(), runtime.as_deref());
+        let runtime = runtime.unwrap_or_else(|| platform.runtime().to_owned());
+        Self { kubelet, platform, record: Record { runtime, ..record.unwrap_or_default() }, unreadable, damaged }
     }
 
-    pub fn is_switched(&self, node: &Node) -> bool {
-        self.kubelet.as_ref().is_some_and(|kubelet| kubelet.is_switched(node))
+    pub(super) fn names_cripace(&self, node: &Node) -> bool {
+        self.kubelet.as_ref().is_some_and(|kubelet| kubelet.names_cripace(node))
+    }
+
+    /// Whether the node is of a kind that cripace cannot pace, as against one with a fault to mend.
+    pub fn is_foreign(&self) -> bool {
+        self.platform.refusal().is_some() || self.kubelet.is_none() && self.unreadable.is_none()
     }
 
     /// The kubelet's credentials, which need not exist yet.
     pub fn kubeconfig(&self) -> PathBuf {
-        self.kubelet.as_ref().and_then(Kubelet::kubeconfig).unwrap_or_else(|| self.layout.kubeconfig().to_owned())
+        self.kubelet.as_ref().and_then(Kubelet::kubeconfig).unwrap_or_else(|| self.platform.kubeconfig().to_owned())
     }
-}
-
-/// The runtime's socket, if the kubelet names it and not cripace's. One that has no files yet names nothing.
-pub fn direct(node: &Node, kubelet: &Kubelet) -> Option<PathBuf> {
-    let (endpoint, _) = kubelet.endpoint();
-    socket::parse(&endpoint).ok().filter(|_| !is_ours(node, &endpoint) && kubelet.is_configured())
 }

@@ -8,7 +8,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::{install::Switch, node::Node, state::State, survey::Survey};
+use super::{options::Switch, state::State, survey::Survey};
+use crate::host::node::Node;
 
 /// An older one sends an `:authority` that the proxy rejects.
 pub const OLDEST_KUBELET: (u32, u32) = (1, 31);
@@ -58,7 +59,7 @@ pub fn examine(node: &Node, runtime: Option<&Path>) -> Report {
     let state = State::of(node).ok();
     let mut checks = checks(node, &survey, Switch::Now);
     checks.push(named("state", standing(state)));
-    Report { state: state.map(State::word), layout: survey.layout.word(), checks }
+    Report { state: state.map(State::word), layout: survey.platform.word(), checks }
 }
 
 fn named(name: &'static str, Finding(verdict, detail, fix): Finding) -> Check {
@@ -67,9 +68,15 @@ fn named(name: &'static str, Finding(verdict, detail, fix): Finding) -> Check {
 
 /// Only those that bear on this kind of install.
 fn checks(node: &Node, survey: &Survey, switch: Switch) -> Vec<Check> {
+    // The other checks would only bury the reason.
+    if let Some(refusal) = survey.platform.refusal() {
+        return vec![named("platform", fail(refusal, "none; its pods start as they always have"))];
+    }
     let mut checks = vec![
+        named("platform", ok(survey.platform.word())),
         named("access", machine::access(node)),
         named("systemd", machine::systemd(node, switch == Switch::AtStart)),
+        named("selinux", machine::selinux(node)),
         named("service", machine::service(node, survey)),
         named("configuration", machine::configuration(node)),
         named("version", kubelet::version(node, survey)),

@@ -8,35 +8,31 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::BINARY;
+use super::Home;
 use crate::host::{
-    CONTAINERD,
-    node::{Node, found},
-    survey::Survey,
+    install::survey::Survey,
+    node::{CONTAINERD, Node, found},
 };
 
-pub const HOME: &str = "/opt/cripace";
-/// It exists from before the first file is changed until the service is seen to work.
-pub const PREVIOUS: &str = "/opt/cripace/previous";
 /// In the order for stopping them: the end of the first starts the fallback.
 pub const UNITS: [(&str, &str); 5] = [
-    ("cripace.socket", include_str!("../../../deploy/systemd/cripace.socket")),
-    ("cripace.service", include_str!("../../../deploy/systemd/cripace.service")),
-    ("cripace-fallback.socket", include_str!("../../../deploy/systemd/cripace-fallback.socket")),
-    ("cripace-fallback.service", include_str!("../../../deploy/systemd/cripace-fallback.service")),
-    ("cripace-guard.service", include_str!("../../../deploy/systemd/cripace-guard.service")),
+    ("cripace.socket", include_str!("../../../../deploy/systemd/cripace.socket")),
+    ("cripace.service", include_str!("../../../../deploy/systemd/cripace.service")),
+    ("cripace-fallback.socket", include_str!("../../../../deploy/systemd/cripace-fallback.socket")),
+    ("cripace-fallback.service", include_str!("../../../../deploy/systemd/cripace-fallback.service")),
+    ("cripace-guard.service", include_str!("../../../../deploy/systemd/cripace-guard.service")),
 ];
 /// The package's binary, which the units name as they are shipped.
 const PACKAGED: &str = "/usr/bin/cripace";
 const LINK: &str = "/usr/local/bin/cripace";
 
 /// The binary, then the units.
-pub fn paths() -> impl DoubleEndedIterator<Item = PathBuf> {
-    [BINARY.into()].into_iter().chain(UNITS.map(|(name, _)| Path::new("/etc/systemd/system").join(name)))
+pub fn paths(home: Home) -> impl DoubleEndedIterator<Item = PathBuf> {
+    [home.binary().into()].into_iter().chain(UNITS.map(|(name, _)| Path::new("/etc/systemd/system").join(name)))
 }
 
 pub fn write(node: &Node, path: &Path, bytes: &[u8]) -> Result<()> {
-    node.write(path, bytes, if path == Path::new(BINARY) { 0o755 } else { 0o644 })
+    node.write(path, bytes, if path.ends_with("bin/cripace") { 0o755 } else { 0o644 })
 }
 
 /// In a unit, other letters could be a specifier, a variable, or the end of the word or the line.
@@ -50,16 +46,16 @@ fn plain(path: &Path) -> Result<&str> {
 /// The files that are missing or differ, with what they should hold.
 pub fn stale(node: &Node, binary: &Path, survey: &Survey) -> Result<Vec<(PathBuf, Vec<u8>)>> {
     // Leaving the usual one out keeps the unit the same before the kubelet is set up and after.
-    let kubeconfig = Some(survey.kubeconfig()).filter(|path| path != survey.layout.kubeconfig());
+    let kubeconfig = Some(survey.kubeconfig()).filter(|path| path != survey.platform.kubeconfig());
     let kubeconfig = kubeconfig.as_deref().map(plain).transpose()?;
     let kubeconfig =
         format!("CRIPACE_KUBECONFIG={}", kubeconfig.map(|it| format!("--kubeconfig={it}")).unwrap_or_default());
-    let runtime = plain(&survey.record.runtime)?;
+    let (runtime, home) = (plain(&survey.record.runtime)?, Home::of(node));
     let fill = |unit: &str| {
-        unit.replace(PACKAGED, BINARY).replace(CONTAINERD, runtime).replace("CRIPACE_KUBECONFIG=", &kubeconfig)
+        unit.replace(PACKAGED, &home.binary()).replace(CONTAINERD, runtime).replace("CRIPACE_KUBECONFIG=", &kubeconfig)
     };
     let binary = fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
-    let wanted = paths().zip([binary].into_iter().chain(UNITS.map(|(_, unit)| fill(unit).into_bytes())));
+    let wanted = paths(home).zip([binary].into_iter().chain(UNITS.map(|(_, unit)| fill(unit).into_bytes())));
     Ok(wanted.filter(|(path, bytes)| fs::read(node.path(path)).ok().as_ref() != Some(bytes)).collect())
 }
 
@@ -68,20 +64,22 @@ fn kept(folder: &Path, path: &Path) -> PathBuf {
 }
 
 pub fn keep_previous(node: &Node) -> Result<()> {
-    let draft = Path::new(PREVIOUS).with_added_extension("new");
+    let home = Home::of(node);
+    let draft = Path::new(&home.previous()).with_added_extension("new");
     node.remove(&draft)?;
     fs::create_dir_all(node.path(&draft))?;
-    for path in paths() {
+    for path in paths(home) {
         if let Some(bytes) = found(fs::read(node.path(&path)))? {
             node.write(kept(&draft, &path), bytes, 0o600)?;
         }
     }
-    Ok(fs::rename(node.path(draft), node.path(PREVIOUS))?)
+    Ok(fs::rename(node.path(draft), node.path(home.previous()))?)
 }
 
 pub fn restore_previous(node: &Node) -> Result<()> {
-    for path in paths() {
-        let old = found(fs::read(node.path(kept(Path::new(PREVIOUS), &path))))?;
+    let home = Home::of(node);
+    for path in paths(home) {
+        let old = found(fs::read(node.path(kept(Path::new(&home.previous()), &path))))?;
         if let Some(bytes) = old.filter(|old| fs::read(node.path(&path)).ok().as_ref() != Some(old)) {
             write(node, &path, &bytes)?;
         }
@@ -92,12 +90,12 @@ pub fn restore_previous(node: &Node) -> Result<()> {
 /// Puts the command on PATH, unless one is there. It is a convenience, and some nodes have a read-only /usr.
 pub fn link(node: &Node) {
     if !node.has(PACKAGED) {
-        symlink(BINARY, node.path(LINK)).ok();
+        symlink(Home::of(node).binary(), node.path(LINK)).ok();
     }
 }
 
 pub fn unlink(node: &Node) -> Result<()> {
-    if fs::read_link(node.path(LINK)).is_ok_and(|target| target == Path::new(BINARY)) {
+    if fs::read_link(node.path(LINK)).is_ok_and(|target| target == Path::new(&Home::of(node).binary())) {
         node.remove(LINK)
     } else {
         Ok(())

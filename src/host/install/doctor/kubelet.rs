@@ -4,9 +4,9 @@ use kube::config::Kubeconfig;
 
 use super::{Finding, OLDEST_KUBELET, fail, ok, warn};
 use crate::host::{
-    kubelet::{Place, is_ours, switch},
-    node::Node,
-    survey::{Survey, direct},
+    install::{drop_in, survey::Survey},
+    node::{Node, SOCKET},
+    platform::{Kubelet, Platform, is_ours, switch},
 };
 
 pub fn version(node: &Node, survey: &Survey) -> Finding {
@@ -23,7 +23,7 @@ pub fn runtime(node: &Node, survey: &Survey, may_come_later: bool) -> Finding {
     if is_ours(node, &socket.to_string_lossy()) {
         return fail("--runtime is cripace's own socket", "give the container runtime's");
     }
-    let used = survey.kubelet.as_ref().and_then(|kubelet| direct(node, kubelet));
+    let used = survey.kubelet.as_ref().and_then(|kubelet| kubelet.runtime(node));
     if let Some(used) = used.filter(|used| !may_come_later && !node.is_same(used, socket)) {
         return fail(
             format!("the kubelet's pods are in another runtime, at {}", used.display()),
@@ -40,45 +40,49 @@ pub fn runtime(node: &Node, survey: &Survey, may_come_later: bool) -> Finding {
 }
 
 pub fn endpoint(node: &Node, survey: &Survey) -> Finding {
-    let (layout, steps) = (survey.layout.word(), survey.layout.steps());
+    let by_hand = || {
+        format!("run `cripace install --before-kubelet`, and start the kubelet with {}=unix://{SOCKET}", Kubelet::FLAG)
+    };
     if let Some(problem) = &survey.unreadable {
         return fail(problem, "correct that first");
     }
     let Some(kubelet) = &survey.kubelet else {
         return match node.is_connected() {
-            Ok(true) => ok(format!("switched by hand (layout: {layout})")),
-            _ => fail(format!("there is no kubelet.service (layout: {layout})"), steps),
+            Ok(true) => ok("switched by hand"),
+            _ => fail(format!("there is no {}", survey.platform.units().join(" or ")), by_hand()),
         };
     };
     if !kubelet.is_configured() {
         return fail("the kubelet has no configuration yet", "use `cripace install --before-kubelet`");
     }
-    let (endpoint, place) = kubelet.endpoint();
-    let detail = match place {
-        Place::Flag(file, _) | Place::Key(file) => format!("{endpoint}, in {} (layout: {layout})", file.display()),
-        Place::Unit => format!("{endpoint}, in kubelet.service (layout: {layout})"),
+    let endpoint = kubelet.endpoint();
+    let detail = match drop_in::check(node, survey) {
+        _ if kubelet.names_cripace(node) => format!("{endpoint}, in the kubelet's own files"),
+        Ok(way) => format!("{endpoint}{}", way.map(|way| format!("; cripace's goes into {way}")).unwrap_or_default()),
+        Err(problem) if survey.platform == Platform::OpenShift => {
+            return fail(problem, "set the chart's openshift.machineConfig.enabled, and wait for the pool to reboot");
+        }
+        Err(problem) => return fail(problem, by_hand()),
     };
-    if !kubelet.is_switched(node) && !survey.layout.is_automatic() {
-        return fail(format!("{detail}, which is not switched while the kubelet runs"), steps);
-    }
-    match (switch::to_cripace(node, kubelet), kubelet.image_endpoint().filter(|it| !is_ours(node, it))) {
-        (Err(error), _) => fail(format!("{detail}: {error:#}"), steps),
-        (_, Some(images)) => warn(
+    let pulls_elsewhere = |images: &String| !is_ours(node, images);
+    match kubelet.image_endpoint().filter(pulls_elsewhere) {
+        Some(images) => warn(
             format!("{detail}; pulls go to {images}, so a pod keeps its slot while it pulls"),
             "unset the kubelet's image service endpoint",
         ),
-        _ => ok(detail),
+        None => ok(detail),
     }
 }
 
 pub fn health(node: &Node, survey: &Survey) -> Finding {
-    const FIX: &str = "see `journalctl -u kubelet.service`; before its first start, use --before-kubelet";
     let Some(kubelet) = &survey.kubelet else { return warn("its health is not known", "see the endpoint's check") };
+    let fix = format!("see `journalctl -u {}`; before its first start, use --before-kubelet", kubelet.name);
+    let is_switched = kubelet.names_cripace(node) || switch::files().any(|file| node.has(file));
     match kubelet.health(node) {
         // Installing may be just what it needs.
-        Err(error) if kubelet.is_switched(node) || survey.record.switching => warn(format!("{error:#}"), FIX),
+        Err(error) if is_switched || survey.record.switching => warn(format!("{error:#}"), fix),
         // Afterwards, its sickness could not be told from harm done by the switch.
-        Err(error) => fail(format!("{error:#}"), FIX),
+        Err(error) => fail(format!("{error:#}"), fix),
         Ok(_) if kubelet.unit.get("NeedDaemonReload") == "yes" => warn(
             "its unit has changes that are not loaded, and installing would apply them",
             "run `systemctl daemon-reload` and restart the kubelet first",

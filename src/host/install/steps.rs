@@ -4,7 +4,7 @@ use std::fs::File;
 
 use anyhow::Result;
 
-use super::node::Node;
+use crate::host::node::Node;
 
 pub struct Steps {
     pub dry_run: bool,

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{SOCKET, node::Node, service};
+use super::service;
+use crate::host::node::{Node, SOCKET};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -16,7 +17,7 @@ pub enum State {
 impl State {
     pub fn of(node: &Node) -> Result<Self> {
         // The package's units may have been enabled by hand.
-        if !node.has(service::BINARY) && !node.unit(service::SOCKET_UNIT)?.is_active() {
+        if !service::has_binary(node) && !node.unit(service::SOCKET_UNIT)?.is_active() {
             return Ok(Self::Absent);
         }
         Ok(if node.unit(service::FALLBACK_UNIT)?.is_active() {

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{SOCKET, node::Node};
+use super::{Node, SOCKET};
 use crate::{
     cri::{api, client::client},
     daemon,

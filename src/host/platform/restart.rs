@@ -4,17 +4,13 @@ use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Kubelet, UNIT};
-use crate::host::{
-    SOCKET,
-    node::{Node, wait},
-    probe,
-};
+use super::Kubelet;
+use crate::host::node::{Node, SOCKET, probe, wait};
 
 impl Kubelet {
     /// Its process, if that is well. The Node's Ready is no guide: a new node may still wait for its network.
     pub fn health(&self, node: &Node) -> Result<u32> {
-        let unit = node.unit(UNIT)?;
+        let unit = node.unit(self.name)?;
         let pid = unit.pid().filter(|_| unit.is_active()).context("the kubelet is not running")?;
         // It serves this only once it has called the runtime.
         self.healthz().map(|address| probe::get(address, "/healthz")).transpose()?;
@@ -23,10 +19,10 @@ impl Kubelet {
 
     /// Succeeds once a new process is well, through cripace or not as asked.
     pub fn restart(&self, node: &Node, through: bool, timeout: Duration) -> Result<()> {
-        let old = node.unit(UNIT)?.pid();
+        let old = node.unit(self.name)?.pid();
         // A kubelet that crashed may have used up its starts.
-        node.systemctl(&["reset-failed", UNIT]).ok();
-        node.systemctl(&["restart", "--no-block", UNIT])?;
+        node.systemctl(&["reset-failed", self.name]).ok();
+        node.systemctl(&["restart", "--no-block", self.name])?;
         self.settle(node, old, through, timeout)
     }
 

@@ -1,19 +1,32 @@
 //! The node's files, under a root that tests replace. Paths everywhere else are as the node sees them.
 
+pub mod probe;
+pub mod systemd;
+
 use std::{
     fs::{self, File},
     io::{self, ErrorKind, Read},
-    os::unix::fs::{MetadataExt, OpenOptionsExt, chown},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use nix::sched::{CloneFlags, setns, unshare};
+use nix::{
+    sched::{CloneFlags, setns, unshare},
+    sys::statvfs::{FsFlags, statvfs},
+    unistd::{AccessFlags, access},
+};
 
-use super::RUN_DIR;
 use crate::{socket, store::file::replace};
+
+/// Where the installed service serves CRI.
+pub const SOCKET: &str = "/run/cripace/cri.sock";
+pub const RUN_DIR: &str = "/run/cripace";
+pub const STATE_DIR: &str = "/var/lib/cripace";
+/// The kubelet's default too.
+pub const CONTAINERD: &str = "/run/containerd/containerd.sock";
 
 /// Set in the agent's pod, so that `kubectl exec` acts on the node and not on the container.
 const IN_POD: &str = "CRIPACE_IN_POD";
@@ -81,12 +94,19 @@ impl Node {
         replace(&self.path(path), bytes.as_ref(), mode)
     }
 
-    /// Changes a file that is not ours. Its mode and owner stay, and so does a link that leads to it.
-    pub fn rewrite(&self, path: &Path, text: &str) -> Result<()> {
-        let file = self.path(path).canonicalize()?;
-        let old = file.metadata()?;
-        replace(&file, text.as_bytes(), old.mode() & 0o7777)?;
-        Ok(chown(&file, Some(old.uid()), Some(old.gid()))?)
+    /// Whether a file could be made at `path`, with the folders that it lacks.
+    pub fn can_write(&self, path: impl AsRef<Path>) -> bool {
+        let existing = path.as_ref().ancestors().skip(1).find(|folder| self.has(folder));
+        existing.is_some_and(|folder| access(&self.path(folder), AccessFlags::W_OK).is_ok())
+    }
+
+    /// Whether a folder exists, and its mount lets programs run.
+    pub fn can_run_from(&self, folder: impl AsRef<Path>) -> bool {
+        statvfs(&self.path(folder)).is_ok_and(|mount| !mount.flags().contains(FsFlags::ST_NOEXEC))
+    }
+
+    pub fn enforces_selinux(&self) -> bool {
+        self.read("/sys/fs/selinux/enforce").is_ok_and(|text| text.is_some_and(|it| it.trim() == "1"))
     }
 
     /// A file, or a folder with all that is in it.

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::node::Node;
+use super::Node;
 
 /// The properties of one unit, as `systemctl show` prints them.
 #[derive(Default)]
@@ -26,6 +26,11 @@ impl Unit {
     /// Stopped on purpose, or never started. A unit that crashed is not.
     pub fn is_stopped(&self) -> bool {
         matches!(self.get("ActiveState"), "inactive" | "")
+    }
+
+    /// The unit's own file and its drop-ins, in the order in which they apply.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.get("FragmentPath").split_whitespace().chain(self.get("DropInPaths").split_whitespace())
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -51,8 +56,8 @@ impl Node {
     }
 
     pub fn unit(&self, name: &str) -> Result<Unit> {
-        const PROPERTIES: &str =
-            "--property=LoadState,ActiveState,MainPID,NeedDaemonReload,ExecStart,Environment,EnvironmentFiles";
+        const PROPERTIES: &str = "--property=LoadState,ActiveState,MainPID,NRestarts,NeedDaemonReload,\
+                                  ExecStart,Environment,EnvironmentFiles,FragmentPath,DropInPaths";
         if self.runs_systemd() { self.systemctl(&["show", PROPERTIES, name]).map(Unit) } else { Ok(Unit::default()) }
     }
 

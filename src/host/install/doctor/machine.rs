@@ -1,30 +1,42 @@
 //! Checks of the machine.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use nix::unistd::{AccessFlags, Uid};
+use nix::unistd::Uid;
 
 use super::{Finding, fail, ok, warn};
 use crate::{
     config::{Config, DEFAULT_PATH},
-    host::{SOCKET, STATE_DIR, node::Node, service, survey::Survey},
+    host::{
+        install::{
+            service::{self, Home},
+            survey::Survey,
+        },
+        node::{Node, SOCKET, STATE_DIR},
+    },
 };
 
-/// As the fallback's unit names it.
-const PROXYD: &str = "/lib/systemd/systemd-socket-proxyd";
+/// Where the fallback's unit looks for it.
+const PROXYD: [&str; 2] = ["/usr/lib/systemd/systemd-socket-proxyd", "/lib/systemd/systemd-socket-proxyd"];
 
 pub fn access(node: &Node) -> Finding {
     if node.is_real() && !Uid::effective().is_root() {
         return fail("this is not root", "run it as root");
     }
-    let is_writable = |path: &&str| {
-        let existing = Path::new(path).ancestors().skip(1).find(|folder| node.has(folder));
-        existing.is_some_and(|folder| nix::unistd::access(&node.path(folder), AccessFlags::W_OK).is_ok())
-    };
-    match [service::BINARY, "/etc/systemd/system/cripace.service", STATE_DIR].into_iter().find(|it| !is_writable(it)) {
-        Some(path) => fail(format!("{path} cannot be written"), "use a node image on which it can"),
-        None => ok("/opt, /etc and /var/lib can be written"),
+    const FIX: &str = "use a node image on which it can";
+    let home = Home::of(node);
+    match ["/etc/systemd/system/cripace.service", STATE_DIR].into_iter().find(|path| !node.can_write(path)) {
+        Some(path) => fail(format!("{path} cannot be written"), FIX),
+        None if !home.is_fit(node) => fail(format!("{} cannot be written, or cannot be run", home.binary()), FIX),
+        None => ok(format!("{}, /etc and /var/lib can be written", home.0)),
     }
+}
+
+pub fn selinux(node: &Node) -> Finding {
+    ok(match node.enforces_selinux() {
+        true => "it enforces; the service and its fallback are each tried under it before the switch",
+        false => "it does not enforce",
+    })
 }
 
 pub fn systemd(node: &Node, may_be_image: bool) -> Finding {
@@ -34,8 +46,8 @@ pub fn systemd(node: &Node, may_be_image: bool) -> Finding {
     };
     if !node.runs_systemd() && !may_be_image {
         fail("systemd is not running", "while an image is being built, use `cripace install --before-kubelet`")
-    } else if !node.has(PROXYD) {
-        fail(format!("{PROXYD} is missing, so there would be no fallback"), "install all of the systemd package")
+    } else if !PROXYD.iter().any(|path| node.has(path)) {
+        fail("systemd-socket-proxyd is missing, so there would be no fallback", "install all of the systemd package")
     } else {
         ok(format!("{version}, with systemd-socket-proxyd for the fallback"))
     }

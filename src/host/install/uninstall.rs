@@ -4,14 +4,10 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{
-    SOCKET, hook,
-    kubelet::{Kubelet, Place, is_ours, switch},
-    node::Node,
-    service,
-    state::State,
-    steps::Steps,
-    survey::Survey,
+use super::{drop_in, record, released, service, state::State, steps::Steps, survey::Survey};
+use crate::host::{
+    node::{Node, SOCKET},
+    platform::{Kubelet, Platform, command::Command, is_ours, switch},
 };
 
 pub fn uninstall(node: &Node, runtime: Option<&Path>, timeout: Duration, steps: &mut Steps) -> Result<()> {
@@ -21,35 +17,39 @@ pub fn uninstall(node: &Node, runtime: Option<&Path>, timeout: Duration, steps: 
 
 /// Whether there is anything to undo.
 pub fn is_needed(node: &Node) -> Result<bool> {
-    Ok(service::has_traces(node) || hook::is_installed(node) || State::of(node)? != State::Absent)
+    let has_drop_in = || released::has_drop_in(node) || drop_in::has_traces(node, Platform::of(node, None, None));
+    Ok(service::has_traces(node) || has_drop_in() || State::of(node)? != State::Absent)
 }
 
 pub(super) fn undo(node: &Node, mut survey: Survey, timeout: Duration, steps: &mut Steps) -> Result<()> {
-    if !is_needed(node)? && !survey.is_switched(node) {
+    if !is_needed(node)? && !survey.names_cripace(node) {
         return Ok(());
     }
     let is_connected = node.is_connected()?;
     refuse_stranding(node, &survey, is_connected)?;
+    let changes = released::changes(node, &survey)?;
     let (kubelet, record) = (survey.kubelet.as_ref(), &mut survey.record);
-    let changes = switch::back(node, kubelet, &record.edits, &record.runtime)?;
-    let may_use_us = |kubelet: &Kubelet| is_connected || record.switching || kubelet.is_switched(node);
+    let may_use_us = |kubelet: &Kubelet| {
+        let may_be_in_hook = drop_in::exists(node) && kubelet.is_configured() && !kubelet.unit.is_active();
+        let was_switched = switch::files().any(|file| node.has(file)) || kubelet.names_cripace(node);
+        is_connected || record.switching || was_switched || may_be_in_hook
+    };
     let running = kubelet.filter(|kubelet| !kubelet.unit.is_stopped() && may_use_us(kubelet));
-    if running.is_some() {
+    if running.is_some_and(|kubelet| !kubelet.brings_runtime()) {
         node.runtime_name(&record.runtime)
             .context("the kubelet needs its runtime back; start it, or give --runtime")?;
-        if !std::mem::replace(&mut record.switching, true) {
-            steps.take("note that the kubelet is being switched back", || record.write(node))?;
-        }
     }
-    hook::remove(node, steps)?;
-    for (file, text) in changes {
-        steps.take(&format!("restore the endpoint in {}", file.display()), || node.rewrite(&file, &text))?;
+    if running.is_some() || node.has(record::PATH) {
+        (record.switching, record.leaving) = (running.is_some(), true);
+        steps.take("note that the kubelet is being switched back", || record.write(node))?;
     }
+    released::undo(node, changes, steps)?;
+    drop_in::remove(node, survey.platform, record, steps)?;
     if let Some(kubelet) = running {
         let restart = || kubelet.restart(node, false, timeout);
-        steps.take("restart the kubelet, and wait until it is healthy", restart).context(
-            "the kubelet's files are restored, and the service stays until it is well (journalctl -u kubelet.service)",
-        )?;
+        steps.take("restart the kubelet, and wait until it is healthy", restart).with_context(|| {
+            format!("the switch is undone, and the service stays until it is well (journalctl -u {})", kubelet.name)
+        })?;
         record.switching = false;
         steps.take("note that the switch is done", || record.write(node))?;
     }
@@ -62,22 +62,22 @@ fn refuse_stranding(node: &Node, survey: &Survey, is_connected: bool) -> Result<
     if let Some(problem) = &survey.unreadable {
         bail!("cannot tell whether the kubelet needs cripace: {problem}");
     }
-    for settings in survey.layout.settings().into_iter() {
-        for file in node.files(&settings.with_added_extension("d")).into_iter().chain([settings.to_owned()]) {
+    if let Platform::Rancher(rancher) = survey.platform {
+        for file in rancher.own_files(node) {
             let names_us = |line: &str| line.split('#').next().is_some_and(|it| it.contains(SOCKET));
-            ensure!(
-                !node.read(&file)?.unwrap_or_default().lines().any(names_us),
-                "{} names {SOCKET}; {FIX}",
-                file.display()
-            );
+            let text = node.read(&file)?.unwrap_or_default();
+            ensure!(!text.lines().any(names_us), "{} names {SOCKET}; {FIX}", file.display());
         }
     }
     let Some(kubelet) = &survey.kubelet else {
         ensure!(!is_connected, "something that was set up by hand uses {SOCKET}; {FIX}");
         return Ok(());
     };
-    let (endpoint, place) = kubelet.endpoint();
-    ensure!(place != Place::Unit || !is_ours(node, &endpoint), "the kubelet's unit names {endpoint}; {FIX}");
+    // With no environment file read, what is left is in the unit itself.
+    let in_unit = Command::of(&kubelet.unit, |_| Ok(None))?.words.into_iter().skip(1).find(|word| is_ours(node, word));
+    if let Some(word) = in_unit {
+        bail!("the kubelet's unit names {word}; {FIX}");
+    }
     let images = kubelet.image_endpoint().filter(|endpoint| is_ours(node, endpoint));
     images.map_or(Ok(()), |endpoint| bail!("the kubelet's image endpoint is {endpoint}; {FIX}"))
 }
