@@ -169,23 +169,63 @@ tests:
               summary: cripace has rejected its configuration.
               description: The last good settings are still in force on map.
 
-  - name: CripaceRolloutStopped
+  - name: A halt, a rollback and a refusal each have their own alert
     interval: 1m
     input_series:
-      - {series: 'cripace_agent_state{node="a", state="rolled-back"}', values: 1x10 0x10}
-      - {series: 'cripace_agent_state{node="b", state="halted"}', values: 1x10 0x10}
-      - {series: 'cripace_agent_state{node="c", state="halted"}', values: 0x20}
-      - {series: 'cripace_agent_state{node="c", state="active"}', values: 1x20}
+      - {series: 'cripace_agent_state{node="failed", state="rolled-back"}', values: 1x100 0x10}
+      - {series: 'cripace_agent_state{node="held", state="halted"}', values: 0x10 1x69 0x30}
+      - {series: 'cripace_agent_state{node="held-too", state="halted"}', values: 0x10 1x69 0x30}
+      - {series: 'cripace_agent_state{node="refused", state="unsupported"}', values: 1x110}
+      - {series: 'cripace_agent_state{node="fine", state="halted"}', values: 0x110}
+      - {series: 'cripace_agent_state{node="fine", state="rolled-back"}', values: 0x110}
+      - {series: 'cripace_agent_state{node="fine", state="active"}', values: 1x110}
     alert_rule_test:
-      - {alertname: CripaceRolloutStopped, eval_time: 4m, exp_alerts: []}
+      - {alertname: CripaceNodeRolledBack, eval_time: 4m, exp_alerts: []}
+      - {alertname: CripaceRolloutStopped, eval_time: 9m, exp_alerts: []}
+      - {alertname: CripaceRolloutStopped, eval_time: 15m, exp_alerts: []}
       - alertname: CripaceRolloutStopped
-        eval_time: 6m
+        eval_time: 17m
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: cripace's rollout has stopped.
-              description: "Nodes that were rolled back or are halted: 2."
-      - {alertname: CripaceRolloutStopped, eval_time: 12m, exp_alerts: []}
+              description: "Nodes that the halt keeps from their turn: 2."
+      - alertname: CripaceNodeRolledBack
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: failed}
+            exp_annotations:
+              summary: An install or upgrade of cripace failed on a node.
+              description: It was undone on failed, which is unpaced or runs the version that it had.
+      - alertname: CripaceNodeUnsupported
+        eval_time: 79m
+        exp_alerts:
+          - exp_labels: {severity: info, node: refused}
+            exp_annotations:
+              summary: cripace cannot be installed on a node.
+              description: The agent has not installed cripace on refused, so pod starts there are not paced.
+      - {alertname: CripaceNodesLeftWaiting, eval_time: 79m, exp_alerts: []}
+      - {alertname: CripaceRolloutStopped, eval_time: 82m, exp_alerts: []}
+      - {alertname: CripaceNodeRolledBack, eval_time: 102m, exp_alerts: []}
+
+  - name: CripaceNodesLeftWaiting
+    interval: 1m
+    input_series:
+      - {series: 'cripace_agent_state{node="no-settings", state="starting"}', values: 1x80 0x10}
+      - {series: 'cripace_agent_state{node="stuck", state="waiting"}', values: 1x30 0x59}
+      - {series: 'cripace_agent_state{node="stuck", state="installing"}', values: 0x30 1x49 0x10}
+      - {series: 'cripace_agent_state{node="done", state="waiting"}', values: 1x40 0x50}
+      - {series: 'cripace_agent_state{node="joined-later", state="waiting"}', values: _x40 1x50}
+    alert_rule_test:
+      - {alertname: CripaceNodesLeftWaiting, eval_time: 64m, exp_alerts: []}
+      - alertname: CripaceNodesLeftWaiting
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Nodes have waited for an hour for cripace to be installed.
+              description: "Nodes that are not halted, and whose agents have not got through the install: 2."
+      - {alertname: CripaceNodesLeftWaiting, eval_time: 83m, exp_alerts: []}
 
   - name: CripaceNodeUnsupported
     interval: 1m

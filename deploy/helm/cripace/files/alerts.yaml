@@ -81,15 +81,38 @@ groups:
           summary: cripace has rejected its configuration.
           description: The last good settings are still in force on {{ $labels.node }}.
 
-      # One failure halts every other node, and that is one problem.
+      # A halt holds every waiting node of a pool, and that is one problem.
       - alert: CripaceRolloutStopped
-        expr: count without (state, instance, node, pod) (cripace_agent_state{state=~"rolled-back|halted"} == 1)
+        expr: count without (state, instance, node, pod) (cripace_agent_state{state="halted"} == 1)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: cripace's rollout has stopped.
-          description: "Nodes that were rolled back or are halted: {{ $value }}."
+          description: "Nodes that the halt keeps from their turn: {{ $value }}."
+
+      - alert: CripaceNodeRolledBack
+        expr: max without (state) (cripace_agent_state{state="rolled-back"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: An install or upgrade of cripace failed on a node.
+          description: It was undone on {{ $labels.node }}, which is unpaced or runs the version that it had.
+
+      # Each node must itself have waited for the hour, or a cluster where nodes keep joining would always fire this.
+      - alert: CripaceNodesLeftWaiting
+        expr: |
+          count without (instance, node, pod) (
+            sum without (state) (avg_over_time(cripace_agent_state{state=~"starting|waiting|installing"}[1h])) > 0.99
+            and max without (state) (cripace_agent_state offset 1h)
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Nodes have waited for an hour for cripace to be installed.
+          description: "Nodes that are not halted, and whose agents have not got through the install: {{ $value }}."
 
       - alert: CripaceNodeUnsupported
         expr: max without (state) (cripace_agent_state{state="unsupported"}) == 1
