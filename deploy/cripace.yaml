@@ -7,6 +7,21 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ---
+# GKE admits a pod of a system priority class only where a quota has that class in its scope. This one sets no limit,
+# so it needs no status, and refuses no pod.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: cripace
+  namespace: "cripace"
+  labels:
+    app.kubernetes.io/name: cripace
+    app.kubernetes.io/instance: "cripace"
+spec:
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical]}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -122,8 +137,17 @@ spec:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
+            - matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: DoesNotExist
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       tolerations:
         - operator: Exists
       # An agent stops at once, unless it has a switch to finish or to roll back.
@@ -143,9 +167,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           env:
             - {name: CRIPACE_IN_POD, value: "true"}
-            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
+            - {name: NODE_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
           command: [cripace, agent]
           args:
             - --node-name=$(NODE_NAME)
@@ -164,3 +188,238 @@ spec:
       volumes:
         - name: sockets
           hostPath: {path: /run/cripace, type: DirectoryOrCreate}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-pods
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "cripace"}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [pods]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - name: changed
+      expression: >-
+        (variables.new.map(key, key) + variables.old.map(key, key))
+          .filter(key, !(key in ['metadata', 'spec']) && variables.new[?key] != variables.old[?key]) +
+        (variables.new.?metadata.orValue({}).map(key, key) + variables.old.?metadata.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?metadata[?key] != variables.old.?metadata[?key])
+          .map(key, 'metadata.' + key) +
+        (variables.new.?spec.orValue({}).map(key, key) + variables.old.?spec.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?spec[?key] != variables.old.?spec[?key])
+          .map(key, 'spec.' + key)
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: an agent may write only its own pod
+      expression: "object.metadata.name == variables.pod"
+      reason: Forbidden
+    - message: an agent may change only the label cripace/state
+      expression: "variables.changed.all(field, field == 'metadata.labels') && [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key == 'cripace/state' || object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-nodes
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [nodes]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - name: changed
+      expression: >-
+        (variables.new.map(key, key) + variables.old.map(key, key))
+          .filter(key, !(key in ['metadata', 'spec']) && variables.new[?key] != variables.old[?key]) +
+        (variables.new.?metadata.orValue({}).map(key, key) + variables.old.?metadata.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?metadata[?key] != variables.old.?metadata[?key])
+          .map(key, 'metadata.' + key) +
+        (variables.new.?spec.orValue({}).map(key, key) + variables.old.?spec.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?spec[?key] != variables.old.?spec[?key])
+          .map(key, 'spec.' + key)
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: an agent may write only its own Node
+      expression: "object.metadata.name == variables.node"
+      reason: Forbidden
+    - message: an agent may only take the start-up taint off
+      expression: "variables.changed.all(field, field == 'spec.taints') && object.spec.?taints.orValue([]) == oldObject.spec.?taints.orValue([]).filter(taint, taint.key != \"\")"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-events
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [events]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: an agent may write events only about its own Node
+      expression: "request.namespace == 'default' && object.involvedObject.?kind.orValue('') == 'Node' && object.involvedObject.?name.orValue('') == variables.node"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-leases
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "cripace"}
+    resourceRules:
+      - apiGroups: ["coordination.k8s.io"]
+        apiVersions: ["*"]
+        resources: [leases]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: an agent may write only the Lease cripace-rollout
+      expression: "object.metadata.name == 'cripace-rollout'"
+      reason: Forbidden
+    - message: an agent may not keep the Lease from being deleted
+      expression: "object.metadata.?finalizers.orValue([]).all(name, oldObject != null && name in oldObject.metadata.?finalizers.orValue([]))"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-pods
+spec:
+  policyName: cripace-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-nodes
+spec:
+  policyName: cripace-nodes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-events
+spec:
+  policyName: cripace-events
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-leases
+spec:
+  policyName: cripace-leases
+  validationActions: [Deny]

@@ -1,4 +1,7 @@
 # A change to state, paused, config, pools or rollout reaches every node within seconds, and restarts no pod.
+#
+# The agents are privileged. Where Pod Security is enforced, no agent is created until the namespace has the label
+# pod-security.kubernetes.io/enforce=privileged.
 
 image:
   # Required: where you pushed the image.
@@ -30,7 +33,7 @@ pools: []
 rollout:
   # Kubelets that are restarted at once, and agents that are upgraded at once.
   maxNodes: 5
-  # A kubelet that is not healthy by then is rolled back, and the rollout stops.
+  # A kubelet that is not healthy by then is rolled back.
   kubeletTimeout: 90s
 
 startupTaint:
@@ -42,15 +45,27 @@ startupTaint:
 controlPlane: false
 # These choose where agents run. An agent that is taken off a node leaves cripace there: to remove it, use a pool.
 nodeSelector: {}
-# In place of the one that controlPlane gives.
+# In place of the one that controlPlane gives. Fargate and virtual nodes are left out in any case.
 affinity: {}
 tolerations:
   - operator: Exists
+# A system-* class comes with the ResourceQuota without which GKE refuses it.
 priorityClassName: system-node-critical
 podAnnotations: {}
 # With no limits, since an agent that is killed cannot roll back.
 resources:
   requests: {cpu: 10m, memory: 48Mi}
+
+# The pre-delete Job that restores the nodes. auto renders it for Helm, Flux and Argo CD, and not for a bare
+# `helm template`. Set false if kubectl applies what was rendered with a cluster's list of APIs: it would run the Job.
+removalHook: auto
+
+openshift:
+  machineConfig:
+    # Adds cripace's drop-in to kubelet.service. Turning it on or off, and uninstalling, reboots the pools' nodes.
+    enabled: false
+    # A MachineConfig for each. A custom pool takes worker's too, as a rule.
+    roles: [worker]
 
 # A URL. By default, the one in the kubelet's kubeconfig.
 apiServer: ""

@@ -1,13 +1,17 @@
 //! The Helm chart and its agents, as a user with helm and kubectl sees them.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
 use super::{eventually, in_repository, note, worker::Worker};
 use crate::driver::node::{self, kubectl, kubectl_with_input, output};
 
 const AGENTS: &str = "--selector=app.kubernetes.io/component=agent";
+/// The first release's commit.
+const RELEASED: &str = "d208c68";
+const CHART: &str = "deploy/helm/cripace";
 
 fn helm() -> Result<Command> {
     let mut helm = Command::new("helm");
@@ -17,14 +21,34 @@ fn helm() -> Result<Command> {
 
 /// A helm command that takes the chart. Each of `values` is as for `--set`.
 fn with_chart(command: &[&str], values: &[&str]) -> Result<String> {
-    note(&format!("helm {} {}", command.join(" "), values.join(" ")));
+    with_chart_in(&in_repository(CHART), command, values)
+}
+
+fn with_chart_in(chart: &Path, command: &[&str], values: &[&str]) -> Result<String> {
+    let words = command.iter().chain(values).filter(|word| !word.starts_with("--api-versions="));
+    note(&format!("helm {}", words.copied().collect::<Vec<_>>().join(" ")));
     let image = ["image.repository=lab.local/cripace", "image.tag=1", "image.pullPolicy=Never"];
     let settings = image.iter().chain(values).flat_map(|value| ["--set", value]);
-    output(helm()?.args(command).arg("cripace").arg(in_repository("deploy/helm/cripace")).args(settings))
+    output(helm()?.args(command).arg("cripace").arg(chart).args(settings))
 }
 
 pub fn install(values: &[&str]) -> Result<()> {
     with_chart(&["install", "--create-namespace", "--wait"], values).map(drop)
+}
+
+/// Installs the chart of the first release, which comes from the repository's history.
+pub fn install_released(values: &[&str]) -> Result<()> {
+    let folder = node::scratch()?;
+    let archive = folder.path().join("cripace.tgz");
+    let mut git = Command::new("git");
+    git.current_dir(in_repository("")).args(["archive", "--prefix=cripace/", "--output"]).arg(&archive);
+    output(git.arg(format!("{RELEASED}:{CHART}")))?;
+    with_chart_in(&archive, &["install", "--create-namespace", "--wait"], values).map(drop)
+}
+
+/// The values that the installed chart lacked stay missing.
+pub fn upgrade_reusing_values(values: &[&str]) -> Result<()> {
+    with_chart(&["upgrade", "--reuse-values", "--wait"], values).map(drop)
 }
 
 /// Installs too, and does not wait.
@@ -41,6 +65,29 @@ pub fn uninstall() -> Result<()> {
 pub fn template_into(verb: &str, values: &[&str]) -> Result<()> {
     let manifest = with_chart(&["template", "--no-hooks"], values)?;
     kubectl_with_input(&[verb, "--namespace=cripace", "--filename=-"], &manifest).map(drop)
+}
+
+/// The objects that `helm template` prints with these flags, hooks included.
+pub fn render(flags: &[&str], values: &[&str]) -> Result<Vec<Value>> {
+    Ok(serde_saphyr::from_multiple(&with_chart(&[&["template"], flags].concat(), values)?)?)
+}
+
+/// A Node with no kubelet, to which the scheduler binds pods all the same.
+pub fn add_bare_node(name: &str, mut labels: Value, taints: Value) -> Result<()> {
+    labels["kubernetes.io/os"] = json!("linux");
+    let node = json!({
+        "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints},
+        "status": {"capacity": {"cpu": "1", "memory": "1Gi", "pods": "10"}},
+    });
+    kubectl_with_input(&["create", "--filename=-"], &node.to_string()).map(drop)
+}
+
+/// The nodes that have an agent's pod, in order.
+pub fn nodes_with_agents() -> Result<Vec<String>> {
+    let names = in_namespace(&["get", "pods", AGENTS, "--output=jsonpath={.items[*].spec.nodeName}"])?;
+    let mut names: Vec<_> = names.split_whitespace().map(str::to_owned).collect();
+    names.sort();
+    Ok(names)
 }
 
 pub fn in_namespace(arguments: &[&str]) -> Result<String> {

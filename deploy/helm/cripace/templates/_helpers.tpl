@@ -27,17 +27,36 @@ priorityClassName: {{ .Values.priorityClassName | quote }}
 enableServiceLinks: false
 nodeSelector:
   {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 2 }}
-{{- if .Values.affinity }}
-affinity:
-  {{- toYaml .Values.affinity | nindent 2 }}
-{{- end }}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets:
   {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* And their containers. It ends in the list of arguments. */}}
+{{/*
+The user's affinity, kept off Fargate and virtual nodes: a pod there never runs, and would hold up an update or a
+removal. Takes that affinity, and a list of further expressions. Terms are alternatives, so each gets them all.
+*/}}
+{{- define "cripace.affinity" -}}
+{{- $affinity := index . 0 | default dict | deepCopy }}
+{{- $ours := concat (index . 1) (list
+  (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))
+  (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet"))) }}
+{{- $nodes := $affinity.nodeAffinity | default dict }}
+{{- $terms := ($nodes.requiredDuringSchedulingIgnoredDuringExecution | default dict).nodeSelectorTerms }}
+{{- range $term := $terms }}
+{{- /* An empty term selects no node, and must not come to select nearly all. */}}
+{{- if or $term.matchExpressions $term.matchFields }}
+{{- $_ := set $term "matchExpressions" (concat ($term.matchExpressions | default list) $ours) }}
+{{- end }}
+{{- end }}
+{{- $terms = $terms | default (list (dict "matchExpressions" $ours)) }}
+{{- $_ := set $nodes "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" $terms) -}}
+affinity:
+  {{- set $affinity "nodeAffinity" $nodes | toYaml | nindent 2 }}
+{{- end }}
+
+{{/* What the agent's container and the hook's have in common. It ends in the list of arguments. */}}
 {{- define "cripace.container" -}}
 {{- $image := .Values.image }}
 {{- $repository := required "set image.repository to where you pushed the image" $image.repository }}
@@ -51,11 +70,12 @@ securityContext:
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
+{{- /* A fieldRef is compared whole, so one without its default version conflicts under server-side apply. */}}
 env:
   - {name: CRIPACE_IN_POD, value: "true"}
-  - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-  - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
-  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  - {name: NODE_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}}
+  - {name: NODE_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.hostIP}}}
+  - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
 command: [cripace, agent]
 args:
   {{- with .Values.apiServer }}
@@ -87,5 +107,28 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $.name }}, namespace: {{ $.root.Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
+
+{{/*
+Not empty if the removal Job is rendered. kubectl knows no hooks and would run it at once, so a bare `helm template`
+must leave it out. Only a cluster's own list of APIs, which Helm and Flux fetch and Argo CD passes on, names kinds.
+After `helm upgrade --reuse-values` from a chart that lacked it, this value is missing, and so is `openshift`.
+*/}}
+{{- define "cripace.hasHook" -}}
+{{- if kindIs "bool" .Values.removalHook }}
+{{- if .Values.removalHook }}true{{ end }}
+{{- else if .Capabilities.APIVersions.Has "batch/v1/Job" }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if MachineConfigs are rendered. */}}
+{{- define "cripace.hasMachineConfig" -}}
+{{- if ((.Values.openshift).machineConfig).enabled }}true{{ end }}
+{{- end }}
+
+{{/* The rule that lets an account's pods be privileged on OpenShift. */}}
+{{- define "cripace.scc" -}}
+{{- if or (.Capabilities.APIVersions.Has "security.openshift.io/v1") (include "cripace.hasMachineConfig" .) }}
+- {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
 {{- end }}
 {{- end }}

@@ -21,14 +21,11 @@ spec:
     spec:
       serviceAccountName: cripace
       {{- include "cripace.pod" . | nindent 6 }}
+      {{- $workers := list }}
       {{- if not (or .Values.affinity .Values.controlPlane) }}
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
+      {{- $workers = list (dict "key" "node-role.kubernetes.io/control-plane" "operator" "DoesNotExist") }}
       {{- end }}
+      {{- include "cripace.affinity" (list .Values.affinity $workers) | nindent 6 }}
       tolerations:
         {{- toYaml .Values.tolerations | nindent 8 }}
       # An agent stops at once, unless it has a switch to finish or to roll back.

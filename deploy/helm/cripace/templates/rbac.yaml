@@ -1,9 +1,11 @@
+{{- /* Every write that is granted here is narrowed in policies.yaml. */}}
 {{- define "cripace.agent.role" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cripace], verbs: [list, watch]}
 # An agent gives its node's state in a label of its own pod.
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get, update]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+{{- include "cripace.scc" . }}
 {{- end }}
 
 {{- define "cripace.agent.clusterRole" }}

@@ -1,10 +1,10 @@
 {{- define "cripace.uninstall.role" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cripace], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- include "cripace.scc" . }}
 {{- end }}
 
-{{- /* `helm template` finds nothing here, and so leaves the hook out: kubectl would run it at once. */}}
-{{- if lookup "v1" "Namespace" "" "kube-system" }}
+{{- if include "cripace.hasHook" . }}
 {{- $rules := dict "Role" (include "cripace.uninstall.role" .) "ClusterRole" `- {apiGroups: [""], resources: [nodes], verbs: [get]}` }}
 {{- include "cripace.account" (merge (dict "name" "cripace-uninstall") $rules (dict "root" (pick . "Release"))) }}
 ---
@@ -22,6 +22,7 @@ spec:
       serviceAccountName: cripace-uninstall
       restartPolicy: Never
       {{- include "cripace.pod" . | nindent 6 }}
+      {{- include "cripace.affinity" (list .Values.affinity list) | nindent 6 }}
       tolerations:
         - {operator: Exists, effect: NoSchedule}
         # These match no taint. They keep the API server from adding its own, which would let the pod onto a dead node.

@@ -1,0 +1,329 @@
+//! What the chart's accounts can write, tried with their own tokens on the lab's API server.
+
+use anyhow::{Context, Result, bail, ensure};
+use http::{Method, Request, header::CONTENT_TYPE};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{
+    driver::node::{self, kubectl},
+    support::{
+        chart, eventually, note, packages,
+        worker::{Layout, Worker},
+    },
+};
+
+const WITH_TAINT: &str = "startupTaint.key=cripace/starting";
+const PODS: &str = "/api/v1/namespaces/cripace/pods";
+const MAP: &str = "/api/v1/namespaces/cripace/configmaps/cripace";
+const EVENTS: &str = "/api/v1/namespaces/default/events";
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/cripace/leases";
+
+const UNBOUND: &str = "denied request: the token must be bound to a pod on a node";
+const OWN_POD: &str = "denied request: an agent may write only its own pod";
+const ONE_LABEL: &str = "denied request: an agent may change only the label cripace/state";
+const OWN_NODE: &str = "denied request: an agent may write only its own Node";
+const ONE_TAINT: &str = "denied request: an agent may only take the start-up taint off";
+const OWN_EVENTS: &str = "denied request: an agent may write events only about its own Node";
+const ONE_LEASE: &str = "denied request: an agent may write only the Lease cripace-rollout";
+const NO_FINALIZER: &str = "denied request: an agent may not keep the Lease from being deleted";
+const ONLY_ABSENT: &str = "denied request: the removal may only set state to absent";
+
+struct Write(Method, String, Value);
+
+/// A JSON patch if `body` is a list, and otherwise a merge patch.
+fn patch(path: &str, body: Value) -> Write {
+    Write(Method::PATCH, path.to_owned(), body)
+}
+
+fn create(path: &str, body: Value) -> Write {
+    Write(Method::POST, path.to_owned(), body)
+}
+
+fn delete(path: &str) -> Write {
+    Write(Method::DELETE, path.to_owned(), json!({}))
+}
+
+fn metadata(path: &str, fields: Value) -> Write {
+    patch(path, json!({"metadata": fields}))
+}
+
+fn set_state(pod: &str) -> Write {
+    metadata(pod, json!({"labels": {"cripace/state": "waiting"}}))
+}
+
+fn edit(path: &str, operation: &str, field: &str, value: Value) -> Write {
+    patch(path, json!([{"op": operation, "path": field, "value": value}]))
+}
+
+fn remove_taint(index: usize) -> Write {
+    edit("/api/v1/nodes/two", "remove", &format!("/spec/taints/{index}"), Value::Null)
+}
+
+fn event(path: &str, about: Value) -> Write {
+    create(path, json!({"metadata": {"generateName": "test-"}, "involvedObject": about}))
+}
+
+/// kubectl would read an object before it patches it, which these accounts may not.
+struct Caller {
+    client: Client,
+    runtime: Runtime,
+}
+
+impl Caller {
+    /// With a token as the kubelet gives it to `pod`, or with one that is bound to nothing.
+    fn new(account: &str, pod: Option<&str>) -> Result<Self> {
+        ensure!(node::is_here(), "this test needs the lab: use tests/lab/run install");
+        let mut request = vec!["create", "token", account];
+        request.extend(pod.iter().flat_map(|pod| ["--bound-object-kind=Pod", "--bound-object-name", pod]));
+        let token = chart::in_namespace(&request)?;
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let client = runtime.block_on(async {
+            let mut config = Config::from_custom_kubeconfig(Kubeconfig::read()?, &KubeConfigOptions::default()).await?;
+            (config.auth_info.token, config.proxy_url) = (Some(token.trim().into()), None);
+            anyhow::Ok(Client::try_from(config)?)
+        })?;
+        Ok(Self { client, runtime })
+    }
+
+    /// Why the write was forbidden, if it was. Any other failure is an error, so a malformed write proves nothing.
+    fn refusal(&self, Write(method, path, body): &Write) -> Result<Option<String>> {
+        let kind = match *method {
+            Method::PATCH if body.is_array() => "application/json-patch+json",
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, kind);
+        match self.runtime.block_on(self.client.request_text(request.body(body.to_string().into_bytes())?)) {
+            Ok(_) => Ok(None),
+            Err(kube::Error::Api(status)) if status.code == 403 => Ok(Some(status.message)),
+            Err(error) => Err(error).with_context(|| format!("{method} {path} {body}")),
+        }
+    }
+
+    fn may(&self, write: Write) -> Result<()> {
+        let Some(why) = self.refusal(&write)? else { return Ok(()) };
+        bail!("{} {} {} was refused: {why}", write.0, write.1, write.2)
+    }
+
+    fn may_not(&self, why: &str, writes: impl IntoIterator<Item = Write>) -> Result<()> {
+        let mut count = 0;
+        for write in writes {
+            let (said, Write(method, path, body)) = (self.refusal(&write)?, write);
+            ensure!(said.as_ref().is_some_and(|it| it.contains(why)), "{method} {path} {body}: {said:?}, not {why:?}");
+            count += 1;
+        }
+        note(&format!("{count} refused with {why:?}"));
+        Ok(())
+    }
+
+    /// `refused` is the verb and the resource, as RBAC names them.
+    fn has_no_role_to(&self, refused: (&str, &str), write: Write) -> Result<()> {
+        self.may_not(&format!("cannot {} resource \"{}\"", refused.0, refused.1), [write])
+    }
+}
+
+/// Node two has a pod of the DaemonSet and no kubelet, so no agent races the test for its label or its taint.
+fn agent_of_a_second_node() -> Result<String> {
+    let taints = ["cripace/starting", "other"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
+    chart::add_bare_node("two", json!({"pool": "b"}), json!(taints))?;
+    eventually("an agent's pod on two", || Ok(chart::nodes_with_agents()? == ["one", "two"]))?;
+    chart::agent_pod(&Worker { name: "two" })
+}
+
+fn taints(node: &str) -> Result<String> {
+    kubectl(&["get", "node", node, "--output=jsonpath={.spec.taints[*].key}"])
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn an_agents_token_writes_only_what_is_its_own() -> Result<()> {
+    let worker = Worker::joined("one", Layout::InstanceConfig)?;
+    worker.load_cripace(&packages::binary(), "1")?;
+    kubectl(&["taint", "node", "one", "cripace/starting:NoSchedule", "other=kept:PreferNoSchedule"])?;
+    chart::install(&[WITH_TAINT])?;
+    chart::wait_for_state(&worker, "active")?;
+    eventually("only the other taint", || Ok(taints("one")? == "other"))?;
+    eventually("the agent's event", || Ok(kubectl(&["get", "events"])?.contains("CripaceActive")))?;
+
+    let name = agent_of_a_second_node()?;
+    let (own, other) = (format!("{PODS}/{name}"), format!("{PODS}/{}", chart::agent_pod(&worker)?));
+    let agent = Caller::new("cripace", Some(&name))?;
+    let about_two = || event(EVENTS, json!({"kind": "Node", "name": "two"}));
+    let lease = || create(LEASES, json!({"metadata": {"name": "cripace-rollout"}}));
+    chart::in_namespace(&["delete", "lease", "cripace-rollout"])?;
+    Caller::new("cripace", None)?.may_not(UNBOUND, [set_state(&own), remove_taint(0), about_two(), lease()])?;
+
+    ensure_one_label(&agent, &own, &other)?;
+    ensure_one_taint(&agent)?;
+    agent.may(about_two())?;
+    agent.may_not(
+        OWN_EVENTS,
+        [
+            event(EVENTS, json!({"kind": "Node", "name": "one"})),
+            event(EVENTS, json!({"kind": "Pod", "name": "two", "namespace": "default"})),
+            event(
+                "/api/v1/namespaces/kube-system/events",
+                json!({"kind": "Node", "name": "two", "namespace": "kube-system"}),
+            ),
+        ],
+    )?;
+    agent.may(lease())?;
+    ensure_one_lease(&agent)?;
+    agent.has_no_role_to(("patch", "configmaps"), patch(MAP, json!({"data": {"state": "absent"}})))?;
+    let daemon_set = "/apis/apps/v1/namespaces/cripace/daemonsets/cripace";
+    agent.has_no_role_to(("patch", "daemonsets"), metadata(daemon_set, json!({"labels": {"a": "b"}})))?;
+    let binding = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/cripace-pods";
+    agent.has_no_role_to(("delete", "validatingadmissionpolicybindings"), delete(binding))?;
+
+    ensure_the_removal_only_removes()?;
+    ensure_namesakes_are_not_held(&own)
+}
+
+fn ensure_one_label(agent: &Caller, own: &str, other: &str) -> Result<()> {
+    agent.may(set_state(own))?;
+    agent.may(metadata(own, json!({"labels": {"cripace/state": "active"}})))?;
+    let image = |pod| edit(pod, "replace", "/spec/containers/0/image", json!("lab.local/cripace:2"));
+    agent.may_not(OWN_POD, [set_state(other), image(other)])?;
+    agent.may_not(
+        ONE_LABEL,
+        [
+            image(own),
+            metadata(own, json!({"labels": {"new": "label"}})),
+            metadata(own, json!({"labels": {"cripace/state": "paused", "app.kubernetes.io/name": "other"}})),
+            metadata(own, json!({"labels": {"app.kubernetes.io/component": null}})),
+            metadata(own, json!({"labels": null})),
+            metadata(own, json!({"annotations": {"new": "annotation"}})),
+            metadata(own, json!({"finalizers": ["example.com/stay"]})),
+            metadata(own, json!({"ownerReferences": null})),
+            metadata(own, json!({"generateName": "other-"})),
+            edit(own, "add", "/spec/tolerations/-", json!({"key": "new", "operator": "Exists"})),
+            patch(own, json!({"spec": {"activeDeadlineSeconds": 1}})),
+        ],
+    )?;
+    for part in ["status", "ephemeralcontainers", "resize"] {
+        agent.has_no_role_to(("patch", &format!("pods/{part}")), patch(&format!("{own}/{part}"), json!({})))?;
+    }
+    agent.has_no_role_to(("create", "pods"), create(PODS, json!({})))?;
+    agent.has_no_role_to(("delete", "pods"), delete(own))?;
+    agent.has_no_role_to(("patch", "pods"), set_state(&own.replace("/cripace/", "/default/")))
+}
+
+/// Node two's first taint is the start-up taint. Controllers add theirs at the end.
+fn ensure_one_taint(agent: &Caller) -> Result<()> {
+    let own = "/api/v1/nodes/two";
+    let add = |key| edit(own, "add", "/spec/taints/-", json!({"key": key, "effect": "NoExecute"}));
+    // Each of these comes with the one change that is allowed, so that only the rest can be what is refused.
+    let beside_removal = |Write(.., change)| patch(own, json!([change[0], remove_taint(0).2[0]]));
+    let owner = json!([{"apiVersion": "v1", "kind": "Namespace", "name": "gone", "uid": "gone"}]);
+    let changes = [
+        remove_taint(1),
+        add("new"),
+        add("cripace/starting"),
+        edit(own, "replace", "/spec/taints/1/effect", json!("PreferNoSchedule")),
+        edit(own, "add", "/spec/unschedulable", json!(true)),
+        edit(own, "add", "/spec/providerID", json!("other://two")),
+        edit(own, "replace", "/metadata/labels/pool", json!("a")),
+        edit(own, "remove", "/metadata/labels/pool", Value::Null),
+        edit(own, "add", "/metadata/annotations", json!({"new": "annotation"})),
+        edit(own, "add", "/metadata/finalizers", json!(["example.com/stay"])),
+        edit(own, "add", "/metadata/ownerReferences", owner),
+    ];
+    agent.may_not(ONE_TAINT, changes.map(beside_removal))?;
+    agent.may_not(
+        ONE_TAINT,
+        [
+            remove_taint(1),
+            edit(own, "replace", "/spec/taints/0/effect", json!("NoExecute")),
+            patch(own, json!({"spec": {"taints": null}})),
+        ],
+    )?;
+    agent.may_not(OWN_NODE, [patch("/api/v1/nodes/one", json!({"spec": {"taints": null}}))])?;
+    agent.has_no_role_to(("patch", "nodes/status"), patch(&format!("{own}/status"), json!({})))?;
+    agent.has_no_role_to(("delete", "nodes"), delete(own))?;
+
+    agent.may(remove_taint(0))?;
+    let left = taints("two")?;
+    ensure!(left.starts_with("other") && !left.contains("cripace"), "two's taints are {left}");
+    agent.may_not(ONE_TAINT, [add("cripace/starting")])
+}
+
+fn ensure_one_lease(agent: &Caller) -> Result<()> {
+    let replace = |path: String, field: &str, value: Value| -> Result<Write> {
+        let mut lease: Value = kubectl(&["get", "--raw", &path])?.parse()?;
+        lease["metadata"][field] = value;
+        Ok(Write(Method::PUT, path, lease))
+    };
+    let ours = || format!("{LEASES}/cripace-rollout");
+    agent.may(replace(ours(), "annotations", json!({"new": "annotation"}))?)?;
+    agent.may_not(NO_FINALIZER, [replace(ours(), "finalizers", json!(["example.com/stay"]))?])?;
+    let others = [json!({"name": "other"}), json!({"generateName": "cripace-rollout"})];
+    agent.may_not(ONE_LEASE, others.map(|name| create(LEASES, json!({"metadata": name}))))?;
+    agent.has_no_role_to(("delete", "leases"), delete(&ours()))?;
+    let of_nodes = LEASES.replace("cripace", "kube-node-lease");
+    agent.has_no_role_to(("update", "leases"), replace(format!("{of_nodes}/one"), "labels", json!({"a": "b"}))?)?;
+    agent.has_no_role_to(("create", "leases"), create(&of_nodes, json!({"metadata": {"name": "cripace-rollout"}})))
+}
+
+fn ensure_the_removal_only_removes() -> Result<()> {
+    let overrides = r#"--overrides={"spec": {"serviceAccountName": "cripace-uninstall", "nodeName": "two"}}"#;
+    chart::in_namespace(&["run", "removal", "--image=lab.local/cripace:1", overrides])?;
+    let removal = Caller::new("cripace-uninstall", Some("removal"))?;
+    let absent = || patch(MAP, json!({"data": {"state": "absent"}}));
+    Caller::new("cripace-uninstall", None)?.may_not(UNBOUND, [absent()])?;
+    let changes = [
+        json!({"data": {"state": "other"}}),
+        json!({"data": {"state": "absent", "paused": "true"}}),
+        json!({"data": {"state": "absent", "settings.yaml": null}}),
+        json!({"data": {"state": "absent"}, "immutable": true}),
+    ];
+    removal.may_not(ONLY_ABSENT, changes.map(|change| patch(MAP, change)))?;
+    removal.has_no_role_to(("patch", "pods"), set_state(&format!("{PODS}/removal")))?;
+    removal.may(absent())
+}
+
+/// Accounts whose names are near the agents' may do what their roles say.
+fn ensure_namesakes_are_not_held(pod: &str) -> Result<()> {
+    for (namespace, name) in [("default", "cripace"), ("cripace", "cripace-other")] {
+        let (account, role) = (format!("{namespace}:{name}"), "--clusterrole=cluster-admin");
+        kubectl(&["create", "clusterrolebinding", &account, role, "--serviceaccount", &account])?;
+        let user = format!("--as=system:serviceaccount:{account}");
+        let label = format!("{name}=yes");
+        eventually("another account's writes", || {
+            kubectl(&[&user, "label", "--overwrite", "node", "one", &label])?;
+            chart::in_namespace(&[&user, "label", "--overwrite", "pod", &pod[PODS.len() + 1..], &label]).map(|_| true)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn an_upgrade_that_reuses_the_first_releases_values_narrows_its_rights() -> Result<()> {
+    let worker = Worker::joined("one", Layout::InstanceConfig)?;
+    worker.load_cripace(&packages::binary(), "1")?;
+    let before = worker.files()?;
+    chart::install_released(&["config.pacing.max_starting=3"])?;
+    let annotate = |pod: &str| metadata(&format!("{PODS}/{pod}"), json!({"annotations": {"new": "annotation"}}));
+    let pod = chart::agent_pod(&worker)?;
+    Caller::new("cripace", Some(&pod))?.may(annotate(&pod))?;
+
+    chart::upgrade_reusing_values(&[])?;
+    eventually("a new agent", || Ok(chart::agent_pod(&worker)? != pod))?;
+    chart::wait_for_state(&worker, "active")?;
+    worker.wait_for_status("max_starting", 3)?;
+    let pod = chart::agent_pod(&worker)?;
+    let agent = Caller::new("cripace", Some(&pod))?;
+    agent.may_not(ONE_LABEL, [annotate(&pod)])?;
+    agent.has_no_role_to(("patch", "nodes"), patch("/api/v1/nodes/one", json!({})))?;
+
+    chart::uninstall()?;
+    worker.ensure_restored(&before)?;
+    let left = kubectl(&["get", "validatingadmissionpolicies,validatingadmissionpolicybindings", "--output=name"])?;
+    ensure!(!left.contains("cripace"), "these are left:\n{left}");
+    Ok(())
+}
