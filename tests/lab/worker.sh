@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# A worker for `node.sh up control-plane`: systemd runs containerd and the kubelet, and kubeadm writes the kubelet's files.
+# A worker for `node.sh up control-plane`: systemd runs containerd and the kubelet.
 # NAME is one or two, which live in namespaces of their own, or guest, which is a virtual machine.
+# PLATFORM names a file in platforms/, which dresses the worker in that platform's units, files and mounts.
 # Run all commands but the first through `node.sh exec`; `node.sh down` removes the workers too.
 #
 #   worker.sh install [guest]         install what is missing of the programs, and of the guest's disk
-#   worker.sh boot NAME               start systemd and containerd
-#   worker.sh join NAME [flags-file]  start the kubelet, with its endpoint in the instance config or the flags file
+#   worker.sh boot NAME [PLATFORM]    start systemd and whatever the dress starts: for kubeadm, the default, only containerd
+#   worker.sh join NAME [flags-file]  wait until the node is Ready, after running kubeadm if the dress uses it;
+#                                     that puts the endpoint in the instance config or the flags file
 #   worker.sh load NAME ARCHIVE       import an image
 #   worker.sh exec NAME CMD...        run CMD on the worker
 #   worker.sh reboot NAME             shut it down, and boot it with its disk as it was left
@@ -16,7 +18,7 @@ here=$(dirname "$(readlink -f "$0")")
 dir=$LAB/node
 
 install() {
-  install_packages systemd systemd-sysv dbus buildah
+  install_packages systemd systemd-sysv dbus buildah python3-yaml
   [ -x "$LAB/helm/bin/helm" ] || micromamba create -y -q -p "$LAB/helm" -c conda-forge kubernetes-helm
   if [ "${1:-}" = guest ]; then
     . "$here/machines/guest.sh"
@@ -24,7 +26,8 @@ install() {
   fi
 }
 
-# Sets what the other functions know of a worker, and reads how its kind of machine is run.
+# select_worker NAME [PLATFORM]
+# Sets what the other functions know of a worker, and reads how its kind of machine is run and how it is dressed.
 select_worker() {
   worker=$1
   case $worker in
@@ -36,14 +39,18 @@ select_worker() {
   [ -d /run/lab ] || fail "run this through 'node.sh exec'"
   home=$dir/workers/$worker root=$dir/workers/$worker/root address=192.0.2.1$number pods=198.18.$((4 * number)).0/22
   if [ "$worker" = guest ]; then . "$here/machines/guest.sh"; else . "$here/machines/namespaces.sh"; fi
+  platform=${2:-$(cat "$home/platform" 2>/dev/null || echo kubeadm)}
+  [ -f "$here/platforms/$platform.sh" ] || fail "no platform is named '$platform': see $here/platforms"
+  [ "$worker" != guest ] || [ "$platform" = kubeadm ] || fail "the guest can only be dressed as kubeadm"
+  . "$here/platforms/shared/dress.sh"
+  # shellcheck source=platforms/kubeadm.sh
+  . "$here/platforms/$platform.sh"
 }
 
-# What kubeadm's packages and an administrator put on a node.
+# What every node has, and then its dress.
 furnish() {
   mkdir -p "$root"/{usr/bin,var/lib/kubelet/pki,var/log/journal} \
-    "$root"/etc/{containerd,cni/net.d,kubernetes/{manifests,pki},systemd/system/multi-user.target.wants}
-  ln -f "$LAB"/k8s/bin/{kubelet,kubeadm} "$root/usr/bin"
-  cp -r "$here/units/." "$root/usr/lib/systemd/system"
+    "$root"/etc/{containerd,cni/net.d,systemd/system/multi-user.target.wants}
   ln -sf /usr/lib/systemd/system/containerd.service "$root/etc/systemd/system/multi-user.target.wants"
   echo "$worker" >"$root/etc/hostname"
   # The API server has a name, as most have, and a module comes first in looking it up, which a static binary cannot load.
@@ -56,21 +63,7 @@ furnish() {
   runtime_type = "io.containerd.runc.v2"
   options = { SystemdCgroup = true }
 END
-  cp "$dir/clients.crt" "$root/etc/kubernetes/pki/ca.crt"
-  cp "$dir/clients.key" "$root/etc/kubernetes/pki/ca.key" # Without it, `kubeadm init` asks for a control plane's keys.
-}
-
-# The credentials that a kubelet has once it has bootstrapped: one file with certificate and key, behind a link.
-enrol() {
-  current=/var/lib/kubelet/pki/kubelet-client-current.pem
-  openssl req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "/O=system:nodes/CN=system:node:$worker" \
-    -addext extendedKeyUsage=clientAuth -addext basicConstraints=CA:false -x509 -CA "$dir/clients.crt" -CAkey "$dir/clients.key" \
-    -keyout "$home/key" -out "$home/certificate" 2>/dev/null
-  cat "$home/certificate" "$home/key" |
-    on_worker sh -c "umask 077 && cat >${current/current/1} && ln -sf ${current/current/1} $current"
-  kubeconfig https://kubernetes "{\"client-certificate\": \"$current\", \"client-key\": \"$current\"}" \
-    "\"certificate-authority-data\": \"$(base64 -w0 "$dir/pki/apiserver.crt")\"" |
-    on_worker sh -c 'umask 077 && cat >/etc/kubernetes/kubelet.conf'
+  dress
 }
 
 # await SECONDS WHAT CMD...
@@ -85,12 +78,13 @@ await() {
 start() {
   power_on
   ip route replace "$pods" via "$address"
-  await 300 containerd on_worker systemctl is-active containerd
+  await 300 "$last_unit" on_worker systemctl is-active "$last_unit"
 }
 
 boot() {
   [ ! -e "$home" ] || fail "worker $worker exists"
   mkdir -p "$home"
+  echo "$platform" >"$home/platform"
   make_disk
   start
   for image in pause busybox; do load "$LAB/images/$image.tar"; done
@@ -99,26 +93,7 @@ boot() {
 load() { on_worker ctr -n k8s.io images import - <"$1" >/dev/null; }
 
 join() {
-  instance_config=true
-  [ "${1:-}" != flags-file ] || instance_config=false
-  enrol
-  { cat && kubelet_config /etc/kubernetes/manifests systemd; } <<END | on_worker sh -c 'cat >/etc/kubeadm.yaml'
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-localAPIEndpoint: {advertiseAddress: $address}
-nodeRegistration:
-  name: $worker
-  criSocket: unix:///run/containerd/containerd.sock
-  kubeletExtraArgs: [{name: node-ip, value: $address}, {name: v, value: "2"}]
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-kubernetesVersion: $(kubeadm version -o short | grep -o '^v[0-9.]*')
-featureGates: {NodeLocalCRISocket: $instance_config}
----
-END
-  on_worker systemctl enable --quiet kubelet
-  on_worker kubeadm init phase kubelet-start --config /etc/kubeadm.yaml >/dev/null
+  register "$@"
   await 300 "the node to be Ready" is_ready "$worker"
 }
 
@@ -140,7 +115,8 @@ save_journals() {
 
 case ${1:-} in
   install | save_journals) need_root; "$@" ;;
-  boot | join | load | reboot | init) select_worker "${2:-}"; "$1" "${@:3}" ;;
+  boot) select_worker "${2:-}" "${3:-}"; boot ;;
+  join | load | reboot | init) select_worker "${2:-}"; "$1" "${@:3}" ;;
   exec) select_worker "${2:-}"; on_worker "${@:3}" ;;
-  *) sed -n '2,11s/^# \?//p' "$0"; exit 2 ;;
+  *) sed -n '2,13s/^# \?//p' "$0"; exit 2 ;;
 esac

@@ -71,6 +71,7 @@ init() {
   mount -t tmpfs -o mode=755 tmpfs "$root/run"
   mount_dev
   mount_kernel_files
+  mounts
   cd "$root" || exit
   pivot_root . .
   umount --lazy .
@@ -82,5 +83,6 @@ init() {
 
 on_worker() {
   pid=$(pgrep -P "$(cat "$home/pid")" -x systemd) || fail "worker $worker is not running"
-  nsenter --target "$pid" --all --root --wd env -i HOME=/root PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin "$@"
+  nsenter --target "$pid" --all --root --wd \
+    env -i HOME=/root PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin CONTAINERD_ADDRESS="$runtime" "$@"
 }
