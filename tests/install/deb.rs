@@ -11,7 +11,7 @@ use crate::support::{
 
 #[test]
 #[ignore = "needs the lab: tests/lab/run install"]
-fn the_deb_runs_the_demo_and_the_daemon_and_its_removal_breaks_no_node() -> Result<()> {
+fn the_deb_runs_the_demo_and_the_daemon_and_its_removal_harms_no_node() -> Result<()> {
     let (worker, pods) = (Worker::joined("one", Layout::FlagsFile)?, Pods::watch()?);
     pods.ensure_works(&worker)?;
     let (before, kubelet) = (worker.files()?, worker.invocation("kubelet")?);
