@@ -11,6 +11,9 @@ use crate::driver::node::{self, kubectl, output};
 pub const PROXY: &str = "unix:///run/cripace/cri.sock";
 pub const CONTAINERD: &str = "unix:///run/containerd/containerd.sock";
 pub const INSTALLED: &str = "/opt/cripace/bin/cripace";
+/// Prints where cripace is, which depends on the worker's mounts.
+const FIND_INSTALLED: &str =
+    "find /opt/cripace /var/lib/cripace-service /home/kubernetes/bin/cripace -path '*/bin/cripace' -type f 2>/dev/null";
 /// Where `download` puts cripace.
 pub const DOWNLOADED: &str = "/root/cripace";
 
@@ -28,10 +31,21 @@ pub struct Worker {
 impl Worker {
     /// With no kubelet yet.
     pub fn boot(name: &'static str) -> Result<Self> {
+        Self::boot_as(name, "kubeadm")
+    }
+
+    fn boot_as(name: &'static str, platform: &str) -> Result<Self> {
         ensure!(node::is_here(), "this test needs the lab: use tests/lab/run install");
-        note(&format!("booting {name}"));
+        note(&format!("booting {name}, dressed as {platform}"));
         let worker = Self { name };
-        output(&mut worker.script("boot"))?;
+        output(worker.script("boot").arg(platform))?;
+        Ok(worker)
+    }
+
+    /// Ready, and dressed by that file of tests/lab/platforms.
+    pub fn dressed(name: &'static str, platform: &str) -> Result<Self> {
+        let worker = Self::boot_as(name, platform)?;
+        worker.join(Layout::InstanceConfig)?;
         Ok(worker)
     }
 
@@ -103,21 +117,30 @@ impl Worker {
         Ok(id)
     }
 
+    pub fn starts_since_boot(&self, unit: &str) -> Result<usize> {
+        let journal = self.run(&format!("journalctl --boot --output cat _PID=1 UNIT={unit}"))?;
+        Ok(journal.lines().filter(|line| line.starts_with("Started ")).count())
+    }
+
     /// One of the running kubelet's own pages.
     pub fn kubelet_page(&self, page: &str) -> Result<String> {
         kubectl(&["get", "--raw", &format!("/api/v1/nodes/{}/proxy/{page}", self.name)])
     }
 
+    /// What the running kubelet has made of its flags and files.
+    pub fn kubelet_settings(&self) -> Result<Value> {
+        Ok(serde_json::from_str::<Value>(&self.kubelet_page("configz")?)?["kubeletconfig"].take())
+    }
+
     /// Asks the kubelet, so as not to take cripace's word for it.
     pub fn ensure_endpoint(&self, expected: &str) -> Result<()> {
-        let config: Value = serde_json::from_str(&self.kubelet_page("configz")?)?;
-        let endpoint = &config["kubeletconfig"]["containerRuntimeEndpoint"];
+        let endpoint = &self.kubelet_settings()?["containerRuntimeEndpoint"];
         ensure!(endpoint == expected, "{}'s kubelet uses {endpoint}, not {expected}", self.name);
         Ok(())
     }
 
     pub fn status(&self) -> Result<Value> {
-        Ok(serde_json::from_str(&self.run(&format!("{INSTALLED} status --json"))?)?)
+        Ok(serde_json::from_str(&self.run(&format!("$({FIND_INSTALLED}) status --json"))?)?)
     }
 
     pub fn wait_for_status(&self, field: &str, value: impl Into<Value>) -> Result<()> {
@@ -140,34 +163,59 @@ impl Worker {
         Ok(output(Command::new("sha256sum").stdin(File::open(binary)?))?.trim() == running)
     }
 
-    /// Makes the kubelet fail at start whenever its files name cripace.
+    /// Makes the kubelet fail at start whenever its command line or files name cripace, until `50-spoiled.conf` is gone.
+    /// The unit's command stays as it is: a script takes the place of the program.
     pub fn spoil_kubelet(&self) -> Result<()> {
         self.run(
-            r#"mkdir -p /etc/systemd/system/kubelet.service.d
-            cat >/etc/systemd/system/kubelet.service.d/50-spoiled.conf <<END
-[Service]
-ExecStartPre=sh -c '! grep -q cripace /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env'
+            r#"mkdir -p /etc/systemd/system/kubelet.service.d /usr/libexec/unspoiled
+            mv --no-clobber /usr/bin/kubelet /usr/libexec/unspoiled
+            cat >/usr/bin/kubelet <<'END'
+#!/bin/sh
+if [ -n "$SPOILED" ] && echo "$*" | grep -qs cripace - /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env; then
+  echo "this kubelet is spoiled, and does not start with cripace" >&2
+  exit 1
+fi
+exec /usr/libexec/unspoiled/kubelet "$@"
 END
+            chmod +x /usr/bin/kubelet
+            printf '[Service]\nEnvironment=SPOILED=yes\n' >/etc/systemd/system/kubelet.service.d/50-spoiled.conf
             systemctl daemon-reload"#,
         )
         .map(drop)
     }
 
-    /// The kubelet's files and every place where cripace installs: names, modes, owners, links and contents.
+    /// The platform's files and every place where cripace installs: names, modes, owners, links and contents.
     pub fn files(&self) -> Result<Files> {
         let listing = self.run(
-            r"list() { find $1 -printf '%p %y %m %U %l\n' -type f -exec sha256sum {} +; }
-            list '/etc /opt'
-            list '/var/lib/kubelet -maxdepth 1 ! -type d ! -name *_state'
-            find /usr/local/bin /usr/lib/systemd/system /var/lib -maxdepth 1 -name 'cripace*'",
+            r#"list() { [ ! -e "$1" ] || find "$@" -printf '%p %y %m %U %l\n' -type f -exec sha256sum {} +; }
+            for path in /etc /opt/ /home /usr/lib/systemd/system/kubelet* /usr/local/lib/systemd; do list $path; done
+            for path in /var/lib/rancher/*/agent; do list $path; done
+            list /var/lib/kubelet -maxdepth 1 ! -type d ! -name '*_state'
+            find /usr/local/bin /usr/lib/systemd/system /var/lib -maxdepth 1 -name 'cripace*'
+            find /run/systemd/system -name '*cripace*'"#,
         )?;
-        ensure!(listing.contains("/var/lib/kubelet/config.yaml"), "the kubelet's files are not in:\n{listing}");
+        let settings = ["config.yaml", "config.json", "kubelet.conf"];
+        ensure!(settings.iter().any(|it| listing.contains(it)), "the kubelet's files are not in:\n{listing}");
         Ok(Files(listing))
+    }
+
+    /// Requires that every file is as it was, and that whatever is new is a folder or is named after cripace.
+    pub fn ensure_only_added_to(&self, before: &Files) -> Result<()> {
+        let now = self.files()?;
+        let (lost, mut new) = (before.without(&now), now.without(before));
+        new.retain(|line| !line.contains("cripace") && line.split(' ').nth(1) != Some("d"));
+        ensure!(lost.is_empty() && new.is_empty(), "the platform's files differ: lost {lost:#?}, new {new:#?}");
+        Ok(())
     }
 
     /// Requires that the worker is as if cripace had never been there.
     pub fn ensure_restored(&self, before: &Files) -> Result<()> {
         self.ensure_endpoint(CONTAINERD)?;
+        self.ensure_no_trace(before)
+    }
+
+    /// The same, of its files and units alone.
+    pub fn ensure_no_trace(&self, before: &Files) -> Result<()> {
         let now = self.files()?;
         let (lost, new) = (before.without(&now), now.without(before));
         ensure!(lost.is_empty() && new.is_empty(), "the files differ: lost {lost:#?}, new {new:#?}");
