@@ -71,10 +71,16 @@ fn pacing_outlives_the_agent() -> Result<()> {
 
 #[test]
 #[ignore = "needs the lab: tests/lab/run install"]
-fn a_kubelet_upgrade_that_bypasses_the_proxy_is_noticed() -> Result<()> {
+fn a_kubelet_upgrade_keeps_the_proxy_and_a_bypass_is_noticed() -> Result<()> {
     let (worker, pods) = worker_with_the_image()?;
     chart::install(&[])?;
-    worker.join(Layout::InstanceConfig)?;
+    let kubelet = worker.invocation("kubelet")?;
+    worker.join(Layout::FlagsFile)?;
+    ensure!(worker.invocation("kubelet")? != kubelet, "kubeadm did not restart the kubelet");
+    eventually("the new kubelet on cripace", || worker.ensure_endpoint(PROXY).map(|()| true))?;
+
+    worker.run("rm /etc/systemd/system/kubelet.service.d/zz-cripace.conf")?;
+    worker.run("systemctl daemon-reload && systemctl restart kubelet")?;
     eventually("the kubelet on containerd", || worker.ensure_endpoint(CONTAINERD).map(|()| true))?;
     chart::wait_for_state(&worker, "bypassed")?;
     let metrics = worker.agent_metrics()?;

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use crate::support::{
     chart, eventually, note, packages,
     pods::Pods,
-    worker::{DOWNLOADED, INSTALLED, Layout, PROXY, Worker},
+    worker::{CONTAINERD, DOWNLOADED, INSTALLED, Layout, PROXY, Worker},
 };
 
 /// It gives its version, so that only running it as the service shows what it is.
@@ -100,4 +100,46 @@ fn an_interrupted_install_leaves_a_node_that_boots_and_a_second_run_finishes() -
     }
     ensure!(step > 3, "the install had only {} steps", step - 1);
     worker.ensure_endpoint(PROXY)
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn a_fallback_that_cannot_run_is_found_before_the_switch() -> Result<()> {
+    let (worker, _pods) = worker_with_cripace_at_hand()?;
+    let (before, kubelet) = (worker.files()?, worker.invocation("kubelet")?);
+    worker.run("chmod -x /usr/lib/systemd/systemd-socket-proxyd")?;
+    worker.fails(&format!("{DOWNLOADED} install --timeout 5s"), "the fallback does not work")?;
+    ensure!(worker.invocation("kubelet")? == kubelet, "the kubelet was restarted");
+    worker.ensure_restored(&before)
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn a_copied_command_follows_its_unit_and_a_lost_binary_leaves_the_runtime() -> Result<()> {
+    let (worker, pods) = (Worker::dressed("one", "plain")?, Pods::watch()?);
+    worker.download()?;
+    worker.run(&format!("{DOWNLOADED} install"))?;
+    let restart_with = |pods: u32, endpoint: &str| {
+        let edit = format!(r"sed -i -E 's/--max-pods.[0-9]+/--max-pods={pods}/'");
+        worker.run(&format!("{edit} $(systemctl show --property FragmentPath --value kubelet)"))?;
+        worker.run("systemctl daemon-reload && systemctl restart kubelet")?;
+        eventually("the edited command", || Ok(worker.kubelet_settings()?["maxPods"] == pods))?;
+        worker.ensure_endpoint(endpoint)
+    };
+    restart_with(77, PROXY)?;
+    worker.run(&format!("rm {INSTALLED}"))?;
+    restart_with(88, CONTAINERD)?;
+    pods.ensure_works(&worker).map(drop)
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn a_kubelet_that_keeps_failing_on_cripace_gets_its_runtime_back_unwatched() -> Result<()> {
+    let (worker, pods) = worker_with_cripace_at_hand()?;
+    worker.run(&format!("{DOWNLOADED} install --before-kubelet"))?;
+    worker.spoil_kubelet()?;
+    worker.run("systemctl restart kubelet")?;
+    eventually("a fifth start", || worker.run("journalctl --unit kubelet --grep 'has started 5 times'").map(|_| true))?;
+    eventually("the kubelet on containerd", || worker.ensure_endpoint(CONTAINERD).map(|()| true))?;
+    pods.ensure_works(&worker).map(drop)
 }

@@ -7,8 +7,12 @@ mod deb;
 #[allow(dead_code, unused_imports, reason = "these tests use its pod watch and its manifests")]
 #[path = "../lab/driver/mod.rs"]
 mod driver;
+mod gitops;
 mod guest;
 mod lifecycle;
+mod platforms;
+mod released;
+mod rights;
 mod rollout;
 mod service;
 mod support;

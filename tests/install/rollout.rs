@@ -13,39 +13,41 @@ use crate::{
 
 #[test]
 #[ignore = "needs the lab: tests/lab/run install"]
-fn the_first_rollback_spares_the_other_kubelets() -> Result<()> {
+fn one_rollback_stops_nobody_and_two_halt_the_pool() -> Result<()> {
     let (pods, mut workers) = (Pods::watch()?, Vec::new());
     for name in ["one", "two"] {
         let worker = Worker::joined(name, Layout::InstanceConfig)?;
         worker.load_cripace(&packages::binary(), "1")?;
         worker.spoil_kubelet()?;
         kubectl(&["taint", "node", name, "cripace/starting:NoSchedule"])?;
-        let (files, kubelet) = (worker.files()?, worker.invocation("kubelet")?);
-        workers.push((worker, files, kubelet));
+        let files = worker.files()?;
+        workers.push((worker, files));
     }
     chart::upgrade(&["rollout.maxNodes=1", "rollout.kubeletTimeout=20s", "startupTaint.key=cripace/starting"])?;
-    eventually("one node rolled back and the other halted", || {
-        let mut states = workers.iter().map(|(worker, ..)| chart::state(worker)).collect::<Result<Vec<_>>>()?;
-        states.sort();
-        ensure!(states == ["halted", "rolled-back"], "they are {states:?}");
-        Ok(true)
-    })?;
-    let taints = || kubectl(&["get", "nodes", "--output=jsonpath={.items[*].spec.taints[*].key}"]);
-    eventually("both start-up taints gone", || Ok(taints()?.is_empty()))?;
-    for (worker, files, kubelet) in &workers {
-        let spared = worker.invocation("kubelet")? == *kubelet;
-        ensure!(spared == (chart::state(worker)? == "halted"), "{}'s kubelet was spared: {spared}", worker.name);
+    for (worker, files) in &workers {
+        chart::wait_for_state(worker, "rolled-back")?;
         worker.ensure_restored(files)?;
         pods.ensure_works(worker)?;
-        worker.run("rm /etc/systemd/system/kubelet.service.d/50-spoiled.conf && systemctl daemon-reload")?;
     }
+    let taints = || kubectl(&["get", "nodes", "--output=jsonpath={.items[*].spec.taints[*].key}"]);
+    eventually("both start-up taints gone", || Ok(taints()?.is_empty()))?;
+
+    // The lab has no third worker, so one of the two stands for a node that joins later.
+    let (late, _) = &workers[1];
+    let annotation = "--output=jsonpath={.metadata.annotations.cripace/rollout}";
+    let turns = chart::in_namespace(&["get", "lease", "cripace-rollout", annotation])?;
+    let (turns, kubelet) = (turns.replace("\"two\"", "\"gone\""), late.invocation("kubelet")?);
+    chart::in_namespace(&["annotate", "lease", "cripace-rollout", "--overwrite", &format!("cripace/rollout={turns}")])?;
+    chart::wait_for_state(late, "halted")?;
+    ensure!(late.agent_metrics()?.contains("\ncripace_agent_state{state=\"halted\"} 1\n"), "the halt has no metric");
+    ensure!(late.invocation("kubelet")? == kubelet, "the kubelet of a halted node was restarted");
 
     // With the cause mended, a person lets it go on.
+    for (worker, _) in &workers {
+        worker.run("rm /etc/systemd/system/kubelet.service.d/50-spoiled.conf && systemctl daemon-reload")?;
+    }
     chart::in_namespace(&["delete", "lease", "cripace-rollout"])?;
-    for (worker, ..) in &workers {
-        if chart::state(worker)? == "rolled-back" {
-            chart::restart_agent(worker)?;
-        }
+    for (worker, _) in &workers {
         chart::wait_for_state(worker, "active")?;
         worker.ensure_endpoint(PROXY)?;
     }
