@@ -141,7 +141,7 @@ impl Handle {
         }
     }
 
-    fn is_broken(&self) -> bool {
+    pub fn is_broken(&self) -> bool {
         *self.broken.borrow()
     }
 

@@ -12,6 +12,7 @@ mod demo;
 mod driver;
 mod host;
 mod journal;
+mod lender;
 mod pacer;
 mod proxy;
 mod report;

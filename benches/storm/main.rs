@@ -27,7 +27,7 @@ struct Options {
     /// Separated by commas [default: all]
     #[arg(long, value_delimiter = ',')]
     scenario: Vec<Scenario>,
-    /// Separated by commas [default: all, with `learned` for the scenario `late` only]
+    /// Separated by commas [default: all, with `learned` for the scenario `late` only, and `boost` for those with limits]
     #[arg(long, value_delimiter = ',')]
     policy: Vec<Policy>,
     /// Runs of each policy. The policies take turns
@@ -76,7 +76,8 @@ fn main() -> Result<()> {
 
 /// Measures the solo start of the scenario's kinds of pod, unless earlier runs have.
 fn time_alone(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
-    let Script::Storm(plan) = scenario.script() else { return Ok(()) };
+    // Alone and with no proxy, a limited Tomcat is killed by its probe.
+    let (Script::Storm(plan), false) = (scenario.script(), scenario.has_limits()) else { return Ok(()) };
     while plan.kinds().iter().any(|workload| results.solo_starts(scenario::kind(&workload.name)).len() < options.runs) {
         let solo = Lab::run(&results.folder.join("logs/solo.log"), |lab| storm::alone(lab, &plan))?;
         results.add(Run::new(scenario, None, &solo, None))?;
@@ -86,7 +87,11 @@ fn time_alone(scenario: Scenario, options: &Options, results: &mut Results) -> R
 
 fn compare(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
     let script = scenario.script();
-    let usual = Policy::value_variants().iter().filter(|it| **it != Policy::Learned || scenario == Scenario::Late);
+    let usual = Policy::value_variants().iter().filter(|policy| match policy {
+        Policy::Learned => scenario == Scenario::Late,
+        Policy::Boost => scenario.has_limits(),
+        _ => true,
+    });
     let policies: Vec<Policy> =
         if options.policy.is_empty() { usual.copied().collect() } else { options.policy.clone() };
     for policy in (0..options.runs).flat_map(|_| policies.iter().copied()) {

@@ -25,6 +25,8 @@ pub enum Policy {
     Auto,
     /// The defaults, with the weights that an earlier cripace stored after the same storm
     Learned,
+    /// The defaults, with idle cores lent
+    Boost,
 }
 
 impl Policy {
@@ -45,6 +47,7 @@ impl Policy {
             Self::OneSlot => fixed(cores, 1000),
             Self::TwoSlots => fixed(2 * cores, 1000),
             Self::Auto | Self::Learned => Some(Setup::default()),
+            Self::Boost => Some(Setup::boost("")),
         }
     }
 }

@@ -54,6 +54,14 @@ pub enum Scenario {
     StarvedBestEffort,
     /// 6 Tomcats and a Job with a deadline of 20 s, during 8 builds
     CiBurst,
+    /// 1 Tomcat that is limited to 200m
+    CappedAlone,
+    /// 4 Tomcats that are each limited to 250m
+    Capped,
+    /// 20 Tomcats that are limited to 250m, at which their liveness probes kill them
+    CappedProbe,
+    /// The same 20 with no limit
+    Uncapped,
 }
 
 pub enum Script {
@@ -123,6 +131,11 @@ impl Scenario {
         if self == Self::ObserveThenEnforce { Self::Tomcats } else { self }
     }
 
+    /// Whether any of its pods has a CPU limit.
+    pub fn has_limits(self) -> bool {
+        matches!(self, Self::CappedAlone | Self::Capped | Self::CappedProbe)
+    }
+
     pub fn script(self) -> Script {
         let tomcat = Workload::tomcat("tomcat");
         let immortal = tomcat.clone().without("livenessProbe");
@@ -144,6 +157,10 @@ impl Scenario {
             // Fixed slots stall here until they expire, which is not worth waiting for.
             Self::Database => Plan { last: Some(database()), ..Plan::new(vec![(client(), 20)], 75) },
             Self::ObserveThenEnforce => Plan { observed: true, ..Plan::new(vec![(tomcat, 30)], 180) },
+            Self::CappedProbe => Plan::new(vec![(cases::limited(Workload::tomcat("capped"), "250m"), 20)], 150),
+            Self::Uncapped => Plan::new(vec![(cases::requesting(tomcat), 20)], 150),
+            Self::CappedAlone => return Script::Case(cases::capped(1, "100m", "200m")),
+            Self::Capped => return Script::Case(cases::capped(4, "250m", "250m")),
             Self::SlowReplay => return Script::Case(cases::slow_replay()),
             Self::SpinInit => return Script::Case(cases::spin_init()),
             Self::SpinInitDeployment => return Script::Case(cases::spin_init_deployment()),

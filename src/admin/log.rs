@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::brief::Brief;
 use crate::{
     journal::News,
-    pacer::{Answer, Effect, Outcome, PodSpec, Release},
+    pacer::{Answer, Effect, Outcome, PodSpec, Release, Repayment},
 };
 
 /// A shorter hold is not worth a line.
@@ -52,6 +52,17 @@ pub fn effect(effect: &Effect) {
         }
         Effect::Settled { pod, outcome, took } => {
             tracing::info!(pod = name(pod), seconds = seconds(took), outcome = outcome.word(), "settled");
+        }
+        Effect::Repay { loan, reason, lasted } if loan.peak > 0.0 && *reason != Repayment::Failed => {
+            let (container, cores) = (&*loan.container, (loan.peak * 100.0).round() / 100.0);
+            tracing::info!(
+                pod = name(&loan.pod),
+                container,
+                cores,
+                seconds = seconds(lasted),
+                reason = reason.word(),
+                "repaid"
+            );
         }
         Effect::Slowed(signal) => tracing::info!(signal = signal.word(), "pressure has lowered the rate"),
         _ => {}

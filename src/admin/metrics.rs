@@ -15,7 +15,7 @@ use prometheus_client::{
 };
 
 use super::vitals::Vitals;
-use crate::pacer::{Effect, Kind, Limit, Outcome, Refusal, Release, Snapshot, Stage};
+use crate::pacer::{Effect, Kind, Limit, Outcome, Refusal, Release, Repayment, Snapshot, Stage};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -28,6 +28,7 @@ pub struct Metrics {
     releases: Family<Labels<2>, Counter>,
     refusals: Family<Labels<2>, Counter>,
     settled: Family<Labels<1>, Counter>,
+    loans: Family<Labels<1>, Counter>,
     holds: Family<Labels<1>, Histogram>,
     starts: Histogram,
 }
@@ -46,6 +47,7 @@ impl Metrics {
             releases: Family::default(),
             refusals: Family::default(),
             settled: Family::default(),
+            loans: Family::default(),
             holds: Family::new_with_constructor(seconds),
             starts: seconds(),
         };
@@ -55,6 +57,7 @@ impl Metrics {
             drop(metrics.holds.get_or_create(&[call]));
         }
         Outcome::ALL.iter().for_each(|it| drop(metrics.settled.get_or_create(&[("outcome", it.word())])));
+        Repayment::ALL.iter().for_each(|it| drop(metrics.loans.get_or_create(&[("outcome", it.word())])));
         metrics
     }
 
@@ -66,7 +69,13 @@ impl Metrics {
                 self.settled.get_or_create(&[("outcome", outcome.word())]).inc();
                 return self.starts.observe(took.as_secs_f64());
             }
-            Effect::Measure(_) | Effect::Unmeasure(_) | Effect::Slowed(_) => return,
+            Effect::Repay { loan, reason, .. } if loan.peak > 0.0 || *reason == Repayment::Failed => {
+                self.loans.get_or_create(&[("outcome", reason.word())]).inc();
+                return;
+            }
+            Effect::Measure(_) | Effect::Unmeasure(_) | Effect::Slowed(_) | Effect::Lend(_) | Effect::Repay { .. } => {
+                return;
+            }
         };
         let call = ("call", answer.kind.method());
         counters.get_or_create(&[call, ("reason", reason)]).inc();
@@ -80,6 +89,7 @@ impl Metrics {
         registry.register("releases", "Paced calls forwarded", self.releases.clone());
         registry.register("refusals", "Paced calls handed back to the kubelet", self.refusals.clone());
         registry.register("settled_pods", "Slots given up", self.settled.clone());
+        registry.register("loans", "Loans of CPU that have ended, or could not be made", self.loans.clone());
         registry.register("hold_seconds", "How long paced calls were held", self.holds.clone());
         registry.register("slot_seconds", "How long pods kept their slots", self.starts.clone());
         self.vitals.tally.register(&mut registry);
@@ -109,6 +119,12 @@ fn register_state(registry: &mut Registry, state: &Snapshot) {
         ("tokens", "Tokens for container starts", state.tokens),
         ("weight_cores", "What starting and warming pods weigh", state.weight),
         ("capacity_cores", "The weight up to which auto admits pods", state.capacity),
+        ("borrowing_containers", "Containers that have a loan of CPU", state.loans.len() as f64),
+        (
+            "lent_cores",
+            "What they have on top of their limits",
+            state.loans.iter().fold(0.0, |sum, it| sum + it.0.cores),
+        ),
         ("paused", "Whether pacing is paused", f64::from(state.paused)),
         ("observing", "Whether the mode is observe", f64::from(state.settings.observe)),
         ("max_starting_pods", "The number of slots, or 0 for auto", state.settings.max_starting.unwrap_or(0) as f64),

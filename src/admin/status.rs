@@ -1,13 +1,16 @@
 //! What `cripace status --json` prints. Programs depend on these fields: add, and never rename or remove.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{brief::Brief, other_work::Culprit, vitals::Vitals};
 use crate::{
     journal::Journal,
-    pacer::{PodView, Profile, Snapshot},
+    pacer::{self, PodView, Profile, Snapshot},
 };
 
 /// `cripace weights` has them all.
@@ -44,6 +47,17 @@ pub struct Status {
     pub storm: Option<Brief>,
     pub weights: Vec<Weight>,
     pub pods: Vec<Pod>,
+    pub loans: Vec<Loan>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Loan {
+    pub namespace: String,
+    pub name: String,
+    pub container: String,
+    pub limit_cores: f64,
+    pub lent_cores: f64,
+    pub seconds: f64,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -100,6 +114,7 @@ impl Status {
             pressure: state.pressure.iter().map(|(signal, level)| (signal.word().to_owned(), round(*level))).collect(),
             weights: weights(state, journal),
             pods: state.pods.iter().map(|pod| Pod::new(pod, journal)).collect(),
+            loans: state.loans.iter().map(|(loan, age)| Loan::new(loan, *age)).collect(),
             ..Self::default()
         }
     }
@@ -119,6 +134,19 @@ fn weights(state: &Snapshot, journal: &Journal) -> Vec<Weight> {
         cpu_seconds: round(profile.cost.work),
     };
     profiles.into_iter().take(MAX_WEIGHTS).map(weight).collect()
+}
+
+impl Loan {
+    fn new(loan: &pacer::Loan, age: Duration) -> Self {
+        Self {
+            namespace: loan.pod.namespace.to_string(),
+            name: loan.pod.name.to_string(),
+            container: loan.container.to_string(),
+            limit_cores: round(loan.limit),
+            lent_cores: round(loan.cores),
+            seconds: round(age.as_secs_f64()),
+        }
+    }
 }
 
 impl Pod {

@@ -80,6 +80,13 @@ fn describe(status: &status::Status, (most_pods, most_weights): (usize, usize)) 
         });
         parts.push(table(["WORKLOAD", "CONTAINER", "WEIGHT", "CPU SECONDS"], rows));
     }
+    if !status.loans.is_empty() {
+        let rows = status.loans.iter().take(most_pods).map(|it| {
+            let [limit, lent] = [it.limit_cores, it.lent_cores].map(|cores| format!("{cores:.2}"));
+            [format!("{}/{}", it.namespace, it.name), it.container.clone(), limit, lent, format!("{:.0}s", it.seconds)]
+        });
+        parts.push(table(["BORROWER", "CONTAINER", "LIMIT", "LENT CORES", "FOR"], rows));
+    }
     if !status.pods.is_empty() {
         let header = ["POD", "STAGE", "FOR", "WEIGHT", "WAITS FOR", "PLACE", "ESTIMATE"];
         parts.push(table(header, status.pods.iter().take(most_pods).map(pod)));

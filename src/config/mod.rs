@@ -8,7 +8,7 @@ use std::{path::Path, time::Duration};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::pacer::{Cost, MAX_PROFILES, Name, Profile, Settings};
+use crate::pacer::{Boost, Cost, MAX_PROFILES, Name, Profile, Settings};
 
 pub const DEFAULT_PATH: &str = "/etc/cripace/config.toml";
 pub const DEFAULT_TEXT: &str = include_str!("default.toml");
@@ -26,6 +26,7 @@ struct Document {
     #[serde(deserialize_with = "values::observe")]
     mode: bool,
     pacing: Pacing,
+    boost: Lending,
     weights: Vec<Weight>,
 }
 
@@ -71,6 +72,26 @@ impl Default for Pacing {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, under a [boost] line")]
+struct Lending {
+    #[serde(deserialize_with = "values::switch")]
+    enabled: bool,
+    #[serde(deserialize_with = "values::namespace_patterns")]
+    namespaces: Vec<String>,
+    #[serde(deserialize_with = "values::cores_or_auto")]
+    max_cores: Option<f64>,
+    #[serde(deserialize_with = "values::timeout")]
+    max_time: Duration,
+}
+
+impl Default for Lending {
+    fn default() -> Self {
+        let Boost { namespaces, max_cores, max_time } = Boost::default();
+        Self { enabled: false, namespaces, max_cores, max_time }
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[weights]] line")]
 struct Weight {
@@ -95,9 +116,10 @@ impl Config {
 
     /// `path` is only named in errors.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let Document { mode: observe, pacing, weights } = file::parse(path, text, advise)?;
+        let Document { mode: observe, pacing, boost, weights } = file::parse(path, text, advise)?;
         let count = weights.len();
         anyhow::ensure!(count <= MAX_PROFILES, "{}: {count} [[weights]]; keep at most {MAX_PROFILES}", path.display());
+        let Lending { enabled, namespaces, max_cores, max_time } = boost;
         let settings = Settings {
             observe,
             max_starting: pacing.max_starting,
@@ -109,6 +131,7 @@ impl Config {
             max_wait: pacing.max_wait,
             exempt_namespaces: pacing.exempt_namespaces,
             annotation_namespaces: pacing.annotation_namespaces,
+            boost: enabled.then_some(Boost { namespaces, max_cores, max_time }),
         };
         let profile = |Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight| Profile {
             workload,
@@ -124,10 +147,12 @@ impl Config {
 /// Fixes for the mistakes that are not in one value.
 fn advise(problem: &str) -> Option<&'static str> {
     if let Some((key, _)) = problem.strip_prefix("unknown key `").and_then(|rest| rest.split_once('`')) {
-        let (top, pacing) = DEFAULT_TEXT.split_once("\n[pacing]")?;
+        let (top, tables) = DEFAULT_TEXT.split_once("\n[pacing]")?;
+        let (pacing, boost) = tables.split_once("\n[boost]")?;
         let has_key = |part: &str| part.contains(&format!("\n{key} = "));
         let above = has_key(top).then_some("move it above the first line in brackets");
-        return above.or(has_key(pacing).then_some("move it under a [pacing] line"));
+        let under_boost = has_key(boost).then_some("move it under a [boost] line");
+        return above.or(has_key(pacing).then_some("move it under a [pacing] line")).or(under_boost);
     }
     if problem.starts_with("missing key") {
         return Some("each [[weights]] needs workload, container, cores and cpu_seconds");

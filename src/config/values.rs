@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
 use toml::Value;
 
-use crate::pacer::Name;
+use crate::{cri::annotations, pacer::Name};
 
 const MAX_COUNT: usize = 1_000_000;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -109,6 +109,19 @@ pub fn namespaces<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Stri
     let name = |item: &Value| item.as_str().map(str::trim).filter(|name| is_namespace(name)).map(str::to_owned);
     let fix = r#"a list of exact namespace names in lower case, such as ["kube-system", "monitoring"]"#;
     checked(deserializer, fix, |value| value.as_array()?.iter().map(name).collect())
+}
+
+pub fn namespace_patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let is_pattern = |pattern: &&str| is_namespace(&pattern.replace('*', "a"));
+    let pattern = |item: &Value| item.as_str().map(str::trim).filter(is_pattern).map(str::to_owned);
+    let fix = r#"a list of namespace names in lower case, where * stands for any letters, such as ["shop", "pay-*"]"#;
+    checked(deserializer, fix, |value| value.as_array()?.iter().map(pattern).collect())
+}
+
+pub fn cores_or_auto<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    let cores = |value: &Value| number(value).or_else(|| annotations::cores(value.as_str()?.trim()));
+    let fix = r#""auto", or cores from 0.1 to 1024, with a point and no comma, such as 2, 1.5 or "500m""#;
+    checked(deserializer, fix, |value| word_or(value, "auto", |it| cores(it).filter(|it| (0.1..=1024.0).contains(it))))
 }
 
 pub fn workload<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {

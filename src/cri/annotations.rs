@@ -4,6 +4,7 @@ use crate::pacer::Wishes;
 
 pub const SKIP_QUEUE: &str = "cripace/skip-queue";
 pub const WEIGHT: &str = "cripace/weight";
+pub const BOOST: &str = "cripace/boost";
 
 pub fn wishes<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Wishes {
     let skip_queue = annotation(SKIP_QUEUE).map(|text| text.trim().to_lowercase().parse().ok());
@@ -11,12 +12,14 @@ pub fn wishes<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Wishes {
     Wishes {
         skip_queue: skip_queue == Some(Some(true)),
         weight: weight.flatten(),
+        // Whoever writes "no" or "off" means the same as "false".
+        no_loan: annotation(BOOST).is_some_and(|text| !text.trim().eq_ignore_ascii_case("true")),
         unreadable: skip_queue == Some(None) || weight == Some(None),
     }
 }
 
 /// As CPU is written in a pod's resources: `1.5` or `1500m`.
-fn cores(text: &str) -> Option<f64> {
+pub fn cores(text: &str) -> Option<f64> {
     let (number, per_core) = text.strip_suffix('m').map_or((text, 1.0), |number| (number, 1000.0));
     number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(|number| number / per_core)
 }

@@ -19,7 +19,12 @@ use std::{
 };
 
 use anyhow::Result;
-use tokio::{net::TcpListener, runtime::Runtime, sync::oneshot, time::sleep};
+use tokio::{
+    net::TcpListener,
+    runtime::Runtime,
+    sync::oneshot,
+    time::{sleep, timeout},
+};
 
 use self::{heartbeat::Heartbeat, reload::Reloader, sockets::Sockets};
 pub use self::{
@@ -30,6 +35,7 @@ use crate::{
     admin::{self, desk::Desk, metrics::Metrics, vitals::Vitals},
     cluster::Watch,
     driver::Handle,
+    lender,
     pacer::Event,
     proxy::Proxy,
     signals::Roots,
@@ -39,6 +45,8 @@ use crate::{
 
 /// How often a daemon that is stopping looks for a successor.
 const SUCCESSOR: Duration = Duration::from_millis(20);
+/// How long it waits for its loans to be repaid. Past that, its unit or its successor repays them.
+const REPAYING: Duration = Duration::from_secs(2);
 
 pub struct Options {
     /// `None` runs on the defaults.
@@ -61,6 +69,7 @@ pub struct Daemon {
     vitals: Vitals,
     desk: Arc<Desk>,
     weights: WeightsFile,
+    lender: mpsc::Sender<lender::Request>,
     reload: mpsc::Sender<()>,
     stop: oneshot::Sender<()>,
     /// Closed when the data path ends.
@@ -87,7 +96,9 @@ impl Daemon {
         let reloader = config.map(|file| Reloader::boot(file, &state_dir, vitals.clone()));
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
         let (weights, metrics) = (WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
-        let (pacer, saved) = pacing::start(config, &weights, roots.clone(), vitals.journal.clone(), metrics.clone())?;
+        let loans = listen.with_added_extension("loans");
+        let pacing::Started { pacer, lender, saved } =
+            pacing::start(config, &weights, roots.clone(), loans, vitals.journal.clone(), metrics.clone())?;
         let cgroups = roots.cgroup.clone();
         let desk = Arc::new(Desk::new(pacer.clone(), vitals.clone(), roots, &state_dir));
         let (reload, hangups) = mpsc::channel();
@@ -115,7 +126,19 @@ impl Daemon {
                 saving::keep_saved(&file, &handle, saved)
             );
         })?;
-        Ok(Self { pacer, listen, control: control_claim, cgroups, vitals, desk, weights, reload, stop, proxy: end })
+        Ok(Self {
+            pacer,
+            listen,
+            control: control_claim,
+            cgroups,
+            vitals,
+            desk,
+            weights,
+            lender,
+            reload,
+            stop,
+            proxy: end,
+        })
     }
 
     /// Follows this node's pods from now on, whenever the API server and the credentials allow.
@@ -139,8 +162,14 @@ impl Daemon {
     pub async fn stop(self) {
         self.vitals.set_stopping();
         self.pacer.send(Event::Draining);
+        let (closed, repaid) = oneshot::channel();
+        self.lender.send(lender::Request::Close(closed)).ok();
         // Before the drain, not after it: from the drain's end until the exit nobody serves the kubelet.
-        tokio::join!(saving::save_at_exit(&self.weights, &self.pacer), self.desk.close());
+        _ = tokio::join!(
+            saving::save_at_exit(&self.weights, &self.pacer),
+            self.desk.close(),
+            timeout(REPAYING, repaid)
+        );
         self.stop.send(()).ok();
         self.proxy.await.ok();
         self.control.give_up();

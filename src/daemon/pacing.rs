@@ -1,12 +1,13 @@
-//! Starts the pacer, with the sampler that feeds it and all that listens to it.
+//! Starts the pacer, with the sampler that feeds it, the lender that acts for it, and all that listens to it.
 
-use std::{io, sync::mpsc, thread};
+use std::{io, path::PathBuf, sync::mpsc, thread};
 
 use crate::{
     admin::{log, metrics::Metrics},
     config::Config,
     driver::{self, Handle, Observer},
     journal,
+    lender::{self, Lender},
     pacer::{Effect, Event, Pacer},
     signals::{Request, Roots, Sampler},
     store::WeightsFile,
@@ -16,6 +17,7 @@ struct Listeners {
     journal: journal::Handle,
     metrics: Metrics,
     sampler: mpsc::Sender<Request>,
+    lender: mpsc::Sender<lender::Request>,
 }
 
 impl Observer for Listeners {
@@ -30,30 +32,44 @@ impl Observer for Listeners {
         match effect {
             Effect::Measure(pod) => drop(self.sampler.send(Request::Measure(pod.clone()))),
             Effect::Unmeasure(uid) => drop(self.sampler.send(Request::Unmeasure(uid.clone()))),
+            Effect::Lend(loan) => {
+                self.lender.send(lender::Request::Lend(loan.clone())).ok();
+                self.sampler.send(Request::Lending).ok();
+            }
+            Effect::Repay { loan, .. } => drop(self.lender.send(lender::Request::Repay(loan.clone()))),
             _ => {}
         }
     }
 }
 
-/// Returns the revision of the weights too, which are on disk as they stand.
+pub struct Started {
+    pub pacer: Handle,
+    pub lender: mpsc::Sender<lender::Request>,
+    /// The revision of the weights, which are on disk as they stand.
+    pub saved: u64,
+}
+
+/// `loans` is the lender's record.
 pub fn start(
     config: Config,
     weights: &WeightsFile,
     roots: Roots,
+    loans: PathBuf,
     journal: journal::Handle,
     metrics: Metrics,
-) -> io::Result<(Handle, u64)> {
-    let sampler = Sampler::new(roots);
+) -> io::Result<Started> {
+    let sampler = Sampler::new(roots.clone());
     let cores = sampler.cores().unwrap_or_else(|| thread::available_parallelism().map_or(1.0, |it| it.get() as f64));
     let mut pacer = Pacer::new(config.settings, cores);
     pacer.adopt(weights.load());
     pacer.give(config.weights);
     let saved = pacer.profiles_revision();
 
-    let (requests, requested) = mpsc::channel();
-    let pacer = driver::spawn(pacer, Listeners { journal, metrics, sampler: requests })?;
+    let ((requests, requested), (lender, lent)) = (mpsc::channel(), mpsc::channel());
+    let pacer = driver::spawn(pacer, Listeners { journal, metrics, sampler: requests, lender: lender.clone() })?;
     // Until the proxy has reached it.
     pacer.send(Event::RuntimeUp(false));
     sampler.spawn(requested, pacer.clone())?;
-    Ok((pacer, saved))
+    Lender::new(roots, loans, pacer.clone()).spawn(lent)?;
+    Ok(Started { pacer, lender, saved })
 }

@@ -69,7 +69,7 @@ impl Handle {
 
     /// Never blocks.
     pub fn effect(&self, effect: &Effect) {
-        if let Effect::Release { .. } | Effect::Refuse { .. } | Effect::Settled { .. } | Effect::Measure(_) = effect {
+        if !matches!(effect, Effect::Unmeasure(_) | Effect::Slowed(_)) {
             self.send(Note::Effect(effect.clone()));
         }
     }

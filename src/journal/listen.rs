@@ -67,6 +67,14 @@ impl Journal {
                 wait.refusals += 1;
             }
             Effect::Settled { pod, outcome, took } => self.settled(&pod.uid, outcome, took, now)?,
+            Effect::Lend(loan) => {
+                self.owes = true;
+                self.stories.get_mut(&loan.pod.uid)?.lent(&loan, now);
+            }
+            Effect::Repay { loan, reason, lasted } => {
+                self.owes = true;
+                self.stories.get_mut(&loan.pod.uid)?.repaid(&loan, reason, lasted, now);
+            }
             _ => {}
         }
         Some(())

@@ -5,6 +5,7 @@ mod container;
 mod counts;
 mod handle;
 mod listen;
+mod loans;
 mod notices;
 mod outlook;
 mod recorder;

@@ -64,9 +64,24 @@ impl Journal {
         if !std::mem::take(&mut self.owes) {
             return None;
         }
+        let notice = self.notice_of_wait(now).or_else(|| self.notice_of_loan(now));
+        self.owes = notice.is_some();
+        notice
+    }
+
+    fn notice_of_loan(&mut self, now: Time) -> Option<Notice> {
+        self.stories.values_mut().for_each(|story| story.loan_news.retain(|(at, ..)| now < *at + GAP.1));
+        let owed = self.stories.values_mut().filter_map(|story| Some((story.loan_news.first()?.0, story)));
+        let (_, story) = owed.min_by_key(|(at, _)| *at)?;
+        let (first, reason, text) = story.loan_news.remove(0);
+        // The same review may have released another of the pod's containers, and each event needs a time of its own.
+        let first = first + Duration::from_micros(1);
+        Some(Notice { pod: story.spec.clone(), reason, message: format!("cripace: {text}."), first, count: 1 })
+    }
+
+    fn notice_of_wait(&mut self, now: Time) -> Option<Notice> {
         let owed = self.stories.values().filter_map(|story| Some((story.urgency(now)?, story)));
         let ((urgency, _), story) = owed.min_by_key(|(urgency, _)| *urgency)?;
-        self.owes = true;
         let (pod, waiting, unheeded) = (story.spec.clone(), story.describe_wait(), self.unheeded(story));
         let telling = &mut self.stories.get_mut(&pod.uid)?.telling;
         if let Some((first, message)) = telling.release.take().filter(|_| urgency == 1) {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{
     Outlook,
     container::Container,
+    loans::Repaid,
     notices::Telling,
     wait::{Wait, Waited},
 };
@@ -33,6 +34,9 @@ pub enum Moment {
     Pull,
     Slot(Release),
     Started(Name),
+    /// With the limit that the container had.
+    Lent(Name, f64),
+    Repaid(Repaid),
     Failed(Kind),
     Killed(Name, Duration),
     Settled(Outcome),
@@ -52,6 +56,7 @@ impl Moment {
             Self::Settled(Outcome::Expired) => Phase::Expired,
             Self::Deleted => Phase::Deleted,
             Self::WouldWait(_) | Self::Pull | Self::Started(_) | Self::Failed(_) | Self::Killed(..) => return None,
+            Self::Lent(..) | Self::Repaid(_) => return None,
         })
     }
 }
@@ -75,6 +80,10 @@ pub struct Story {
     pub(super) launched: Option<Time>,
     pub(super) pulls: usize,
     pub(super) telling: Telling,
+    /// The IDs of its containers that have been lent CPU and have yet to return it.
+    pub(super) loans: Vec<Name>,
+    /// Events that are owed about those, each with its time, reason and text.
+    pub(super) loan_news: Vec<(Time, &'static str, String)>,
     pub would_hold: Option<Limit>,
     /// As of the last look.
     pub(super) starting: bool,
@@ -98,6 +107,8 @@ impl Story {
             launched: None,
             pulls: 0,
             telling: Telling::default(),
+            loans: Vec::new(),
+            loan_news: Vec::new(),
             would_hold: None,
             starting: false,
             exempt: false,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Story, story::Moment, wait::Wait};
+use super::{Story, loans::describe_loan, story::Moment, wait::Wait};
 use crate::{
     pacer::{Kind, Limit, Outcome, Release, Time},
     report::Phase,
@@ -75,6 +75,8 @@ impl Moment {
             Self::Pull => ("pull", "began to pull an image".to_owned()),
             Self::Slot(reason) => ("slot", format!("got a slot{}", why(*reason))),
             Self::Started(name) => ("started", format!("container {name} started")),
+            Self::Lent(name, limit) => ("lent", describe_loan(name, *limit)),
+            Self::Repaid(repaid) => ("repaid", repaid.describe()),
             Self::Failed(call) => ("failed", format!("{} failed in the runtime", call.method())),
             Self::Killed(name, after) => {
                 ("killed", format!("a probe killed container {name}, {} into its start", span(*after)))

@@ -41,6 +41,7 @@ impl Story {
                 _ if earlier => {}
                 Moment::WouldWait(limit) => pod.would_hold = Some(limit.word().to_owned()),
                 Moment::Started(name) if !started.insert(name.clone()) => pod.restarted(at),
+                Moment::Repaid(loan) if loan.cores > 0.0 => pod.lent(loan.cores as f32, loan.lasted.as_secs_f32()),
                 Moment::Killed(..) => pod.probe_kills += 1,
                 _ => {}
             }

@@ -41,7 +41,8 @@ impl Journal {
             Some(solo) if solo.took <= budget => return None,
             Some(_) => format!("needs about {} on an idle node", span(needs(&|cost| cost.weight)?)),
             None => {
-                let least = needs(&|_| spec.cpu_limit.unwrap_or(self.cores).min(self.cores))?;
+                let limit = spec.cpu_limit.filter(|_| self.settings.boost.is_none());
+                let least = needs(&|_| limit.unwrap_or(self.cores).min(self.cores))?;
                 format!("needs {} or more on an idle node", span(least))
             }
         };
@@ -56,8 +57,10 @@ impl Journal {
         let others = || alike(container, kin).filter_map(|it| it.throttling.time()).max();
         let own = container.throttling.time().map(|time| (time, "its start"));
         let (time, whose) = own.or_else(|| Some((others()?, "another pod's start")))?;
+        let boost =
+            if self.settings.boost.is_none() { ", or have cripace lend it idle cores with [boost]" } else { "" };
         Some(format!(
-            "Pacing cannot help: container {} is throttled by its CPU limit of {:.0}m, at which it ran for {} of {whose}. Raise the limit.",
+            "Pacing cannot help: container {} is throttled by its CPU limit of {:.0}m, at which it ran for {} of {whose}. Raise the limit{boost}.",
             container.spec.name,
             limit * 1000.0,
             span(time),
@@ -66,7 +69,9 @@ impl Journal {
 
     pub(super) fn unheeded(&self, story: &Story) -> Option<String> {
         let wishes = Wishes::of(&story.spec, self.facts.get(&story.spec.uid).map(AsRef::as_ref));
-        if wishes != Wishes::default() && !self.settings.honours_annotations(&story.spec.namespace) {
+        if (Wishes { no_loan: false, ..wishes }) != Wishes::default()
+            && !self.settings.honours_annotations(&story.spec.namespace)
+        {
             return Some(
                 "Its cripace annotations are ignored: its namespace is not in annotation_namespaces.".to_owned(),
             );

@@ -142,6 +142,7 @@ impl Pacer {
     pub(super) fn switch(&mut self, now: Time, change: impl FnOnce(&mut Self)) {
         let was_lifted = self.lifted().is_some();
         change(self);
+        self.review_loans(now);
         self.turns.ask_again();
         let ids = self.calls.ids();
         if self.lifted().is_some() != was_lifted {
@@ -234,6 +235,8 @@ impl Pacer {
             if start.is_empty() {
                 self.cut_short(&uid, now);
             }
+        } else if let Step::Start { id, .. } = &step {
+            self.open_loan(&uid, container, id, now);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Limit, Obstacle, Outcome, Refusal, Release, Settings, Signal, Wishes};
+use super::{Limit, Loan, Obstacle, Outcome, Refusal, Release, Repayment, Settings, Signal, Wishes};
 
 /// Time since an origin that the caller picks. It never runs backwards.
 pub type Time = Duration;
@@ -32,9 +32,19 @@ pub enum Event {
     SandboxStopped {
         sandbox: Name,
     },
-    /// The kubelet is stopping a container. That decides nothing, but tells a probe's kill from a crash.
+    /// The kubelet is stopping a container. That ends its loan, and tells a probe's kill from a crash.
     ContainerStopped {
         id: Name,
+    },
+    /// A container's loan could not be made, or cannot go on.
+    LoanVoid {
+        id: Name,
+        reason: Repayment,
+    },
+    /// A JVM that has picked its collector has come or gone, in a container whose loan seeks one.
+    Jvm {
+        id: Name,
+        runs: bool,
     },
     /// The API server's view of a pod changed.
     Watched(Arc<PodFacts>),
@@ -136,6 +146,8 @@ pub struct ContainerSpec {
     pub sandbox: Name,
     /// In cores.
     pub cpu_limit: Option<f64>,
+    /// It runs on no more CPUs than its limit, as one with cores of its own does.
+    pub pinned: bool,
 }
 
 /// A pod that has a ready sandbox in the runtime.
@@ -235,11 +247,14 @@ pub struct Sample {
 }
 
 /// In cores.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Neighbour {
     pub uid: Name,
     pub request: f64,
     pub cpu: f64,
+    /// The share of the time in which it waited for a CPU, and its limit. They are read only while there are loans.
+    pub waiting: f64,
+    pub limit: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -266,6 +281,13 @@ pub enum Effect {
     /// Report this pod's use in each sample from now on.
     Measure(Arc<PodSpec>),
     Unmeasure(Name),
+    /// A loan is opened, at nothing, or its amount has changed.
+    Lend(Loan),
+    Repay {
+        loan: Loan,
+        reason: Repayment,
+        lasted: Duration,
+    },
     /// Pressure has brought the rate down while pods wait.
     Slowed(Signal),
     /// A pod gave up its slot after `took`.

@@ -29,7 +29,13 @@ impl Pacer {
 
     pub(super) fn expect(&self, pod: &PodSpec, owner: Owner<'_>, container: &ContainerSpec) -> Expectation {
         let expected = self.expect_named(pod, owner, &container.name, Some(&container.image));
-        Expectation { want: expected.want.min(container.cpu_limit.unwrap_or(f64::MAX)), ..expected }
+        let most = self.reach(pod, container);
+        // A want that was learned at the limit says only that the container would have taken more.
+        let at_limit =
+            |limit: f64| (self.tuning.at_limit..=1.0 / self.tuning.at_limit).contains(&(expected.want / limit));
+        let is_lent_more = container.cpu_limit.is_some_and(at_limit) && most > container.cpu_limit;
+        let want = if is_lent_more { expected.want.max(self.tuning.guess) } else { expected.want };
+        Expectation { want: want.min(most.unwrap_or(f64::MAX)), most, ..expected }
     }
 
     fn expect_named(&self, pod: &PodSpec, owner: Owner<'_>, container: &Name, image: Option<&Name>) -> Expectation {

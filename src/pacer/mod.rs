@@ -11,9 +11,11 @@
 //! | `pods`, `facts` | each pod's stage, and what the API server says of it |
 //! | `starts` | what each starting pod wants and has done, and which starts may teach |
 //! | `profiles` | what workloads cost |
+//! | `loans` | the CPU that starting containers borrow |
 //!
 //! `Pacer` joins them: `answer` takes calls in and answers them, `admit` picks the next to go, `load` describes the
-//! node to the slots, `follow` and `review` take pods through their stages, and `census` finds those that were missed.
+//! node to the slots, `follow` and `review` take pods through their stages, `lend` opens and ends their loans, and
+//! `census` finds those that were missed.
 
 mod admit;
 mod answer;
@@ -22,7 +24,9 @@ mod census;
 mod event;
 mod facts;
 mod follow;
+mod lend;
 mod load;
+mod loans;
 mod pods;
 mod profiles;
 mod queue;
@@ -40,12 +44,13 @@ mod words;
 use std::{collections::HashSet, time::Duration};
 
 use self::{
-    admit::Turns, calls::Calls, census::Census, facts::Facts, pods::Pods, profiles::Profiles, queue::Queue, rate::Rate,
-    slots::Claim, starts::Starts,
+    admit::Turns, calls::Calls, census::Census, facts::Facts, loans::Loans, pods::Pods, profiles::Profiles,
+    queue::Queue, rate::Rate, slots::Claim, starts::Starts,
 };
 pub use self::{
     calls::backstop,
     event::*,
+    loans::{Boost, Loan},
     pods::MAX_PODS,
     profiles::{Cost, MAX_PROFILES, Profile},
     settings::Settings,
@@ -81,6 +86,7 @@ pub struct Pacer {
     starts: Starts,
     /// The pods that use CPU and are not starting.
     neighbours: Vec<Claim>,
+    loans: Loans,
     profiles: Profiles,
     census: Census,
     reviewed: Time,
@@ -106,6 +112,7 @@ impl Pacer {
             facts: Facts::default(),
             starts: Starts::default(),
             neighbours: Vec::new(),
+            loans: Loans::default(),
             profiles: Profiles::default(),
             census: Census::default(),
             reviewed: Time::ZERO,
@@ -136,7 +143,7 @@ impl Pacer {
     /// When to send `Event::Tick`, if nothing else happens before.
     pub fn next_wake(&self) -> Option<Time> {
         let follows = !self.starts.is_empty() || self.pods.preparing().next().is_some();
-        let idle = !follows && self.rate.flight.is_empty() && !self.turns.has_refused();
+        let idle = !follows && self.loans.is_empty() && self.rate.flight.is_empty() && !self.turns.has_refused();
         let review = (!idle).then(|| self.reviewed.saturating_add(REVIEW));
         let wakes = [self.calls.next_wake(), self.pods.next_wake(), self.facts.next_wake(), self.census.next_wake()];
         wakes.into_iter().chain([self.turns.token_due, review]).flatten().min()
@@ -204,7 +211,10 @@ impl Pacer {
             Event::Paused(paused) => self.switch(now, |pacer| pacer.mode.paused = paused),
             Event::Evicting(evicting) => self.switch(now, |pacer| pacer.mode.evicting = evicting),
             Event::Draining => self.switch(now, |pacer| pacer.mode.draining = true),
-            Event::ContainerStopped { .. } | Event::Tick => {}
+            Event::ContainerStopped { id } => self.end_loans(now, Repayment::Ended, |loan| loan.id == id),
+            Event::LoanVoid { id, reason } => self.end_loans(now, reason, |loan| loan.id == id),
+            Event::Jvm { id, runs } => self.loans.note_jvm(&id, runs, now),
+            Event::Tick => {}
         }
     }
 }

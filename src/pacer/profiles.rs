@@ -76,6 +76,8 @@ pub(super) struct Expectation {
     /// Seconds before it gets to work.
     pub pause: f64,
     pub on_disk: bool,
+    /// The cores that its limit and its loan allow it.
+    pub most: Option<f64>,
 }
 
 impl Expectation {
@@ -125,11 +127,11 @@ impl Profiles {
         if trusted && seen.is_none_or(|seen| !outruns(seen.cost, stored, tuning)) {
             // The cheapest replicas finish first, so the first lessons are too low.
             let work = seen.map_or(0.0, |seen| seen.cost.work).max(stored.work);
-            return Expectation { want: stored.weight, work, known: true, pause, on_disk };
+            return Expectation { want: stored.weight, work, known: true, pause, on_disk, most: None };
         }
         let guess = stored.weight.max(tuning.least_guess.max(tuning.guess * 0.5_f64.powi(self.light_run)));
         let Some(seen) = seen else {
-            return Expectation { want: guess, work: stored.work, known: false, pause, on_disk };
+            return Expectation { want: guess, work: stored.work, known: false, pause, on_disk, most: None };
         };
         // The guess gives way bit by bit, since a container that is quiet may not have begun.
         let doubt = 0.5_f64.powf((seen.seconds - pause).max(0.0) / tuning.fade);
@@ -139,6 +141,7 @@ impl Profiles {
             known: seen.quiet && seen.seconds > pause + tuning.fade,
             pause,
             on_disk,
+            most: None,
         }
     }
 

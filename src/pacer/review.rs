@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Effect, Name, Outcome, Pacer, Sample, Stage, Time, Usage,
+    Effect, Name, Neighbour, Outcome, Pacer, Repayment, Sample, Stage, Time, Usage,
     pods::{PodStage, SAME_SYNC},
     rate::Ours,
     slots::Claim,
@@ -15,6 +15,12 @@ use super::{
 
 /// A pod that awaits its probe is measured for this long at most, whatever became of its slot.
 const LONGEST_START: Duration = Duration::from_secs(1800);
+
+/// The cores that it wants and does not get. A pod that waits for its own limit could not use more.
+fn shortfall(pod: &Neighbour) -> f64 {
+    let want = starts::want(Usage { cpu: pod.cpu, waiting: pod.waiting, on_disk: false });
+    (want.min(pod.limit.unwrap_or(f64::MAX)) - pod.cpu).max(0.0)
+}
 
 impl Pacer {
     pub(super) fn sampled(&mut self, sample: &Sample, now: Time) {
@@ -30,11 +36,13 @@ impl Pacer {
             slots_adapt: self.settings.max_starting.is_none(),
         };
         if let Some(all) = &sample.neighbours {
-            self.neighbours =
-                all.iter().filter(|it| !is_ours(&it.uid)).map(|it| Claim::new(it.cpu, it.request)).collect();
+            let others: Vec<&Neighbour> = all.iter().filter(|it| !is_ours(&it.uid)).collect();
+            self.loans.shortfall = others.iter().copied().map(shortfall).sum();
+            self.neighbours = others.iter().map(|it| Claim::new(it.cpu, it.request)).collect();
         } else if self.starts.is_empty() {
             // Neighbours are listed only while pods are measured.
             self.neighbours.clear();
+            self.loans.shortfall = 0.0;
             self.profiles.rest();
         }
         let slowed = self.rate.absorb(sample, &ours, self.calls.len() > 0, now, &self.tuning);
@@ -59,6 +67,7 @@ impl Pacer {
         let active: Vec<Name> =
             self.starts.keys().chain(self.pods.preparing().map(|pod| &pod.spec.uid)).cloned().collect();
         active.iter().for_each(|uid| self.review(uid, now));
+        self.review_loans(now);
 
         // What the starts have shown changes what is expected of them, and of their workloads' pods in the queue.
         self.profiles.glimpse(starts::glimpses(&self.starts, &self.tuning), &self.tuning);
@@ -104,6 +113,12 @@ impl Pacer {
         let outcome = start.review(facts, now, &tuning).filter(|_| pod.held.is_empty() && pod.pulls == 0);
         start.teach(outcome.is_some(), facts, &mut self.profiles, &tuning);
         let ended = facts.is_some_and(|facts| facts.ended);
+        // A pod that has passed its probes may lose its slot before a container that has none goes quiet.
+        let is_up = matches!(outcome, Some(Outcome::Ready | Outcome::Quiet))
+            || start.ended.and(start.ready_since(facts)).is_some();
+        if is_up && !self.loans.of(uid).is_empty() {
+            self.effects.extend(self.loans.end(now, |loan| (loan.pod.uid == *uid).then_some(Repayment::Up)));
+        }
         match (pod.pod_stage(), start.ended) {
             (PodStage::Starting { since }, _) => {
                 let ready = start.ready_since(facts).or(guest.then_some(since)).map(|at| at.saturating_add(warm_up));

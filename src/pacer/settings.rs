@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::Boost;
+
 /// `None` stands for `"auto"`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -17,6 +19,8 @@ pub struct Settings {
     pub max_wait: Option<Duration>,
     pub exempt_namespaces: Vec<String>,
     pub annotation_namespaces: Vec<String>,
+    /// `None` lends no CPU.
+    pub boost: Option<Boost>,
 }
 
 impl Default for Settings {
@@ -32,6 +36,7 @@ impl Default for Settings {
             max_wait: None,
             exempt_namespaces: vec!["kube-system".to_owned()],
             annotation_namespaces: Vec::new(),
+            boost: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Limit, Name, Obstacle, Pacer, PodSpec, Settings, Signal, Stage, Time,
+    Limit, Loan, Name, Obstacle, Pacer, PodSpec, Settings, Signal, Stage, Time,
     pods::{Pod, PodStage},
     slots::{Auto, Standing},
 };
@@ -36,6 +36,8 @@ pub struct Snapshot {
     pub held_calls: usize,
     /// Pods that are not up, the next to be first.
     pub pods: Vec<PodView>,
+    /// Those that are for any cores now, each with its age.
+    pub loans: Vec<(Loan, Duration)>,
     /// Entries in all of the pacer's tables but the weights: none, once every pod is gone.
     pub records: usize,
 }
@@ -69,6 +71,7 @@ impl Pacer {
             load.entrants.iter().filter(|it| !matches!(it.standing, Standing::Stuck { .. } | Standing::Expired));
         let (rate, tokens) = self.rate.starts();
         let tables = [self.pods.len(), self.facts.len(), self.starts.len(), self.census.len(), self.queue.len()];
+        let lent = self.loans.iter().filter(|loan| loan.cores > 0.0);
         Snapshot {
             settings: self.settings.clone(),
             paused: self.mode.paused,
@@ -94,7 +97,12 @@ impl Pacer {
             limit: self.turns.foremost.map(Obstacle::limit),
             held_calls: self.calls.len(),
             pods: pods.into_iter().map(|pod| self.view(pod, now)).collect(),
-            records: tables.iter().sum::<usize>() + self.calls.len() + flight.len() + flight.promised(now),
+            loans: lent.map(|loan| (loan.clone(), now.saturating_sub(loan.since))).collect(),
+            records: tables.iter().sum::<usize>()
+                + self.loans.iter().count()
+                + self.calls.len()
+                + flight.len()
+                + flight.promised(now),
         }
     }
 

@@ -78,6 +78,12 @@ pub struct Tuning {
     /// A new lesson moves a profile this share of the way up, and half as far down: guessing low gets pods killed.
     pub learning: f64,
 
+    // Loans
+    /// A container that wants this share of its limit is held back by it.
+    pub at_limit: f64,
+    /// A loan is not changed by fewer cores than this, since each change is a write to the kernel.
+    pub loan_step: f64,
+
     // The rate
     /// Signals are averaged over this time: several samples, and a tenth of the kernel's shortest average.
     pub smoothing: f64,
@@ -135,6 +141,8 @@ impl Default for Tuning {
             settled: 0.8,
             warm_up: 30.0,
             learning: 0.5,
+            at_limit: 0.8,
+            loan_step: 0.05,
             smoothing: 1.0,
             cpu_stall: 0.4,
             disk_stall: 0.35,

@@ -137,3 +137,19 @@ impl Limit {
         }
     }
 }
+
+worded! {
+    /// Why a loan ended.
+    Repayment {
+        Up = "up",
+        /// Its container did.
+        Ended = "ended",
+        Timeout = "timeout",
+        /// cripace is paused, observes or stops, or the pod may no longer borrow.
+        Lifted = "lifted",
+        /// Somebody else has given the pod a new quota.
+        Resized = "resized",
+        /// A quota could not be written.
+        Failed = "failed",
+    }
+}

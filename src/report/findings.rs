@@ -34,6 +34,8 @@ pub(super) fn findings(storm: &Storm, summary: &Summary) -> Vec<String> {
     say(!harm.is_empty(), harm);
     let expired = pods(&|pod| pod.changes.iter().any(|change| change.phase == Phase::Expired));
     say(expired > 0, format!("{} did not come up before the slot expired.", count(expired, "pod")));
+    let borrowers = pods(&|pod| pod.lent_cores > 0.0);
+    say(borrowers > 0, format!("{} borrowed idle CPU to start.", count(borrowers, "pod")));
     let pressure = pressure(storm);
     say(!pressure.is_empty(), format!("Pressure was above its threshold: {}.", pressure.join(", ")));
     let others = storm.other_work.iter().map(|(name, cores)| format!("{} ({})", visible(name), number(*cores)));

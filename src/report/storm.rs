@@ -47,6 +47,9 @@ pub struct Pod {
     pub refusals: usize,
     /// In observe mode, the limit that would have held it.
     pub would_hold: Option<String>,
+    /// The most cores that one of its containers had on top of its limit, and for how long its loans lasted in all.
+    pub lent_cores: f32,
+    pub lent_seconds: f32,
     /// A sentence for the reader, such as why pacing cannot help it.
     pub note: Option<String>,
 }
@@ -140,6 +143,10 @@ impl Pod {
             let shortest = (1..MAX_CHANGES).min_by(|a, b| span(a).total_cmp(&span(b))).unwrap_or(1);
             self.changes.remove(shortest);
         }
+    }
+
+    pub fn lent(&mut self, cores: f32, seconds: f32) {
+        (self.lent_cores, self.lent_seconds) = (self.lent_cores.max(cores), self.lent_seconds + seconds);
     }
 
     pub fn restarted(&mut self, at: f32) {

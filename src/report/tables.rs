@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::{
     storm::{Phase, Pod, Storm},
-    words::{duration, or_dash, visible},
+    words::{duration, number, or_dash, visible},
 };
 
 /// A longer table starts out folded.
@@ -57,6 +57,9 @@ pub(super) fn pods(pods: &[&Pod], end: f32) -> Markup {
                     (pod.full_name())
                     @if pod.exempt { small { "exempt" } }
                     @if let Some(limit) = &pod.would_hold { small { "would have waited for " (visible(limit)) } }
+                    @if pod.lent_cores > 0.0 {
+                        small { "borrowed up to " (number(pod.lent_cores)) " cores for " (duration(pod.lent_seconds)) }
+                    }
                     @if let Some(note) = &pod.note {
                         @match pods[..index].iter().position(|earlier| earlier.note == pod.note) {
                             Some(first) => small { "same note as #" (first + 1) },

@@ -18,12 +18,12 @@ const POD_PARENTS: [&str; 2] = ["kubepods", "kubelet/kubepods"];
 const CLASSES: [&str; 3] = ["", "/burstable", "/besteffort"];
 
 /// The kernel's files claim to be empty, so `fs::read_to_string` would begin with reads of 32 bytes.
-pub(super) fn read(path: &Path) -> Option<String> {
+pub fn read(path: &Path) -> Option<String> {
     let mut text = String::with_capacity(4096);
     File::open(path).and_then(|file| file.take(u64::MAX).read_to_string(&mut text)).ok().map(|_| text)
 }
 
-pub(super) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
@@ -36,12 +36,22 @@ pub(super) fn cpu_time(folder: &Path) -> Option<Duration> {
     stat.lines().find_map(|line| line.strip_prefix("usage_usec ")?.parse().ok()).map(Duration::from_micros)
 }
 
-/// The pod's folder, and its CPU time so far.
-pub(super) fn find(pod: &PodSpec, roots: &Roots) -> Option<(PathBuf, Duration)> {
+/// The threads that are in this very cgroup, on v2 or v1.
+pub fn threads(folder: &Path) -> Vec<u32> {
+    let list = ["cgroup.threads", "tasks"].iter().find_map(|file| read(&folder.join(file)));
+    list.unwrap_or_default().lines().flat_map(str::parse).collect()
+}
+
+/// Where the pod's folder may be, under any of these `mounts`.
+pub fn folders(pod: &PodSpec, roots: &Roots, mounts: &[&str]) -> Vec<PathBuf> {
     let paths = if pod.cgroup.is_empty() { usual_places(&pod.uid).collect() } else { vec![expand(&pod.cgroup)] };
     let inside = |path: &&PathBuf| path.components().all(|part| matches!(part, Component::Normal(_)));
-    let mut folders = paths.iter().filter(inside).flat_map(|path| MOUNTS.map(|it| roots.cgroup.join(it).join(path)));
-    folders.find_map(|folder| cpu_time(&folder).map(|total| (folder, total)))
+    paths.iter().filter(inside).flat_map(|path| mounts.iter().map(move |it| roots.cgroup.join(it).join(path))).collect()
+}
+
+/// The pod's folder, and its CPU time so far.
+pub(super) fn find(pod: &PodSpec, roots: &Roots) -> Option<(PathBuf, Duration)> {
+    folders(pod, roots, &MOUNTS).into_iter().find_map(|folder| cpu_time(&folder).map(|total| (folder, total)))
 }
 
 /// A slice's name alone stands for its whole path: `a-b.slice` is in `a.slice`.

@@ -1,6 +1,6 @@
 //! Samples the node and the starting pods from /proc and the cgroups.
 
-mod cgroup;
+pub mod cgroup;
 mod culprits;
 mod neighbours;
 mod node;
@@ -53,6 +53,8 @@ pub struct Roots {
 pub enum Request {
     Measure(Arc<PodSpec>),
     Unmeasure(Name),
+    /// There are loans, so until no pod is measured it matters whether the other pods wait.
+    Lending,
 }
 
 pub struct Sampler {
@@ -80,6 +82,7 @@ impl Sampler {
         match request {
             Request::Measure(pod) => drop(self.pods.insert(pod.uid.clone(), PodCgroup::new(pod, &self.roots))),
             Request::Unmeasure(uid) => drop(self.pods.remove(&uid)),
+            Request::Lending => self.neighbours.watch_waits(),
         }
     }
 
@@ -92,8 +95,8 @@ impl Sampler {
             self.neighbours = Neighbours::default();
             return sample;
         }
-        sample.neighbours = self.neighbours.sample(&self.roots, span);
         let cpu = sample.busy.zip(sample.cores).is_some_and(|(busy, cores)| busy >= CONTENDED.0 * cores);
+        sample.neighbours = self.neighbours.sample(&self.roots, span, cpu, |uid| self.pods.contains_key(uid));
         let disk = sample.disk_stall.is_some_and(|stall| stall >= CONTENDED.1);
         let count = self.pods.len();
         for (place, (uid, pod)) in self.pods.iter_mut().enumerate() {

@@ -3,29 +3,49 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use super::{
     Roots,
     cgroup::{MOUNTS, children, class_places, cpu_time, pod_uid, read},
+    pod::{Look, PodCgroup},
+    quota,
 };
-use crate::{cri::decode::cpu_request, pacer::Neighbour};
+use crate::{
+    cri::decode::cpu_request,
+    pacer::{Name, Neighbour, PodSpec},
+};
 
 /// It takes a file or two for each pod, so it is done less often than a sample.
 const EVERY: Duration = Duration::from_secs(1);
 /// The largest nodes run about this many.
 const MAX_PODS: usize = 1000;
+/// Waits are read for this many of the busiest pods, and this many threads of each.
+const WAITS: (usize, usize) = (8, 64);
 
 #[derive(Default)]
 pub(super) struct Neighbours {
     /// Each pod's CPU time, by its place under the root, and how long ago that was read.
     last: Option<(HashMap<PathBuf, Duration>, Duration)>,
+    /// The pods whose waits are followed, by place, if any are.
+    waits: Option<HashMap<PathBuf, PodCgroup>>,
 }
 
 impl Neighbours {
-    /// `span` has passed since the last call.
-    pub fn sample(&mut self, roots: &Roots, span: Duration) -> Option<Vec<Neighbour>> {
+    pub fn watch_waits(&mut self) {
+        self.waits.get_or_insert_default();
+    }
+
+    /// `span` has passed since the last call. Pods can be waiting only if the CPUs are `contended`.
+    pub fn sample(
+        &mut self,
+        roots: &Roots,
+        span: Duration,
+        contended: bool,
+        is_measured: impl Fn(&Name) -> bool,
+    ) -> Option<Vec<Neighbour>> {
         if let Some((_, age)) = &mut self.last {
             *age += span;
             if *age < EVERY {
@@ -35,9 +55,22 @@ impl Neighbours {
         let (then, age) = self.last.replace((cpu_times(roots), Duration::ZERO))?;
         let neighbour = |(place, now): (&PathBuf, &Duration)| {
             let cpu = now.checked_sub(*then.get(place)?).filter(|used| !used.is_zero())?.div_duration_f64(age);
-            Some(Neighbour { uid: pod_uid(place.file_name()?.to_str()?)?.into(), request: request(roots, place)?, cpu })
+            let uid = pod_uid(place.file_name()?.to_str()?)?.into();
+            Some((place.clone(), Neighbour { uid, request: request(roots, place)?, cpu, ..Neighbour::default() }))
         };
-        Some(self.last.iter().flat_map(|(now, _)| now).filter_map(neighbour).collect())
+        let mut all: Vec<_> = self.last.iter().flat_map(|(now, _)| now).filter_map(neighbour).collect();
+        if let Some(waits) = &mut self.waits {
+            all.sort_by(|a, b| b.1.cpu.total_cmp(&a.1.cpu));
+            let (mut followed, look) = (std::mem::take(waits), Look { cpu: contended, disk: false, threads: WAITS.1 });
+            for (place, pod) in all.iter_mut().filter(|(_, pod)| !is_measured(&pod.uid)).take(WAITS.0) {
+                let spec = || Arc::new(PodSpec { cgroup: place.to_string_lossy().into(), ..PodSpec::default() });
+                let mut known = followed.remove(place);
+                pod.waiting = known.as_mut().and_then(|it| it.usage(roots, age, look)).map_or(0.0, |it| it.waiting);
+                pod.limit = quota::cores(roots, place);
+                waits.insert(place.clone(), known.unwrap_or_else(|| PodCgroup::new(spec(), roots)));
+            }
+        }
+        Some(all.into_iter().map(|(_, pod)| pod).collect())
     }
 }
 

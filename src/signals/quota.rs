@@ -39,7 +39,7 @@ impl Quota {
 }
 
 /// No quota is written `max` on cgroup v2 and `-1` on v1.
-fn cores(roots: &Roots, parent: &Path) -> Option<f64> {
+pub(super) fn cores(roots: &Roots, parent: &Path) -> Option<f64> {
     let v1 = |name: &str| read(&roots.cgroup.join("cpu").join(parent).join(name));
     let text = read(&roots.cgroup.join(parent).join("cpu.max"))
         .or_else(|| Some(format!("{} {}", v1("cpu.cfs_quota_us")?, v1("cpu.cfs_period_us")?)))?;

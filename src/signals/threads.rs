@@ -4,7 +4,7 @@ use std::{collections::HashMap, fs, path::Path};
 
 use super::{
     Roots,
-    cgroup::{children, read},
+    cgroup::{children, read, threads},
     pod::Look,
 };
 
@@ -61,8 +61,7 @@ impl Threads {
 /// In order. runc puts a container's threads in its cgroup, and crun in a `container` subgroup of that.
 fn list(pod: &Path) -> Vec<u32> {
     let folders = children(pod).flat_map(|container| [container.join("container"), container]);
-    let lists = folders.filter_map(|folder| ["cgroup.threads", "tasks"].iter().find_map(|it| read(&folder.join(it))));
-    let mut ids: Vec<u32> = lists.flat_map(|list| list.lines().flat_map(str::parse).collect::<Vec<u32>>()).collect();
+    let mut ids: Vec<u32> = folders.flat_map(|folder| threads(&folder)).collect();
     ids.sort_unstable();
     ids
 }

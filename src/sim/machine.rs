@@ -161,8 +161,16 @@ impl Machine {
         self.listed += span;
         let neighbours = (self.listed >= Duration::from_secs(1) && !self.measured.is_empty()).then(|| {
             self.listed = Duration::ZERO;
-            let neighbour =
-                |uid: &Name, want: Want| Neighbour { uid: uid.clone(), request: want.request, cpu: shares.of(want) };
+            let neighbour = |uid: &Name, want: Want| {
+                let (cpu, request) = (shares.of(want), want.request);
+                Neighbour {
+                    uid: uid.clone(),
+                    request,
+                    cpu,
+                    waiting: 1.0 - cpu / want.cores.max(1e-9),
+                    limit: Some(want.cores),
+                }
+            };
             let loads = scenario.loads.iter().flat_map(|load| {
                 repeat_n(neighbour(&Name::default(), load.want(ready)), load.pods.min(MOST_NEIGHBOURS))
             });

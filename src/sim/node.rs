@@ -12,7 +12,7 @@ use super::{
     machine::{Account, Machine, Want},
     pod::Pod,
 };
-use crate::pacer::{Answer, CallId, Effect, Event, Name, Pacer, Time};
+use crate::pacer::{Answer, CallId, Effect, Event, Loan, Name, Pacer, Time};
 
 /// While the runtime works on a call, and otherwise.
 const STEP: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(200));
@@ -29,6 +29,8 @@ pub(super) struct Node<'a> {
     /// The pods that a step must look at. One that only waits for the pacer is not among them.
     active: BTreeSet<usize>,
     calls: CallId,
+    /// What the pacer is told at the next step.
+    later: Vec<Event>,
     ready: usize,
     /// The workloads that have a Ready pod, and how many pods of each have started.
     serving: HashSet<&'a str>,
@@ -46,6 +48,7 @@ impl<'a> Node<'a> {
             pods: pods.into_iter().map(|pod| (Worker::new(&pod), pod)).map(|(worker, pod)| (pod, worker)).collect(),
             active: BTreeSet::new(),
             calls: 0,
+            later: Vec::new(),
             ready: 0,
             serving: HashSet::new(),
             started: HashMap::new(),
@@ -128,6 +131,7 @@ impl<'a> Node<'a> {
             }
             return;
         };
+        events.append(&mut self.later);
         if events.is_empty() && pacer.next_wake().is_some_and(|wake| wake <= clock) {
             events.push(Event::Tick);
         }
@@ -143,9 +147,21 @@ impl<'a> Node<'a> {
                 }
                 Effect::Measure(pod) => drop(self.machine.measured.insert(pod.uid.clone(), Account::default())),
                 Effect::Unmeasure(uid) => drop(self.machine.measured.remove(&uid)),
+                Effect::Lend(loan) => {
+                    // Every container of the model is taken for a JVM.
+                    let is_new = loan.seeks_jvm && loan.peak == 0.0;
+                    self.later.extend(is_new.then(|| Event::Jvm { id: loan.id.clone(), runs: true }));
+                    self.lend(&loan, loan.cores);
+                }
+                Effect::Repay { loan, .. } => self.lend(&loan, 0.0),
                 Effect::Settled { .. } | Effect::Slowed(_) => {}
             }
         }
+    }
+
+    fn lend(&mut self, loan: &Loan, cores: f64) {
+        let entry = self.numbers.get(&loan.pod.uid).and_then(|number| self.pods.get_mut(*number));
+        entry.into_iter().for_each(|(pod, _)| pod.lend(&loan.id, cores));
     }
 
     fn answer(&mut self, answer: &Answer) -> Option<&mut (Pod<'a>, Worker)> {

@@ -105,6 +105,7 @@ impl<'a> Pod<'a> {
                     image: format!("{owner}-{index}").into(),
                     sandbox: uid.clone(),
                     cpu_limit: container.cpu_limit,
+                    pinned: false,
                 },
                 work: least + (most - least) * chance((number, index)),
                 crashes: container.crashes.unwrap_or(0),
@@ -172,6 +173,12 @@ impl<'a> Pod<'a> {
         if index == self.main {
             self.track.starts.push(now);
         }
+    }
+
+    /// Gives a container so many cores on top of its limit.
+    pub fn lend(&mut self, id: &Name, cores: f64) {
+        let processes = self.units.iter_mut().filter_map(|unit| unit.process.as_mut());
+        processes.filter(|process| process.id == *id).for_each(|process| process.lent = cores);
     }
 
     pub fn is_running(&self) -> bool {

@@ -16,6 +16,8 @@ pub(super) struct Process {
     pub id: Name,
     /// It waits for other pods.
     pub blocked: bool,
+    /// Cores on top of its limit.
+    pub lent: f64,
     /// What is left to do, in this order.
     wakes: Time,
     write_mb: f64,
@@ -47,6 +49,7 @@ impl Process {
         Self {
             id,
             blocked: false,
+            lent: 0.0,
             wakes: now + spec.sleep,
             write_mb: spec.write_mb,
             work,
@@ -71,7 +74,7 @@ impl Process {
             () if self.warm_up > 0.0 => 1.0,
             () => 0.0,
         };
-        Want { cores: cores.min(spec.cpu_limit.unwrap_or(f64::MAX)), ..Want::default() }
+        Want { cores: cores.min(spec.cpu_limit.map_or(f64::MAX, |limit| limit + self.lent)), ..Want::default() }
     }
 
     pub fn run(&mut self, want: Want, core_seconds: f64, written: f64) {

@@ -26,7 +26,7 @@ fn names<'a>(page: &'a str, heading: &str) -> BTreeSet<&'a str> {
 async fn every_key_is_documented_with_its_default() {
     let default = output(&mut cripace(&["config", "default"])).await.unwrap();
     let keys = default.lines().filter_map(|line| line.split('#').next()?.trim().split_once(" = "));
-    let documented = table(CONFIGURATION, "Keys").into_iter().map(|row| (row[0].trim_start_matches("pacing."), row[1]));
+    let documented = table(CONFIGURATION, "Keys").into_iter().map(|row| (row[0].rsplit('.').next().unwrap(), row[1]));
     assert_eq!(documented.collect::<Vec<_>>(), keys.collect::<Vec<_>>());
 
     let error = check("[[weights]]\nnothing = 1").await.unwrap_err();

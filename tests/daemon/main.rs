@@ -13,6 +13,7 @@ mod explain;
 mod failing;
 mod held;
 mod limits;
+mod loans;
 mod log;
 mod other_work;
 mod outage;

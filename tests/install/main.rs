@@ -10,6 +10,7 @@ mod driver;
 mod gitops;
 mod guest;
 mod lifecycle;
+mod loans;
 mod platforms;
 mod released;
 mod rights;

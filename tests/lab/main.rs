@@ -8,6 +8,7 @@ mod explain;
 mod faults;
 mod harm;
 mod limits;
+mod loans;
 mod monitoring;
 mod passthrough;
 mod pressure;

@@ -47,7 +47,12 @@ pub fn started(node: &Node, workload: &str) -> usize {
 
 /// Other pods keep `cores` busy, and request `request` cores together.
 fn beside(node: &mut Node, pods: u32, cores: f64, request: f64) {
-    let neighbour = Neighbour { uid: "other".into(), request: request / f64::from(pods), cpu: cores / f64::from(pods) };
+    let neighbour = Neighbour {
+        uid: "other".into(),
+        request: request / f64::from(pods),
+        cpu: cores / f64::from(pods),
+        ..Neighbour::default()
+    };
     (node.weather.busy, node.weather.neighbours) = (Some(cores), Some(vec![neighbour; pods as usize]));
     node.wait(10.0);
 }

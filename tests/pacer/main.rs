@@ -8,6 +8,7 @@ mod generated;
 mod journal;
 mod learning;
 mod lifting;
+mod loans;
 mod node;
 mod order;
 mod properties;

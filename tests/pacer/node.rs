@@ -35,6 +35,9 @@ pub struct Node {
     pub refused: Vec<(Time, Answer, Refusal, String)>,
     pub settled: Vec<(String, Outcome)>,
     pub slowed: Vec<Signal>,
+    /// The open loans, by pod and container, and why each of the others ended.
+    pub lent: BTreeMap<(Name, Name), Loan>,
+    pub repaid: Vec<Repayment>,
     /// If there is one, it hears everything and looks once a second.
     pub journal: Option<Journal>,
     /// Recorded if there is a list.
@@ -64,7 +67,7 @@ pub fn pod(uid: &str) -> PodSpec {
 }
 
 pub fn container(uid: &str, name: &str) -> ContainerSpec {
-    ContainerSpec { name: name.into(), image: "v1".into(), sandbox: uid.into(), cpu_limit: None }
+    ContainerSpec { name: name.into(), image: "v1".into(), sandbox: uid.into(), ..ContainerSpec::default() }
 }
 
 /// The API server's view of a probed container, whose ID is its name.
@@ -91,6 +94,8 @@ impl Node {
             refused: Vec::new(),
             settled: Vec::new(),
             slowed: Vec::new(),
+            lent: BTreeMap::new(),
+            repaid: Vec::new(),
             journal: None,
             turns: None,
             closed: BTreeSet::new(),
@@ -116,6 +121,17 @@ impl Node {
                     self.released.push((self.now, answer, reason));
                 }
                 Effect::Refuse { answer, reason, message } => self.refused.push((self.now, answer, reason, message)),
+                Effect::Lend(loan) => {
+                    let is_new = loan.peak == 0.0;
+                    assert_eq!(
+                        self.lent.insert((loan.pod.uid.clone(), loan.container.clone()), loan).is_none(),
+                        is_new
+                    );
+                }
+                Effect::Repay { loan, reason, .. } => {
+                    assert!(self.lent.remove(&(loan.pod.uid.clone(), loan.container)).is_some());
+                    self.repaid.push(reason);
+                }
                 Effect::Slowed(signal) => self.slowed.push(signal),
                 Effect::Measure(pod) => assert!(self.measured.insert(pod.uid.clone())),
                 Effect::Unmeasure(uid) => assert!(self.measured.remove(&uid)),

@@ -66,6 +66,7 @@ fn settings() -> impl Strategy<Value = Settings> {
             max_in_flight: Some(in_flight),
             adaptive,
             slot_timeout: Duration::from_secs(15),
+            boost: (burst > 1).then(|| Boost { max_time: Duration::from_secs(10), ..Boost::default() }),
             ..Settings::default()
         },
     )
@@ -105,6 +106,8 @@ impl Run {
     }
 
     fn act(&mut self, uid: &str, action: Action) {
+        let container =
+            |uid: &str, name| ContainerSpec { cpu_limit: uid.starts_with('x').then_some(0.3), ..container(uid, name) };
         let start = |uid: &str| Step::Start { container: container(uid, "app"), id: "app".into() };
         match action {
             Action::Sandbox => self.call(uid, Step::Sandbox),
@@ -195,6 +198,17 @@ proptest! {
                     let allowed = settings.burst.unwrap() as f64 + (to - from) * settings.rate.unwrap();
                     prop_assert!((more + 1) as f64 <= allowed + 1e-3);
                 }
+            }
+        }
+    }
+
+    #[test]
+    fn no_loan_is_above_its_allowance_or_outlasts_its_time(settings in settings(), actions in actions()) {
+        let mut run = Run::play(&settings, Vec::new());
+        for (number, action) in actions {
+            run.act(&uid(number), action);
+            for loan in run.node.lent.values() {
+                prop_assert!(loan.cores <= 0.7 && run.node.now - loan.since < Duration::from_secs(11));
             }
         }
     }

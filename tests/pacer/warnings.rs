@@ -101,7 +101,7 @@ fn a_cpu_limit_is_named_only_if_the_start_runs_into_it() {
         warnings(&mut node, "a")
     };
     let expected = "Pacing cannot help: container app is throttled by its CPU limit of 500m, at which it ran for 20s of \
-                    its start. Raise the limit.";
+                    its start. Raise the limit, or have cripace lend it idle cores with [boost].";
     assert_eq!(warned(0.5, 0.0), [expected]);
     assert_eq!(warned(0.3, 0.0), [""; 0]);
     assert_eq!(warned(0.3, 1.0), [""; 0], "it wants more than its limit, but the crowd is what slows it");

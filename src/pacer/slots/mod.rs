@@ -6,7 +6,11 @@ mod fixed;
 mod protect;
 mod shares;
 
-pub(super) use self::{auto::Auto, fixed::Fixed, shares::Claim};
+pub(super) use self::{
+    auto::Auto,
+    fixed::Fixed,
+    shares::{Claim, Supply},
+};
 use super::{Name, Obstacle};
 
 pub(super) trait Slots {

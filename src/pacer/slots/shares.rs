@@ -26,7 +26,7 @@ impl Claim {
 }
 
 /// The CPU that starts divide with the other pods.
-pub(super) struct Supply<'a> {
+pub(in crate::pacer) struct Supply<'a> {
     neighbours: &'a [Claim],
     cores: f64,
 }

@@ -25,7 +25,7 @@ pub(super) struct Meter {
 }
 
 /// The cores that a pod would use if it had them. A thread that waits for the disk counts as one.
-fn want(usage: Usage) -> f64 {
+pub(in crate::pacer) fn want(usage: Usage) -> f64 {
     let least = if usage.waiting >= STARVED || usage.on_disk { 1.0 } else { 0.0 };
     (usage.cpu / (1.0 - usage.waiting).max(1e-3)).max(least)
 }

@@ -6,7 +6,7 @@ mod start;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::start::Start;
+pub(super) use self::{meter::want, start::Start};
 use super::{Name, Tuning, profiles::Glimpse};
 
 /// By UID.

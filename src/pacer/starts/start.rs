@@ -90,9 +90,19 @@ impl Start {
         self.members.iter().filter(move |member| !member.has_ended(facts))
     }
 
+    /// Whether that very container is one of its members, and has not ended.
+    pub fn runs(&self, id: &Name, facts: Option<&PodFacts>) -> bool {
+        self.live(facts).any(|member| member.running.as_ref().is_some_and(|(own, _)| own == id))
+    }
+
+    /// With no reservation. `None` until it has been measured.
+    pub fn measured_want(&self, facts: Option<&PodFacts>) -> Option<f64> {
+        self.live(facts).filter(|member| member.meter.measured > 0.0).map(|member| member.meter.want).reduce(f64::max)
+    }
+
     /// The most cores that it can use on a node of `cores`.
     fn most(&self, facts: Option<&PodFacts>, cores: f64) -> f64 {
-        let limits: Option<f64> = self.live(facts).map(|member| member.spec.cpu_limit).sum();
+        let limits: Option<f64> = self.live(facts).map(|member| member.expected.most).sum();
         limits.filter(|limit| *limit > 0.0).unwrap_or(cores).min(cores)
     }
 

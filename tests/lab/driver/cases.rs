@@ -76,6 +76,30 @@ pub fn ci_burst() -> Case {
     Case::new(vec![builds], vec![immortal_tomcat("payments").deployment(6), ping], &["payments", "ping"])
 }
 
+/// Twenty of these fit on two cores.
+pub fn requesting(workload: Workload) -> Workload {
+    workload.with_main("resources", json!({"requests": {"cpu": "50m"}}))
+}
+
+pub fn limited(workload: Workload, limit: &str) -> Workload {
+    workload.with_main("resources", json!({"requests": {"cpu": "50m"}, "limits": {"cpu": limit}}))
+}
+
+/// Tomcats with no liveness probe on an idle node, each with this CPU request and limit.
+pub fn capped(count: usize, request: &str, limit: &str) -> Case {
+    let resources = json!({"requests": {"cpu": request}, "limits": {"cpu": limit}});
+    Case::new(
+        Vec::new(),
+        vec![immortal_tomcat("capped").with_main("resources", resources).deployment(count)],
+        &["capped"],
+    )
+}
+
+/// Twenty Tomcats whose liveness probe kills them if they have no more than their limit.
+pub fn capped_probe() -> Case {
+    Case::new(Vec::new(), vec![limited(Workload::tomcat("capped"), "250m").deployment(20)], &["capped"])
+}
+
 /// Tomcats that their liveness probes kill when all start at once.
 pub fn tomcats(count: usize) -> Case {
     Case::new(Vec::new(), vec![Workload::tomcat("tomcat").deployment(count)], &["tomcat"])

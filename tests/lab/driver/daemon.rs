@@ -33,6 +33,8 @@ const ACTIVATE: &str = r#"exec 3<&0 </dev/null; LISTEN_FDS=1 LISTEN_PID=$$ exec 
 pub struct Setup {
     /// The body of the configuration's `[pacing]` table.
     pub pacing: String,
+    /// That of its `[boost]` table.
+    pub boost: String,
     pub observe: bool,
     pub watch: bool,
     /// The kubelet's `runtimeRequestTimeout`.
@@ -46,9 +48,15 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// It lends CPU, on these further terms.
+    pub fn boost(terms: &str) -> Self {
+        Self { boost: format!("enabled = true\n{terms}"), ..Self::default() }
+    }
+
     pub fn pacing(pacing: &str) -> Self {
         Self {
             pacing: pacing.to_owned(),
+            boost: String::new(),
             observe: false,
             watch: true,
             request_timeout: node::REQUEST_TIMEOUT,
@@ -120,7 +128,7 @@ pub fn listen() -> Result<UnixListener> {
 impl Daemon {
     pub fn spawn(setup: &Setup, socket: Option<&UnixListener>, state: &Path, log: &Path) -> Result<Self> {
         let mode = if setup.observe { "mode = 'observe'\n" } else { "" };
-        fs::write(CONFIG, format!("{mode}[pacing]\n{}\n", setup.pacing))?;
+        fs::write(CONFIG, format!("{mode}[pacing]\n{}\n[boost]\n{}\n", setup.pacing, setup.boost))?;
         let usual = node::folder()?.join(if setup.watch { "node.kubeconfig" } else { "absent.kubeconfig" });
         let mut command = Command::new("env");
         command.args(&setup.launcher).stdin(Stdio::null());

@@ -1,0 +1,76 @@
+//! Opens and ends loans as pods go through their starts, and works out what is idle enough to lend.
+
+use super::{Boost, ContainerSpec, Loan, Name, Pacer, PodSpec, Repayment, Time};
+
+impl Pacer {
+    /// The terms on which a pod may borrow now, if it may.
+    fn terms(&self, pod: &PodSpec) -> Option<&Boost> {
+        let declines = self.facts.get(&pod.uid).map_or(pod.wishes, |facts| facts.wishes).no_loan;
+        let is_barred = self.lifted().is_some() || self.mode.draining || declines || self.facts.is_task(pod);
+        self.settings.boost.as_ref().filter(|terms| !is_barred && terms.covers(&pod.namespace))
+    }
+
+    /// The cores that starts may have together without any other pod's waiting for them.
+    fn spare(&self) -> f64 {
+        (self.rate.pressure.free() - self.loans.shortfall).max(0.0)
+    }
+
+    /// The most cores that a container can use, with the loan that it has or will get. Other borrowers do not lessen
+    /// this: if they did, each pod that was let in would make room for the next, until none had more than its limit.
+    pub(super) fn reach(&self, pod: &PodSpec, container: &ContainerSpec) -> Option<f64> {
+        let limit = container.cpu_limit?;
+        let has_run = self.pods.get(&pod.uid).is_some_and(|pod| pod.started.contains(&container.name));
+        let borrows = !has_run || self.loans.of(&pod.uid).iter().any(|loan| loan.container == container.name);
+        let allowance = self.terms(pod).filter(|_| borrows && !container.pinned).map(|terms| terms.allowance(limit));
+        Some(allowance.map_or(limit, |allowance| (limit + allowance).min(self.spare()).max(limit)))
+    }
+
+    pub(super) fn open_loan(&mut self, uid: &Name, container: &ContainerSpec, id: &Name, now: Time) -> Option<()> {
+        let (pod, limit) = (self.pods.get(uid)?.spec.clone(), container.cpu_limit.filter(|_| !container.pinned)?);
+        let terms = self.terms(&pod).filter(|terms| terms.allowance(limit) > 0.0)?.clone();
+        self.end_loans(now, Repayment::Ended, |loan| loan.pod.uid == *uid && loan.container == container.name);
+        self.effects.push(self.loans.open(pod, container.name.clone(), id.clone(), limit, &terms, now));
+        self.review_loans(now);
+        Some(())
+    }
+
+    pub(super) fn end_loans(&mut self, now: Time, reason: Repayment, which: impl Fn(&Loan) -> bool) {
+        self.effects.extend(self.loans.end(now, |loan| which(loan).then_some(reason)));
+    }
+
+    pub(super) fn review_loans(&mut self, now: Time) {
+        if self.loans.is_empty() {
+            return;
+        }
+        let mut loans = std::mem::take(&mut self.loans);
+        let ended = loans.end(now, |loan| self.reason_to_end(loan, now));
+        self.loans = loans;
+        self.effects.extend(ended);
+
+        // A borrower has a right to its limit, and every other start to all that it wants.
+        let want = |uid: &Name| self.starts.get(uid).and_then(|start| start.measured_want(self.facts.current(uid)));
+        let owed = |uid: &Name| {
+            let limits = self.loans.of(uid).iter().map(|loan| loan.limit).reduce(|a, b| a + b);
+            want(uid).or(limits).unwrap_or(0.0).min(limits.unwrap_or(f64::MAX))
+        };
+        let ours = self.starts.iter().filter(|(_, start)| !self.needs_no_slot(&start.spec));
+        let idle = (self.spare() - ours.map(|(uid, _)| owed(uid)).sum::<f64>()).max(0.0);
+        let in_use = |loan: &Loan| {
+            let want =
+                self.starts.get(&loan.pod.uid).and_then(|it| it.measured_want(self.facts.current(&loan.pod.uid)));
+            want.is_none_or(|want| want >= self.tuning.at_limit * loan.limit)
+        };
+        if let Some(terms) = &self.settings.boost {
+            self.effects.extend(self.loans.divide(idle, in_use, terms, now, &self.tuning));
+        }
+    }
+
+    fn reason_to_end(&self, loan: &Loan, now: Time) -> Option<Repayment> {
+        let uid = &loan.pod.uid;
+        let Some(terms) = self.terms(&loan.pod) else { return Some(Repayment::Lifted) };
+        if !self.starts.get(uid).is_some_and(|start| start.runs(&loan.id, self.facts.current(uid))) {
+            return Some(Repayment::Ended);
+        }
+        (now.saturating_sub(loan.since) >= terms.max_time).then_some(Repayment::Timeout)
+    }
+}

@@ -1,0 +1,181 @@
+//! CPU that starting containers borrow beyond their limits: who may, and how much. Amounts are in cores.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{
+    Effect, Name, PodSpec, Repayment, Time, Tuning,
+    slots::{Claim, Supply},
+};
+
+/// The operator's terms.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Boost {
+    /// Names, in which `*` stands for any letters.
+    pub namespaces: Vec<String>,
+    /// The most that a pod may borrow. With `None`, each container may round its limit up to a whole core.
+    pub max_cores: Option<f64>,
+    pub max_time: Duration,
+}
+
+impl Default for Boost {
+    fn default() -> Self {
+        Self { namespaces: vec!["*".to_owned()], max_cores: None, max_time: Duration::from_secs(180) }
+    }
+}
+
+/// A JVM counts its processors by rounding its quota up, so it cannot tell a loan of this much.
+fn unseen(limit: f64) -> f64 {
+    limit.ceil() - limit
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
+    let Some(last) = last else { return pattern == name };
+    let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}
+
+impl Boost {
+    pub(super) fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.iter().any(|pattern| matches(pattern, namespace))
+    }
+
+    /// The most that a container with this limit could ever borrow.
+    pub(super) fn allowance(&self, limit: f64) -> f64 {
+        self.max_cores.unwrap_or(unseen(limit))
+    }
+}
+
+/// One run of one container.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loan {
+    pub pod: Arc<PodSpec>,
+    pub container: Name,
+    pub id: Name,
+    pub limit: f64,
+    pub since: Time,
+    /// What it has on top of its limit now, and the most that it has had.
+    pub cores: f64,
+    pub peak: f64,
+    /// It would get more if it turned out to be a JVM that has picked its collector.
+    pub seeks_jvm: bool,
+    jvm_since: Option<Time>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Loans {
+    /// By pod, the largest limit first.
+    open: BTreeMap<Name, Vec<Loan>>,
+    /// What the pods that are not starting want and do not get.
+    pub shortfall: f64,
+}
+
+impl Loans {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Loan> {
+        self.open.values().flatten()
+    }
+
+    pub fn of(&self, uid: &Name) -> &[Loan] {
+        self.open.get(uid).map_or(&[], Vec::as_slice)
+    }
+
+    /// It is for nothing until the next `divide`.
+    pub fn open(
+        &mut self,
+        pod: Arc<PodSpec>,
+        container: Name,
+        id: Name,
+        limit: f64,
+        terms: &Boost,
+        now: Time,
+    ) -> Effect {
+        let seeks_jvm = terms.allowance(limit) > unseen(limit);
+        let loan = Loan { pod, container, id, limit, since: now, cores: 0.0, peak: 0.0, seeks_jvm, jvm_since: None };
+        let loans = self.open.entry(loan.pod.uid.clone()).or_default();
+        loans.insert(loans.partition_point(|other| other.limit >= limit), loan.clone());
+        Effect::Lend(loan)
+    }
+
+    /// Ends each loan for which `reason` gives one.
+    pub fn end(&mut self, now: Time, reason: impl Fn(&Loan) -> Option<Repayment>) -> Vec<Effect> {
+        let mut ended = Vec::new();
+        self.open.retain(|_, loans| {
+            loans.retain(|loan| {
+                let lasted = now.saturating_sub(loan.since);
+                reason(loan).map(|reason| ended.push(Effect::Repay { loan: loan.clone(), reason, lasted })).is_none()
+            });
+            !loans.is_empty()
+        });
+        ended
+    }
+
+    pub fn note_jvm(&mut self, id: &Name, runs: bool, now: Time) {
+        for loan in self.open.values_mut().flatten().filter(|loan| loan.id == *id) {
+            loan.jvm_since = runs.then(|| loan.jvm_since.unwrap_or(now));
+        }
+    }
+
+    /// Shares `idle` cores equally among the loans that are `in_use`. The others get as much, in case they wake up.
+    pub fn divide(
+        &mut self,
+        idle: f64,
+        in_use: impl Fn(&Loan) -> bool,
+        terms: &Boost,
+        now: Time,
+        tuning: &Tuning,
+    ) -> Vec<Effect> {
+        let ceilings: Vec<f64> = self.open.values().flat_map(|loans| ceilings(loans, terms, now, tuning)).collect();
+        let claims = self.iter().zip(&ceilings).filter(|(loan, _)| in_use(loan));
+        let claims: Vec<Claim> = claims.map(|(_, ceiling)| Claim::new(*ceiling, 1.0)).collect();
+        let level = Supply::new(idle, &[]).level(claims.iter().copied()).min(idle);
+        let change = |(loan, ceiling): (&mut Loan, f64)| {
+            let cores = if level < tuning.loan_step { 0.0 } else { level.min(ceiling) };
+            let is_at_end = cores == 0.0 || cores == ceiling;
+            let is_due = if is_at_end { cores != loan.cores } else { (cores - loan.cores).abs() >= tuning.loan_step };
+            is_due.then(|| {
+                (loan.cores, loan.peak) = (cores, loan.peak.max(cores));
+                Effect::Lend(loan.clone())
+            })
+        };
+        self.open.values_mut().flatten().zip(ceilings).filter_map(change).collect()
+    }
+}
+
+/// The most that each of one pod's loans may be. What a JVM can tell goes to one that has run for a while: a tool that
+/// a start script runs first is gone sooner, and the next JVM would find the larger quota.
+fn ceilings(loans: &[Loan], terms: &Boost, now: Time, tuning: &Tuning) -> Vec<f64> {
+    let mut left = terms.max_cores.unwrap_or(f64::MAX);
+    let mut take = |cores: f64| {
+        let taken = cores.min(left);
+        left -= taken;
+        taken
+    };
+    let mut ceilings: Vec<f64> = loans.iter().map(|loan| take(unseen(loan.limit))).collect();
+    let is_settled = |since: Time| now.saturating_sub(since).as_secs_f64() >= tuning.settled;
+    for (loan, ceiling) in loans.iter().zip(&mut ceilings) {
+        *ceiling += take(terms.max_cores.filter(|_| loan.jvm_since.is_some_and(is_settled)).unwrap_or(0.0));
+    }
+    ceilings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn a_star_stands_for_any_letters_and_nothing_else_does() {
+        for (pattern, name) in
+            [("*", "a"), ("pay-*", "pay-"), ("*-prod", "a-b-prod"), ("a*b*c", "abbc"), ("pay", "pay")]
+        {
+            assert!(matches(pattern, name), "{pattern} {name}");
+        }
+        for (pattern, name) in [("pay", "pay-eu"), ("pay-*", "repay-eu"), ("ab*ba", "aba"), ("a*b*c", "acb")] {
+            assert!(!matches(pattern, name), "{pattern} {name}");
+        }
+    }
+}
