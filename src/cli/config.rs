@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::config;
+use crate::{config, pacer::Boost};
 
 #[derive(Subcommand)]
 pub enum Config {
@@ -45,7 +45,17 @@ fn describe(config: &config::Config) -> Result<String> {
         format!("max_wait = {:?}", settings.max_wait.map_or("never".to_owned(), |wait| format!("{wait:?}"))),
         format!("exempt_namespaces = {:?}", settings.exempt_namespaces),
         format!("annotation_namespaces = {:?}\n", settings.annotation_namespaces),
+        format!(
+            "[boost]\nenabled = {}\n{}",
+            settings.boost.is_some(),
+            settings.boost.as_ref().map(terms).unwrap_or_default()
+        ),
         config::export_weights(config.weights.clone())?,
     ];
     Ok(format!("{}\n", lines.join("\n").trim_end()))
+}
+
+fn terms(Boost { namespaces, max_cores, max_time }: &Boost) -> String {
+    let max_cores = max_cores.map_or(r#""auto""#.to_owned(), |cores| cores.to_string());
+    format!("namespaces = {namespaces:?}\nmax_cores = {max_cores}\nmax_time = \"{max_time:?}\"\n")
 }

@@ -75,12 +75,13 @@ pub fn install(node: &Node, survey: &mut Survey, steps: &mut Steps) -> Result<()
             steps.take("note the folders that are there", || survey.record.write(node))?;
         }
     }
+    let is_changed = !stale.is_empty();
     for path in stale {
         steps.take(&format!("write {}", path.display()), || node.write(&path, &text, 0o644))?;
     }
     // Also after a run that was cut off between the file and the reload.
     let is_loaded = |kubelet: &Kubelet| kubelet.unit.files().any(|file| Path::new(file) == path(kubelet.name));
-    let needs_reload = |kubelet: &Kubelet| !is_loaded(kubelet) || kubelet.unit.get("NeedDaemonReload") == "yes";
+    let needs_reload = |kubelet: &Kubelet| is_changed || !is_loaded(kubelet);
     if !steps.dry_run && Kubelet::find(node)?.as_ref().is_some_and(needs_reload) { node.reload_units() } else { Ok(()) }
 }
 
