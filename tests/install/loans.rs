@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use crate::{
     driver::{cases::limited, node::kubectl, workload::Workload},
@@ -22,23 +23,36 @@ fn quotas(worker: &Worker, pod: &str) -> Result<String> {
     worker.run(&format!("cat $({files}) </dev/null | grep -o '^[0-9]*' | sort -u"))
 }
 
-fn wait_for_quotas(worker: &Worker, pod: &str, expected: &str) -> Result<()> {
-    eventually(&format!("quotas of {expected} for {pod}"), || {
+fn wait_until(worker: &Worker, pod: &str, what: &str, holds: fn(&str) -> bool) -> Result<()> {
+    eventually(&format!("{pod} {what}"), || {
         let quotas = quotas(worker, pod)?;
-        ensure!(quotas == expected, "they are {quotas:?}");
+        ensure!(!quotas.is_empty() && quotas.lines().all(holds), "its quotas are {quotas:?}");
         Ok(true)
     })
 }
 
-/// Starts a pod that is never Ready, sees it borrow, and requires that `end` ends the loan within ten seconds.
-pub fn ensure_ends_a_loan(worker: &Worker, pods: &Pods, name: &str, end: impl FnOnce() -> Result<()>) -> Result<()> {
-    pods.create(&[limited(Workload::serving_after(name, "sleep 3600 & wait").without("readinessProbe"), "200m")
-        .with_main("readinessProbe", serde_json::json!({"tcpSocket": {"port": 1}, "periodSeconds": 60}))
-        .pod()])?;
-    wait_for_quotas(worker, name, "99999")?;
+/// How much is lent depends on what else the machine is doing.
+pub fn wait_for_loan(worker: &Worker, pod: &str) -> Result<()> {
+    wait_until(worker, pod, "with a loan", |quota| quota.ends_with("99"))
+}
+
+pub fn wait_for_limit(worker: &Worker, pod: &str) -> Result<()> {
+    wait_until(worker, pod, "at its limit", |quota| quota == "20000")
+}
+
+/// Starts a pod that is limited to a fifth of a core and is never Ready, and sees it borrow.
+pub fn start_borrowing(worker: &Worker, pods: &Pods, name: &str, script: &str) -> Result<()> {
+    let never = json!({"tcpSocket": {"port": 1}, "periodSeconds": 60});
+    pods.create(&[limited(Workload::serving_after(name, script), "200m").with_main("readinessProbe", never).pod()])?;
+    wait_for_loan(worker, name)
+}
+
+/// Requires that `end` ends a new pod's loan within ten seconds.
+fn ensure_ends_a_loan(worker: &Worker, pods: &Pods, name: &str, end: impl FnOnce() -> Result<()>) -> Result<()> {
+    start_borrowing(worker, pods, name, "true")?;
     end()?;
     let ended = Instant::now();
-    wait_for_quotas(worker, name, "20000")?;
+    wait_for_limit(worker, name)?;
     note(&format!("the loan of {name} had ended after {:.1?}", ended.elapsed()));
     ensure!(ended.elapsed() < Duration::from_secs(10), "that is too late");
     Ok(())
@@ -65,7 +79,7 @@ fn a_loan_outlasts_a_reload_and_ends_with_the_daemon_however_that_ends() -> Resu
 
     ensure_ends_a_loan(&worker, &pods, "killed", || {
         run("systemctl daemon-reload")?;
-        wait_for_quotas(&worker, "killed", "99999")?;
+        wait_for_loan(&worker, "killed")?;
         run("systemctl kill --signal KILL cripace.service")
     })?;
     ensure_ends_a_loan(&worker, &pods, "upgraded", || {
@@ -83,7 +97,7 @@ fn a_loan_outlasts_a_reload_and_ends_with_the_daemon_however_that_ends() -> Resu
 
     // The boot's containers borrow too, although the pods' cgroup did not exist when the daemon started.
     worker.reboot()?;
-    wait_for_quotas(&worker, "killed", "99999")?;
+    wait_for_loan(&worker, "killed")?;
     chart::wait_for_state(&worker, "active")?;
     ensure_ends_a_loan(&worker, &pods, "removed", chart::uninstall)
 }

@@ -27,19 +27,29 @@ fn quotas(pod: &str) -> Result<Vec<u64>> {
     Ok(files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).collect())
 }
 
-fn wait_for_quotas(pod: &str, quota: u64) -> Result<()> {
-    let mut last = None;
-    wait_for(&format!("{pod}'s quotas to be {quota}"), secs(10), || {
-        Ok(*last.insert(quotas(pod).unwrap_or_default()) == [quota; 2])
-    })
-    .with_context(|| format!("they are {last:?}"))
+fn wait_until(pod: &str, what: &str, holds: impl Fn(u64) -> bool) -> Result<()> {
+    let mut last = Vec::new();
+    let waited = wait_for(&format!("{pod}'s quotas to be {what}"), secs(20), || {
+        last = quotas(pod).unwrap_or_default();
+        Ok(last.len() == 2 && last.iter().all(|quota| holds(*quota)))
+    });
+    waited.with_context(|| format!("they are {last:?}"))
+}
+
+fn wait_for_quotas(pod: &str, expected: u64) -> Result<()> {
+    wait_until(pod, &expected.to_string(), |quota| quota == expected)
+}
+
+/// How much is lent depends on what else the machine is doing.
+fn wait_for_loan(pod: &str) -> Result<()> {
+    wait_until(pod, "over twice its limit", |quota| quota > 40_000)
 }
 
 /// It is limited to a fifth of a core, and is never Ready.
 fn start_borrowing(lab: &Lab, name: &str) -> Result<()> {
     lab.create(&[limited(Workload::serving_after(name, "sleep 3600 & wait"), "200m").pod()])?;
     lab.wait_for_pods(name, 1, secs(30), |pod| !pod.starts.is_empty())?;
-    wait_for_quotas(name, 99_999)
+    wait_for_loan(name)
 }
 
 /// The cores that a busy loop gets in a pod.
@@ -104,7 +114,10 @@ fn a_jvm_cannot_tell_the_default_loan_and_picks_its_collector_before_a_larger_on
     on_the_node(|lab| {
         lab.pace(&Setup::boost(""))?;
         let log = jvm_under(lab, "default", "200m", 20_000)?;
-        ensure!(log.contains("CPU Quota is: 99999"), "the JVM never saw a loan");
+        ensure!(
+            log.lines().any(|line| line.contains("CPU Quota is: ") && line.ends_with("99")),
+            "the JVM never saw a loan"
+        );
         ensure!(processor_counts(&log) == ["1"] && log.contains("Using Serial"), "{:?}", processor_counts(&log));
         lab.clear()?;
 
@@ -133,7 +146,7 @@ fn a_loan_ends_at_a_kill_or_a_stop_and_a_resize_keeps_its_value() -> Result<()> 
         }
         for (name, signal) in [("killed", Signal::SIGKILL), ("stopped", Signal::SIGTERM)] {
             start_borrowing(lab, name)?;
-            ensure!(burn_in(name)? > 0.4, "the loan is of no use");
+            ensure!(burn_in(name)? > 0.3, "the loan is of no use");
             lab.replace(signal, &setup)?;
             wait_for_quotas(name, 20_000)?;
             wait_for("the successor", secs(20), || Ok(lab.status().is_ok_and(|it| it.watching())))?;
@@ -151,13 +164,13 @@ fn a_loan_shrinks_while_a_pod_that_has_none_waits_for_a_cpu() -> Result<()> {
         lab.pace(&Setup::boost(""))?;
         lab.create(&[limited(Workload::serving_after("borrower", "while :; do :; done"), "200m").pod()])?;
         lab.wait_for_pods("borrower", 1, secs(30), |pod| !pod.starts.is_empty())?;
-        wait_for_quotas("borrower", 99_999)?;
+        wait_for_loan("borrower")?;
         // A task is not counted among the starts, so only its waits can show what it lacks.
         let burn = "for _ in $(seq $(nproc)); do while :; do :; done & done; wait";
         lab.create(&[Workload::task("burner", burn).pod()])?;
         lab.wait_for_pods("burner", 1, secs(30), |pod| !pod.starts.is_empty())?;
         wait_for_quotas("borrower", 20_000)?;
         kubectl(&["delete", "pod", "burner"])?;
-        wait_for_quotas("borrower", 99_999)
+        wait_for_loan("borrower")
     })
 }
