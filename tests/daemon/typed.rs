@@ -47,7 +47,12 @@ fn metadata() -> (api::PodSandboxMetadata, v1::PodSandboxMetadata) {
 }
 
 fn resources() -> (Option<api::LinuxContainerResources>, Option<v1::LinuxContainerResources>) {
-    some(both!(LinuxContainerResources { cpu_period: (100, 100), cpu_quota: (50, 50), cpu_shares: (7, 7) }))
+    some(both!(LinuxContainerResources {
+        cpu_period: (100, 100),
+        cpu_quota: (50, 50),
+        cpu_shares: (7, 7),
+        cpuset_cpus: text("0-3")
+    }))
 }
 
 fn sandbox() -> (api::PodSandboxConfig, v1::PodSandboxConfig) {
