@@ -252,7 +252,8 @@ pub struct Neighbour {
     pub uid: Name,
     pub request: f64,
     pub cpu: f64,
-    /// The share of the time in which it waited for a CPU, and its limit. They are read only while there are loans.
+    /// The share of the time in which it waited for a CPU, and its limit. They are read only while there are loans,
+    /// and not for a pod that is measured.
     pub waiting: f64,
     pub limit: Option<f64>,
 }

@@ -16,13 +16,14 @@ use super::{
 /// A pod that awaits its probe is measured for this long at most, whatever became of its slot.
 const LONGEST_START: Duration = Duration::from_secs(1800);
 
-/// The cores that it wants and does not get. A pod that waits for its own limit could not use more.
-fn shortfall(pod: &Neighbour) -> f64 {
-    let want = starts::want(Usage { cpu: pod.cpu, waiting: pod.waiting, on_disk: false });
-    (want.min(pod.limit.unwrap_or(f64::MAX)) - pod.cpu).max(0.0)
-}
-
 impl Pacer {
+    /// The cores that a pod wants and does not get. One that waits for its own limit could not use more.
+    fn shortfall(&self, pod: &Neighbour) -> f64 {
+        let as_task = self.starts.get(&pod.uid).and_then(|start| start.measured_want(self.facts.current(&pod.uid)));
+        let usage = Usage { cpu: pod.cpu, waiting: pod.waiting, on_disk: false };
+        (as_task.unwrap_or(starts::want(usage).min(pod.limit.unwrap_or(f64::MAX))) - pod.cpu).max(0.0)
+    }
+
     pub(super) fn sampled(&mut self, sample: &Sample, now: Time) {
         let seconds = sample.span.as_secs_f64();
         if seconds <= 0.0 {
@@ -37,7 +38,7 @@ impl Pacer {
         };
         if let Some(all) = &sample.neighbours {
             let others: Vec<&Neighbour> = all.iter().filter(|it| !is_ours(&it.uid)).collect();
-            self.loans.shortfall = others.iter().copied().map(shortfall).sum();
+            self.loans.shortfall = others.iter().map(|pod| self.shortfall(pod)).sum();
             self.neighbours = others.iter().map(|it| Claim::new(it.cpu, it.request)).collect();
         } else if self.starts.is_empty() {
             // Neighbours are listed only while pods are measured.

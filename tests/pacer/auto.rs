@@ -105,6 +105,18 @@ fn starts_leave_serving_pods_what_they_request_and_take_what_others_do_not() {
 }
 
 #[test]
+fn a_node_that_its_own_services_fill_is_not_flooded_for_the_crumbs_that_idle_pods_use() {
+    let mut node = auto(2.0);
+    node.pacer.adopt([profile("web", 1.0, 10.0)]);
+    beside(&mut node, 7, 0.14, 0.0);
+    node.weather.busy = Some(2.0);
+    node.wait(10.0);
+    storm(&mut node, "web", 12, 0.0);
+    node.wait(0.2);
+    assert_eq!(started(&node, "web"), 1);
+}
+
+#[test]
 fn requests_take_no_cpu_from_other_starting_pods() {
     let mut node = auto(4.0);
     node.pacer.adopt([profile("web", 2.0, 30.0)]);

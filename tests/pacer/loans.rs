@@ -147,6 +147,18 @@ fn loans_shrink_for_a_pod_that_waits_for_a_cpu_and_not_for_one_at_its_own_limit(
 }
 
 #[test]
+fn loans_shrink_for_a_task_that_waits() {
+    let mut node = node(2.0);
+    node.weather.neighbours = Some(vec![Neighbour { uid: "job".into(), cpu: 1.0, ..Neighbour::default() }]);
+    node.usage.insert("job".to_owned(), Usage { cpu: 1.0, waiting: 0.5, on_disk: false });
+    node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
+    node.burn("a", 0.25);
+    launch(&mut node, "a", 0.25);
+    node.wait(5.0);
+    assert_eq!((node.started(), lent(&node)), (vec!["job", "a"], vec![]));
+}
+
+#[test]
 fn a_start_with_no_limit_has_what_it_wants_before_anything_is_lent() {
     let mut node = Node::new(Settings { boost: Some(Boost::default()), ..slots(9) }, 2.0);
     node.burn("a", 0.25);

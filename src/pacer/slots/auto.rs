@@ -3,6 +3,10 @@
 use super::{Applicant, Demand, Entrant, Load, Slots, Standing, contest::Contest, protect::is_safe};
 use crate::pacer::{Obstacle, Tuning};
 
+/// The kubelet gives all pods together at least the weight of the system's services, so they can have this share of the
+/// cores however busy those are. Otherwise the little that idle pods use would seem to be all that there is to gain.
+const PODS_SHARE: f64 = 0.5;
+
 pub(in crate::pacer) struct Auto<'a>(pub &'a Tuning);
 
 impl Auto<'_> {
@@ -66,7 +70,8 @@ fn is_last_wave(Contest { tuning, applicant, load, .. }: &Contest<'_>, want: f64
 /// Whether the kernel would give the starts much more CPU if the whole queue went. That would come from other work,
 /// since what one start takes from another adds nothing to their sum.
 fn gains_cpu(contest: &Contest<'_>) -> bool {
-    let Contest { tuning, load, supply, .. } = contest;
+    let Contest { tuning, load, .. } = contest;
+    let supply = contest.supply.at_least(PODS_SHARE * load.cores);
     let with = |count: usize| {
         let starts = contest.rivals().map(Entrant::claim).chain([contest.claim().times(count as f64)]);
         let level = supply.level(starts.clone());

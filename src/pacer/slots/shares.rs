@@ -36,6 +36,10 @@ impl<'a> Supply<'a> {
         Self { neighbours, cores: free + neighbours.iter().map(|claim| claim.want).sum::<f64>() }
     }
 
+    pub fn at_least(&self, cores: f64) -> Self {
+        Self { cores: self.cores.max(cores), ..*self }
+    }
+
     /// The CPU for each unit of weight at which it is used up. That is infinite if it cannot be.
     pub fn level(&self, starts: impl Iterator<Item = Claim> + Clone) -> f64 {
         level(self.neighbours.iter().copied().chain(starts), self.cores)
