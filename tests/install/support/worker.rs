@@ -187,7 +187,7 @@ END
     /// The platform's files and every place where cripace installs: names, modes, owners, links and contents.
     pub fn files(&self) -> Result<Files> {
         let listing = self.run(
-            r#"list() { [ ! -e "$1" ] || find "$@" -printf '%p %y %m %U %l\n' -type f -exec sha256sum {} +; }
+            r#"list() { [ ! -e "$1" ] || find "$@" -printf '%p %y %m %U [%l]\n' -type f -exec sha256sum {} +; }
             for path in /etc /opt/ /home /usr/lib/systemd/system/kubelet* /usr/local/lib/systemd; do list $path; done
             for path in /var/lib/rancher/*/agent; do list $path; done
             list /var/lib/kubelet -maxdepth 1 ! -type d ! -name '*_state'
