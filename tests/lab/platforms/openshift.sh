@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # It shares its variables with worker.sh.
 # As an OpenShift worker (openshift/machine-config-operator, templates). The flags are in the unit, behind a wrapper.
-# containerd stands in for CRI-O at its socket. There is no SELinux, and no daemon that checks the files.
+# containerd stands in for CRI-O at its socket, so the kubelet finds no image statistics and its eviction manager fails.
+# There is no SELinux, and no daemon that checks the files.
 
 runtime=/run/crio/crio.sock
 last_unit=crio
