@@ -1,6 +1,6 @@
 name: Release
 
-# A tag such as v0.1.0 publishes a release. A run by hand builds the packages and publishes nothing.
+# A tag such as v0.1.0 publishes a release. A run by hand builds the binaries and publishes nothing.
 on:
   push:
     tags: ["v*"]
@@ -14,6 +14,7 @@ defaults:
     shell: bash
 
 jobs:
+  # The crates' build scripts run here, where there is no right to publish or sign.
   build:
     strategy:
       matrix:
@@ -26,57 +27,62 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Install the tools
-        run: |
-          rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-          rustup toolchain install "$rust" --profile minimal
-          rustup default "$rust"
-          sudo apt-get update
-          sudo apt-get install --yes buildah
+      - uses: ./.github/actions/rust
       - name: Check that the tag, the crate and the chart have one version
         if: github.event_name == 'push'
         run: |
           grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
           tr -d '"' <deploy/helm/cripace/Chart.yaml | grep -Fx "appVersion: ${GITHUB_REF_NAME#v}"
       - run: cargo test --locked
-      - run: packaging/build --out dist
+      - run: packaging/build --out built binary deb
       - name: Run what the .deb installs
         run: |
-          sudo dpkg --install dist/*.deb
+          sudo dpkg --install built/*.deb
           cripace simulate scenarios/drain.toml
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}
-          path: dist
+          path: built/cripace-*-linux-${{ matrix.arch }}
 
   publish:
     if: github.event_name == 'push'
     needs: build
     runs-on: ubuntu-24.04
-    timeout-minutes: 15
+    timeout-minutes: 20
     permissions:
       contents: write
       packages: write
-    env:
-      GH_TOKEN: ${{ github.token }}
+      id-token: write # The signatures' certificate names this workflow and its tag.
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - uses: ./.github/actions/rust
+      - uses: ./.github/actions/packaging
+      - uses: sigstore/cosign-installer@v3
       - uses: actions/download-artifact@v4
         with:
-          path: dist
+          path: built
           merge-multiple: true
-      - name: Push one image for both architectures to this repository's registry
+      - name: Log in to GitHub's registry
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: |
-          buildah manifest create release
-          for archive in dist/*.oci.tar; do buildah manifest add release "oci-archive:$archive"; done
-          buildah login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
-          buildah manifest push --all release "docker://ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}"
-      - name: Publish the packages and the chart
+          for tool in buildah "helm registry" cosign; do
+            $tool login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
+          done
+      - name: Package and push
         run: |
-          helm package deploy/helm/cripace --destination dist
-          (cd dist && sums=$(sha256sum -- *) && echo "$sums" >SHA256SUMS)
+          chmod +x built/* # An artifact keeps no modes.
+          packaging/release --out dist --binary built/*-amd64 --binary built/*-arm64 "ghcr.io/${GITHUB_REPOSITORY_OWNER,,}"
+      - name: Sign the image, the chart and the checksums
+        run: |
+          xargs cosign sign --yes --recursive <dist/DIGESTS
+          cosign sign-blob --yes --bundle dist/SHA256SUMS.bundle dist/SHA256SUMS
+      - name: Publish the files
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
           flags=(--verify-tag --generate-notes)
           [[ $GITHUB_REF_NAME != *-* ]] || flags+=(--prerelease)
           gh release create "$GITHUB_REF_NAME" "${flags[@]}" dist/*

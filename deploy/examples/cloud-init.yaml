@@ -1,6 +1,6 @@
 #cloud-config
 # A kubeadm node that is paced from its first pod. The image has containerd, kubeadm and the kubelet.
-# Fill in the URL and the checksum of the static binary, and the arguments of `kubeadm join`.
+# Fill in the URL of a release's cripace-VERSION-linux-ARCH, its checksum from SHA256SUMS, and the arguments of `kubeadm join`.
 write_files:
   # Optional. It counts until the agent brings the chart's settings.
   - path: /etc/cripace/config.toml

@@ -1,5 +1,5 @@
 # EKS nodes on Amazon Linux 2023 that are paced from their first pod.
-# Fill in the cluster's name, the nodes' role, and the URL and checksum of the static binary.
+# Fill in the cluster's name, the nodes' role, the URL and version of a release, and its binaries' checksums from SHA256SUMS.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
 metadata:
@@ -15,7 +15,11 @@ spec:
   # This runs before nodeadm starts containerd and the kubelet. If it fails, the node joins unpaced.
   userData: |
     #!/bin/bash
-    url=BINARY_URL sha256=BINARY_SHA256 file=/var/tmp/cripace
+    case $(uname -m) in
+      x86_64) arch=amd64 sha256=AMD64_SHA256 ;;
+      aarch64) arch=arm64 sha256=ARM64_SHA256 ;;
+    esac
+    url=RELEASE_URL/cripace-VERSION-linux-$arch file=/var/tmp/cripace
     curl --fail --silent --show-error --location --max-time 60 --output "$file" "$url" &&
       echo "$sha256  $file" | sha256sum --check &&
       chmod +x "$file" &&
@@ -31,7 +35,7 @@ spec:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: paced}
       requirements:
-        - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+        - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
       # Optional: pods wait until the agent has brought the chart's settings, the off switch among them.
       # Only with startupTaint.key=cripace/starting in the chart, or nothing takes the taint off.
       # startupTaints:
