@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What node.sh and worker.sh share.
 export LAB=${LAB:-${TMPDIR:-/tmp}/lab}
-export PATH=$LAB/k8s/bin:$LAB/helm/bin:$PATH KUBECONFIG=$LAB/node/kubeconfig
+export PATH=$LAB/k8s/bin:$LAB/helm/bin:$LAB/syft/bin:$LAB/registry/usr/bin:$PATH KUBECONFIG=$LAB/node/kubeconfig
 
 fail() { echo "$*" >&2; exit 1; }
 
