@@ -1,16 +1,25 @@
-//! cgroup v2 with the systemd driver, on a guest with a kernel of its own.
+//! containerd 2, crun and cgroup v2 with the systemd driver, on a guest with a kernel of its own.
+
+#[path = "../lab/passthrough/operator.rs"]
+mod operator;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::{
-    driver::workload::{PORT, Workload, probe},
+    driver::{
+        History,
+        node::kubectl,
+        secs,
+        workload::{PORT, Workload, probe},
+    },
     support::{
         chart, eventually, note, packages,
         pods::{Pods, most_starting},
         worker::{INSTALLED, Layout, PROXY, Worker},
     },
 };
+use operator::SUBJECT;
 
 const BURNERS: usize = 6;
 /// The CPU time of a burner's start, and the idle time of a sleeper's, in seconds.
@@ -23,6 +32,11 @@ fn patient(name: &str, script: &str) -> Workload {
     Workload::serving_after(name, script).with_main("readinessProbe", probe)
 }
 
+/// The kernel ends the loop once it has had that much CPU time.
+fn burn(seconds: f64) -> String {
+    format!("{{ (ulimit -t {seconds}; while :; do :; done); true; }}")
+}
+
 fn learned_cpu_seconds(worker: &Worker, workload: &str) -> Result<f64> {
     let weights: toml::Table = worker.run(&format!("{INSTALLED} weights"))?.parse()?;
     let mut entries = weights.get("weights").and_then(|it| it.as_array()).context("nothing was learned")?.iter();
@@ -30,21 +44,41 @@ fn learned_cpu_seconds(worker: &Worker, workload: &str) -> Result<f64> {
     entry["cpu_seconds"].as_float().context("cpu_seconds is not a number")
 }
 
+/// A boot takes minutes, so the storm and the pass-through checks share one.
 #[test]
 #[ignore = "needs the lab: tests/lab/run guest"]
-fn a_storm_is_paced_by_what_the_pods_cgroups_show() -> Result<()> {
+fn containerd_2_and_crun_on_cgroup_v2_are_paced_and_passed_through() -> Result<()> {
     let (worker, pods) = (Worker::joined("guest", Layout::InstanceConfig)?, Pods::watch()?);
+    note(&worker.run("uname -r; systemctl --version | head -1; containerd --version; crun --version | head -1")?);
     ensure!(worker.run("stat --file-system --format %T /sys/fs/cgroup")? == "cgroup2fs", "this is not cgroup v2");
-    note(&worker.run("uname -r; systemctl --version | head -1; containerd --version")?);
     worker.load_cripace(&packages::binary(), "1")?;
     chart::install(&[])?;
     worker.ensure_endpoint(PROXY)?;
     worker.wait_for_status("watch", "up")?;
     note(&worker.run(&format!("{INSTALLED} doctor"))?);
 
-    // The kernel ends the loop once it has had that much CPU time.
-    let burn = format!("{{ (ulimit -t {WORK}; while :; do :; done); true; }}");
-    pods.create(&[patient("burner", &burn).deployment(BURNERS), patient("sleeper", &format!("sleep {WORK}")).pod()])?;
+    a_storm_is_paced_by_what_the_pods_cgroups_show(&worker, &pods)?;
+    ensure_containerd_2_and_crun_ran(&worker, &pods.named("burner"))?;
+    exec_logs_probes_stats_and_deletion_work_during_a_storm(&worker, &pods)
+}
+
+fn ensure_containerd_2_and_crun_ran(worker: &Worker, pods: &[History]) -> Result<()> {
+    let runtime =
+        kubectl(&["get", "node", worker.name, "--output=jsonpath={.status.nodeInfo.containerRuntimeVersion}"])?;
+    ensure!(runtime.starts_with("containerd://2."), "the kubelet's runtime is {runtime}");
+    // The shim names the folder after runc, whichever it runs. crun cannot read runc's records.
+    let known = worker.run("crun --root /run/containerd/runc/k8s.io list --quiet")?;
+    for pod in pods {
+        let container = pod.now().running.as_deref().with_context(|| format!("{} is not running", pod.name))?;
+        ensure!(known.lines().any(|id| id == container), "crun did not start {container}, only:\n{known}");
+    }
+    note(&format!("{runtime} had crun start all {} pods", pods.len()));
+    Ok(())
+}
+
+fn a_storm_is_paced_by_what_the_pods_cgroups_show(worker: &Worker, pods: &Pods) -> Result<()> {
+    let (burner, sleeper) = (patient("burner", &burn(WORK)), patient("sleeper", &format!("sleep {WORK}")));
+    pods.create(&[burner.deployment(BURNERS), sleeper.pod()])?;
     worker.wait_until_holding()?;
     note(&worker.run(&format!("{INSTALLED} status"))?);
     pods.wait_until_ready("burner", BURNERS / 2)?;
@@ -54,10 +88,28 @@ fn a_storm_is_paced_by_what_the_pods_cgroups_show() -> Result<()> {
     note(&worker.run("grep usage_usec /sys/fs/cgroup/kubepods.slice/kubepods-besteffort.slice/*-pod*.slice/cpu.stat")?);
 
     // The sleeper started among the burners, so nothing but each pod's own cgroup tells them apart.
-    eventually("the sleeper's weight", || learned_cpu_seconds(&worker, "default/sleeper").map(|_| true))?;
-    let burner = learned_cpu_seconds(&worker, "default/burner")?;
-    let sleeper = learned_cpu_seconds(&worker, "default/sleeper")?;
+    eventually("the sleeper's weight", || learned_cpu_seconds(worker, "default/sleeper").map(|_| true))?;
+    let burner = learned_cpu_seconds(worker, "default/burner")?;
+    let sleeper = learned_cpu_seconds(worker, "default/sleeper")?;
     note(&format!("a burner's start was learned as {burner} s of CPU, and the sleeper's as {sleeper} s"));
     ensure!((0.7 * WORK..1.5 * WORK).contains(&burner) && sleeper < 0.3 * WORK, "that is not what they use");
     pods.ensure_no_restarts()
+}
+
+fn exec_logs_probes_stats_and_deletion_work_during_a_storm(worker: &Worker, pods: &Pods) -> Result<()> {
+    // One slot makes the storm outlast the checks, however slow the emulation is. Most of it never starts.
+    chart::upgrade(&["config.pacing.max_starting=1"])?;
+    pods.create(&[operator::subject(secs(5)).pod()])?;
+    pods.wait_until_ready(SUBJECT, 1)?;
+    worker.wait_for_status("max_starting", 1)?;
+    pods.create(&[patient("crowd", &burn(10.0 * WORK)).deployment(BURNERS)])?;
+    eventually("one of the crowd started", || Ok(pods.named("crowd").iter().any(|pod| !pod.starts.is_empty())))?;
+    worker.wait_until_holding()?;
+
+    operator::operate(worker.name, secs(300), || pods.named(SUBJECT))?.ensure_right()?;
+    let unstarted = pods.named("crowd").iter().filter(|pod| pod.starts.is_empty()).count();
+    note(&format!("exec, logs, probes, stats and deletion worked, and {unstarted} pods are yet to start"));
+    ensure!(unstarted > 0, "the storm was over first");
+    worker.wait_until_holding()?;
+    worker.ensure_endpoint(PROXY)
 }
