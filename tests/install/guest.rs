@@ -3,13 +3,15 @@
 #[path = "../lab/passthrough/operator.rs"]
 mod operator;
 
+use std::{fs, time::Instant};
+
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::{
     driver::{
         History,
-        node::kubectl,
+        node::{self, kubectl},
         secs,
         workload::{PORT, Workload, probe},
     },
@@ -57,9 +59,24 @@ fn containerd_2_and_crun_on_cgroup_v2_are_paced_and_passed_through() -> Result<(
     worker.wait_for_status("watch", "up")?;
     note(&worker.run(&format!("{INSTALLED} doctor"))?);
 
-    a_storm_is_paced_by_what_the_pods_cgroups_show(&worker, &pods)?;
-    ensure_containerd_2_and_crun_ran(&worker, &pods.named("burner"))?;
-    exec_logs_probes_stats_and_deletion_work_during_a_storm(&worker, &pods)
+    // One failure does not waste the boot for the other checks.
+    let mut failed = Vec::new();
+    let mut check = |what: &'static str, result: Result<()>| {
+        note(&format!(
+            "{what}: {}",
+            result.as_ref().map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into())
+        ));
+        failed.extend(result.err().map(|_| what));
+    };
+    check("a first storm", a_first_storm_is_held_and_comes_up(&worker, &pods));
+    check("the runtime", ensure_containerd_2_and_crun_ran(&worker, &pods.named("burner")));
+    check("learning", each_pods_cpu_time_is_learned(&worker, &pods));
+    check("a second storm", a_second_storm_is_paced(&pods));
+    check("pass-through", exec_logs_probes_stats_and_deletion_work_during_a_storm(&worker, &pods));
+    // The guest's disk goes with the cluster.
+    fs::write(node::folder()?.join("log/guest.journal"), worker.run("journalctl --output short-precise")?)?;
+    ensure!(failed.is_empty(), "these failed: {failed:?}");
+    Ok(())
 }
 
 fn ensure_containerd_2_and_crun_ran(worker: &Worker, pods: &[History]) -> Result<()> {
@@ -76,14 +93,34 @@ fn ensure_containerd_2_and_crun_ran(worker: &Worker, pods: &[History]) -> Result
     Ok(())
 }
 
-fn a_storm_is_paced_by_what_the_pods_cgroups_show(worker: &Worker, pods: &Pods) -> Result<()> {
+/// Their overlap is not judged: of so few pods whose work is unknown, "auto" tries one more every few seconds.
+fn a_first_storm_is_held_and_comes_up(worker: &Worker, pods: &Pods) -> Result<()> {
     let (burner, sleeper) = (patient("burner", &burn(WORK)), patient("sleeper", &format!("sleep {WORK}")));
     pods.create(&[burner.deployment(BURNERS), sleeper.pod()])?;
     worker.wait_until_holding()?;
     note(&worker.run(&format!("{INSTALLED} status"))?);
-    pods.wait_until_ready("burner", BURNERS / 2)?;
-    let most = most_starting(&pods.wait_until_ready("burner", BURNERS)?);
-    ensure!(most <= BURNERS / 2, "the storm was not paced");
+    note_starts(&pods.wait_until_ready("burner", BURNERS)?);
+    Ok(())
+}
+
+fn note_starts(storm: &[History]) {
+    for pod in storm {
+        let since = |at: Option<Instant>| at.map(|at| at.saturating_duration_since(storm[0].arrived()).as_secs());
+        let (started, ready) = (since(pod.starts.first().copied()), since(pod.ready()));
+        note(&format!("{} started at {started:?} s, and was Ready at {ready:?} s", pod.name));
+    }
+}
+
+/// Of the same workload, whose cost is known by now.
+fn a_second_storm_is_paced(pods: &Pods) -> Result<()> {
+    kubectl(&["scale", "deployment", "burner", &format!("--replicas={}", 2 * BURNERS)])?;
+    let storm = &pods.wait_until_ready("burner", 2 * BURNERS)?[BURNERS..];
+    note_starts(storm);
+    ensure!(most_starting(storm) <= BURNERS / 2, "the storm was not paced");
+    pods.ensure_no_restarts()
+}
+
+fn each_pods_cpu_time_is_learned(worker: &Worker, pods: &Pods) -> Result<()> {
     pods.wait_until_ready("sleeper", 1)?;
     note(&worker.run("grep usage_usec /sys/fs/cgroup/kubepods.slice/kubepods-besteffort.slice/*-pod*.slice/cpu.stat")?);
 
