@@ -58,7 +58,7 @@ async fn every_error_names_the_file_the_line_and_the_fix() {
     for (table, line, fix) in [
         ("", "mode = 'dry-run'", r#"write "enforce" or "observe""#),
         ("", "rate = '2/s'", "move it under a [pacing] line"),
-        ("", "[pasing]", "expected one of `mode`, `pacing`, `weights`"),
+        ("", "[pasing]", "expected one of `mode`, `pacing`, `boost`, `weights`"),
         ("", "pacing = 2", "under a [pacing] line"),
         ("", "[weights]", "in double brackets"),
         ("", "[[weights]]", "needs workload, container, cores and cpu_seconds"),

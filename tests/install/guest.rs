@@ -15,6 +15,7 @@ use crate::{
         secs,
         workload::{PORT, Workload, probe},
     },
+    loans,
     support::{
         chart, eventually, note, packages,
         pods::{Pods, most_starting},
@@ -73,6 +74,7 @@ fn containerd_2_and_crun_on_cgroup_v2_are_paced_and_passed_through() -> Result<(
     check("learning", each_pods_cpu_time_is_learned(&worker, &pods));
     check("a second storm", a_second_storm_is_paced(&pods));
     check("pass-through", exec_logs_probes_stats_and_deletion_work_during_a_storm(&worker, &pods));
+    check("a loan", a_loan_is_made_shrinks_and_ends(&worker, &pods));
     // The guest's disk goes with the cluster.
     fs::write(node::folder()?.join("log/guest.journal"), worker.run("journalctl --output short-precise")?)?;
     ensure!(failed.is_empty(), "these failed: {failed:?}");
@@ -149,4 +151,20 @@ fn exec_logs_probes_stats_and_deletion_work_during_a_storm(worker: &Worker, pods
     ensure!(unstarted > 0, "the storm was over first");
     worker.wait_until_holding()?;
     worker.ensure_endpoint(PROXY)
+}
+
+fn a_loan_is_made_shrinks_and_ends(worker: &Worker, pods: &Pods) -> Result<()> {
+    kubectl(&["delete", "deployments", "--all"])?;
+    chart::upgrade(&[loans::ON, "config.boost.max_time=30m"])?;
+    worker.wait_for_status("max_starting", serde_json::Value::Null)?;
+    loans::ensure_confined(worker, "cgroup.procs init.scope system.slice cripace.service")?;
+    loans::start_borrowing(worker, pods, "borrower", "while :; do :; done")?;
+    pods.create(&[Workload::task("hog", "for _ in 1 2; do while :; do :; done & done; wait").pod()])?;
+    eventually("the hog started", || Ok(pods.named("hog").iter().any(|pod| !pod.starts.is_empty())))?;
+    loans::wait_for_limit(worker, "borrower")?;
+    kubectl(&["delete", "pod", "hog"])?;
+    loans::wait_for_loan(worker, "borrower")?;
+    // With no binary to start again, only the unit's shell can repay.
+    worker.run(&format!("rm {INSTALLED} && systemctl kill --signal KILL cripace.service"))?;
+    loans::wait_for_limit(worker, "borrower")
 }

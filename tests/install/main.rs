@@ -12,6 +12,7 @@ mod guest;
 mod lifecycle;
 mod loans;
 mod platforms;
+mod registry;
 mod released;
 mod rights;
 mod rollout;

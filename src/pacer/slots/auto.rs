@@ -1,10 +1,10 @@
 //! `max_starting = "auto"`: Fill or Progress lets a pod in, unless Protect forbids it. `docs/pacing.md` has the rules.
 
-use super::{Applicant, Demand, Entrant, Load, Slots, Standing, contest::Contest, protect::is_safe};
+use super::{Applicant, Demand, Entrant, Load, Slots, Standing, Supply, contest::Contest, protect::is_safe};
 use crate::pacer::{Obstacle, Tuning};
 
 /// The kubelet gives all pods together at least the weight of the system's services, so they can have this share of the
-/// cores however busy those are. Otherwise the little that idle pods use would seem to be all that there is to gain.
+/// cores however busy those are. A gain must hold at that share too, or the little that idle pods use would seem one.
 const PODS_SHARE: f64 = 0.5;
 
 pub(in crate::pacer) struct Auto<'a>(pub &'a Tuning);
@@ -70,15 +70,17 @@ fn is_last_wave(Contest { tuning, applicant, load, .. }: &Contest<'_>, want: f64
 /// Whether the kernel would give the starts much more CPU if the whole queue went. That would come from other work,
 /// since what one start takes from another adds nothing to their sum.
 fn gains_cpu(contest: &Contest<'_>) -> bool {
-    let Contest { tuning, load, .. } = contest;
-    let supply = contest.supply.at_least(PODS_SHARE * load.cores);
-    let with = |count: usize| {
-        let starts = contest.rivals().map(Entrant::claim).chain([contest.claim().times(count as f64)]);
-        let level = supply.level(starts.clone());
-        starts.map(|claim| claim.at(level)).sum::<f64>()
+    let Contest { tuning, load, supply, .. } = contest;
+    let gains_from = |supply: &Supply<'_>| {
+        let with = |count: usize| {
+            let starts = contest.rivals().map(Entrant::claim).chain([contest.claim().times(count as f64)]);
+            let level = supply.level(starts.clone());
+            starts.map(|claim| claim.at(level)).sum::<f64>()
+        };
+        let unpaced = with(load.queued);
+        with(0) < (tuning.share * unpaced).max((tuning.floor * load.cores).min(0.99 * unpaced))
     };
-    let unpaced = with(load.queued);
-    with(0) < (tuning.share * unpaced).max((tuning.floor * load.cores).min(0.99 * unpaced))
+    gains_from(supply) && gains_from(&supply.at_least(PODS_SHARE * load.cores))
 }
 
 /// Progress. The pods that fill the node may be waiting for this one, or may take far longer than it would.
