@@ -1,6 +1,6 @@
 //! Opens and ends loans as pods go through their starts, and works out what is idle enough to lend.
 
-use super::{Boost, ContainerSpec, Loan, Name, Pacer, PodSpec, Repayment, Time};
+use super::{Boost, ContainerSpec, Loan, Name, Pacer, PodSpec, Repayment, Time, Usage};
 
 impl Pacer {
     /// The terms on which a pod may borrow now, if it may.
@@ -15,6 +15,21 @@ impl Pacer {
         (self.rate.pressure.free() - self.loans.shortfall).max(0.0)
     }
 
+    /// Follows `spare` up at once and down slowly. A loan that is cut for a moment can grow again, but a pod that was
+    /// let in during that moment cannot be taken back.
+    pub(super) fn note_spare(&mut self, seconds: f64) {
+        let (now, kept) = (self.spare(), (-seconds / self.tuning.recovery).exp());
+        self.loans.usual_spare = now + (self.loans.usual_spare - now).max(0.0) * kept;
+    }
+
+    /// A borrower that uses all that it has been lent is waiting for more, even while cores are idle.
+    pub(super) fn unthrottled(&self, uid: &Name, usage: Usage) -> Usage {
+        let quota = self.loans.of(uid).iter().map(|loan| loan.limit + loan.cores).reduce(f64::max);
+        let is_throttled = quota.is_some_and(|quota| usage.cpu >= self.tuning.at_limit * quota);
+        let waiting = if is_throttled { 1.0 - usage.cpu / self.tuning.guess } else { 0.0 };
+        Usage { waiting: usage.waiting.max(waiting), ..usage }
+    }
+
     /// The most cores that a container can use, with the loan that it has or will get. Other borrowers do not lessen
     /// this: if they did, each pod that was let in would make room for the next, until none had more than its limit.
     pub(super) fn reach(&self, pod: &PodSpec, container: &ContainerSpec) -> Option<f64> {
@@ -22,7 +37,11 @@ impl Pacer {
         let has_run = self.pods.get(&pod.uid).is_some_and(|pod| pod.started.contains(&container.name));
         let borrows = !has_run || self.loans.of(&pod.uid).iter().any(|loan| loan.container == container.name);
         let allowance = self.terms(pod).filter(|_| borrows && !container.pinned).map(|terms| terms.allowance(limit));
-        Some(allowance.map_or(limit, |allowance| (limit + allowance).min(self.spare()).max(limit)))
+        Some(
+            allowance.map_or(limit, |allowance| {
+                (limit + allowance).min(self.loans.usual_spare.max(self.spare())).max(limit)
+            }),
+        )
     }
 
     pub(super) fn open_loan(&mut self, uid: &Name, container: &ContainerSpec, id: &Name, now: Time) -> Option<()> {

@@ -69,6 +69,8 @@ pub(super) struct Loans {
     open: BTreeMap<Name, Vec<Loan>>,
     /// What the pods that are not starting want and do not get.
     pub shortfall: f64,
+    /// What starts could have without any other pod's waiting, at the best of the last few seconds.
+    pub usual_spare: f64,
 }
 
 impl Loans {

@@ -48,8 +48,10 @@ impl Pacer {
         }
         let slowed = self.rate.absorb(sample, &ours, self.calls.len() > 0, now, &self.tuning);
         self.effects.extend(slowed.filter(|_| self.settings.adaptive).map(Effect::Slowed));
+        self.note_spare(seconds);
 
-        let usages: HashMap<&Name, Usage> = sample.pods.iter().map(|(uid, usage)| (uid, *usage)).collect();
+        let usages: HashMap<&Name, Usage> =
+            sample.pods.iter().map(|(uid, usage)| (uid, self.unthrottled(uid, *usage))).collect();
         for (uid, start) in &mut self.starts {
             start.absorb(
                 usages.get(uid).copied(),

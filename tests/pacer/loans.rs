@@ -159,6 +159,31 @@ fn loans_shrink_for_a_task_that_waits() {
 }
 
 #[test]
+fn a_neighbour_that_waits_now_and_then_lets_in_no_more_borrowers() {
+    let mut node = node(2.0);
+    node.weather.busy = Some(0.4);
+    let uids: Vec<String> = (0..20).map(|number| format!("web-{number}")).collect();
+    for uid in &uids {
+        let app = ContainerFacts { budget: Some(Duration::from_secs(60)), ..probed("app", State::Running) };
+        node.tell(facts(uid, &[app]));
+        node.call(pod(uid), limited(uid, "app", 0.25));
+    }
+    let weight = |work| Cost { weight: 1.0, work, idle: 0.0 };
+    let (workload, container) = ("default/web".into(), "app".into());
+    node.pacer.adopt([Profile { workload, container, cost: weight(30.0), clean: true, ..Profile::default() }]);
+    for step in 0..100 {
+        let waiting = if step % 20 < 10 { 0.0 } else { 0.95 };
+        node.weather.neighbours =
+            Some(vec![Neighbour { uid: "other".into(), cpu: 0.1, waiting, ..Default::default() }]);
+        for loan in node.lent.clone().into_values() {
+            node.burn(&loan.pod.uid, loan.limit + loan.cores);
+        }
+        node.wait(0.2);
+    }
+    assert!(node.started().len() <= 3, "{:?}", node.started());
+}
+
+#[test]
 fn a_start_with_no_limit_has_what_it_wants_before_anything_is_lent() {
     let mut node = Node::new(Settings { boost: Some(Boost::default()), ..slots(9) }, 2.0);
     node.burn("a", 0.25);
