@@ -21,7 +21,7 @@ fn variants() -> Vec<(&'static str, Tuning)> {
         ("Learned pauses", Tuning { pause: 0.0, ..all }),
         ("A lower guess after light pods", Tuning { least_guess: all.guess, ..all }),
         ("Protect", Tuning { idle: f64::MIN, ..all }),
-        ("Brief pods pass Protect", Tuning { brief: 0.0, ..all }),
+        ("Overview pods pass Protect", Tuning { brief: 0.0, ..all }),
         ("A first pod risks its own probe", Tuning { gamble: f64::MAX, ..all }),
         ("Progress", Tuning { patience: f64::MAX, ..all }),
         ("Prompt tries when few are left", Tuning { few: 0, ..all }),

@@ -25,6 +25,15 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: cripace-prune
+  namespace: "cripace"
+  labels:
+    app.kubernetes.io/name: cripace
+    app.kubernetes.io/instance: "cripace"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
   name: cripace
   namespace: "cripace"
   labels:
@@ -51,6 +60,174 @@ data:
       kubeletTimeout: 90s
       maxNodes: 5
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: pacednodes.fleet.cripace
+spec:
+  group: fleet.cripace
+  scope: Cluster
+  names: {kind: PacedNode, listKind: PacedNodeList, plural: pacednodes, singular: pacednode}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - jsonPath: .spec.state
+          name: State
+          type: string
+        - jsonPath: .spec.pool
+          name: Pool
+          type: string
+        - jsonPath: .spec.mode
+          name: Mode
+          type: string
+        - jsonPath: .spec.waiting
+          name: Waiting
+          type: integer
+        - jsonPath: .spec.updated
+          name: Updated
+          type: date
+        - jsonPath: .spec.reason
+          name: Reason
+          type: string
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: How cripace stands on one node.
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              properties:
+                mode: {"maxLength":32,"type":"string"}
+                node: {"maxLength":253,"type":"string"}
+                pool: {"maxLength":253,"type":"string"}
+                reason: {"maxLength":512,"type":"string"}
+                starting: {"maximum":1000000000,"minimum":0,"type":"integer"}
+                state: {"maxLength":32,"type":"string"}
+                updated: {"format":"date-time","maxLength":32,"type":"string"}
+                version: {"maxLength":32,"type":"string"}
+                waiting: {"maximum":1000000000,"minimum":0,"type":"integer"}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: storms.fleet.cripace
+spec:
+  group: fleet.cripace
+  scope: Cluster
+  names: {kind: Storm, listKind: StormList, plural: storms, singular: storm}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - jsonPath: .spec.node
+          name: Node
+          type: string
+        - jsonPath: .spec.pool
+          name: Pool
+          type: string
+        - jsonPath: .spec.mode
+          name: Mode
+          type: string
+        - jsonPath: .spec.pods
+          name: Pods
+          type: integer
+        - jsonPath: .spec.probe_kills
+          name: Kills
+          type: integer
+        - description: In seconds.
+          jsonPath: .spec.longest_wait_seconds
+          name: Longest-Wait
+          type: number
+        - jsonPath: .spec.began
+          name: Began
+          type: date
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Many pods that started at once on one node.
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              properties:
+                began: {"format":"date-time","maxLength":32,"type":"string"}
+                data: {"description":"JSON in gzip. kubectl cripace reads it.","format":"byte","maxLength":16384,"type":"string"}
+                held: {"maximum":1000000000,"minimum":0,"type":"integer"}
+                longest_wait_seconds: {"maximum":1000000000,"minimum":0,"type":"number"}
+                mode: {"maxLength":32,"type":"string"}
+                node: {"maxLength":253,"type":"string"}
+                ongoing: {"type":"boolean"}
+                pods: {"maximum":1000000000,"minimum":0,"type":"integer"}
+                pool: {"maxLength":253,"type":"string"}
+                probe_kills: {"maximum":1000000000,"minimum":0,"type":"integer"}
+                restarts: {"maximum":1000000000,"minimum":0,"type":"integer"}
+                seconds: {"maximum":1000000000,"minimum":0,"type":"number"}
+                up: {"maximum":1000000000,"minimum":0,"type":"integer"}
+                would_hold: {"properties":{"in_flight":{"maximum":1000000000,"minimum":0,"type":"integer"},"namespace":{"maximum":1000000000,"minimum":0,"type":"integer"},"runtime":{"maximum":1000000000,"minimum":0,"type":"integer"},"slots":{"maximum":1000000000,"minimum":0,"type":"integer"},"tokens":{"maximum":1000000000,"minimum":0,"type":"integer"}},"type":"object"}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: nodeweights.fleet.cripace
+spec:
+  group: fleet.cripace
+  scope: Cluster
+  names: {kind: NodeWeights, listKind: NodeWeightsList, plural: nodeweights, singular: nodeweights}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - jsonPath: .metadata.creationTimestamp
+          name: Age
+          type: date
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: What one node has learned that its workloads cost to start.
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              properties:
+                data: {"description":"JSON in gzip. kubectl cripace reads it.","format":"byte","maxLength":16384,"type":"string"}
+---
+# Part of the built-in role view. With it, kubectl cripace answers for the whole cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: cripace-view
+  labels:
+    app.kubernetes.io/name: cripace
+    app.kubernetes.io/instance: "cripace"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-prune
+rules:
+  - {apiGroups: [fleet.cripace], resources: [storms], verbs: [list, delete]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -61,6 +238,18 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights], verbs: [get, create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-prune
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cripace-prune}
+subjects:
+  - {kind: ServiceAccount, name: cripace-prune, namespace: "cripace"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -176,6 +365,7 @@ spec:
             - --pod-name=$(POD_NAME)
             - --address=$(NODE_IP)
             - --port=9758
+            - --records
           ports:
             - {name: metrics, containerPort: 9758}
           readinessProbe:
@@ -188,6 +378,65 @@ spec:
       volumes:
         - name: sockets
           hostPath: {path: /run/cripace, type: DirectoryOrCreate}
+---
+# Storms outlive their nodes, and no agent may delete one.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: cripace-prune
+  namespace: "cripace"
+  labels:
+    app.kubernetes.io/name: cripace
+    app.kubernetes.io/instance: "cripace"
+spec:
+  schedule: "17 * * * *"
+  concurrencyPolicy: Forbid
+  successfulJobsHistoryLimit: 0
+  failedJobsHistoryLimit: 1
+  jobTemplate:
+    spec:
+      backoffLimit: 1
+      activeDeadlineSeconds: 3000
+      template:
+        spec:
+          serviceAccountName: cripace-prune
+          restartPolicy: Never
+          dnsPolicy: Default
+          enableServiceLinks: false
+          nodeSelector:
+            kubernetes.io/os: linux
+          affinity:
+            nodeAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms:
+                - matchExpressions:
+                  - key: eks.amazonaws.com/compute-type
+                    operator: NotIn
+                    values:
+                    - fargate
+                  - key: type
+                    operator: NotIn
+                    values:
+                    - virtual-kubelet
+          tolerations:
+            - {operator: Exists, effect: NoSchedule}
+          containers:
+            - name: prune
+              image: "localhost/cripace:0.1.0"
+              imagePullPolicy: IfNotPresent
+              command: [cripace, fleet, prune]
+              args:
+                - --keep-days=7
+                - --max-storms=10000
+              resources:
+                requests: {cpu: 10m, memory: 48Mi}
+              securityContext:
+                runAsUser: 65534
+                runAsNonRoot: true
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities: {drop: [ALL]}
+                seccompProfile: {type: RuntimeDefault}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -373,6 +622,126 @@ spec:
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-pacednodes
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: ["fleet.cripace"]
+        apiVersions: ["*"]
+        resources: [pacednodes]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: an agent may write only its own node's records
+      expression: "object.metadata.name in [variables.node] && object.spec.?node.orValue('') == variables.node"
+      reason: Forbidden
+    - message: an agent may add nothing to a record's metadata but its Node as the owner
+      expression: "[dyn(object.metadata)].all(it, ['labels', 'annotations', 'finalizers'].all(field, !(field in it) || (oldObject != null && it[?field] == dyn(oldObject.metadata)[?field])) && it.?ownerReferences.orValue([]).all(owner, owner.kind == 'Node' && owner.name == variables.node) && size(it.?ownerReferences.orValue([])) <= 1)"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-storms
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: ["fleet.cripace"]
+        apiVersions: ["*"]
+        resources: [storms]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: an agent may write only its own node's records
+      expression: "object.metadata.name in [0, 1, 2, 3, 4, 5, 6, 7].map(place, variables.node + '.' + string(place)) && object.spec.?node.orValue('') == variables.node"
+      reason: Forbidden
+    - message: an agent may add nothing to a record's metadata but its Node as the owner
+      expression: "[dyn(object.metadata)].all(it, ['labels', 'annotations', 'finalizers'].all(field, !(field in it) || (oldObject != null && it[?field] == dyn(oldObject.metadata)[?field])) && it.?ownerReferences.orValue([]).all(owner, owner.kind == 'Node' && owner.name == variables.node) && size(it.?ownerReferences.orValue([])) <= 1)"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-nodeweights
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: ["fleet.cripace"]
+        apiVersions: ["*"]
+        resources: [nodeweights]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: an agent may write only its own node's records
+      expression: "object.metadata.name in [variables.node]"
+      reason: Forbidden
+    - message: an agent may add nothing to a record's metadata but its Node as the owner
+      expression: "[dyn(object.metadata)].all(it, ['labels', 'annotations', 'finalizers'].all(field, !(field in it) || (oldObject != null && it[?field] == dyn(oldObject.metadata)[?field])) && it.?ownerReferences.orValue([]).all(owner, owner.kind == 'Node' && owner.name == variables.node) && size(it.?ownerReferences.orValue([])) <= 1)"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   annotations:
@@ -422,4 +791,43 @@ metadata:
   name: cripace-leases
 spec:
   policyName: cripace-leases
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-pacednodes
+spec:
+  policyName: cripace-pacednodes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-storms
+spec:
+  policyName: cripace-storms
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-nodeweights
+spec:
+  policyName: cripace-nodeweights
   validationActions: [Deny]

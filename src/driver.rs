@@ -150,20 +150,14 @@ impl Handle {
     }
 }
 
-/// Sees all that the pacer is told and all that it answers. It must not block.
-pub trait Observer: Send + 'static {
-    fn event(&self, event: &Event);
-    fn effect(&self, effect: &Effect);
-}
-
-/// Runs `pacer` until the last handle is dropped.
-pub fn spawn(pacer: Pacer, observer: impl Observer) -> io::Result<Handle> {
+/// Runs `pacer` until the last handle is dropped. `observer` sees all that it emits, and must not block.
+pub fn spawn(pacer: Pacer, observer: impl Fn(&Effect) + Send + 'static) -> io::Result<Handle> {
     let (inbox, messages) = mpsc::channel();
     thread::Builder::new().name("driver".to_owned()).spawn(move || drive(pacer, &messages, &observer))?;
     Ok(Handle { inbox, calls: Arc::default(), broken: watch::Sender::default() })
 }
 
-fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, observer: &impl Observer) {
+fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, observer: &impl Fn(&Effect)) {
     let began = Instant::now();
     let now = || ORIGIN + began.elapsed();
     let mut held: HashMap<CallId, oneshot::Sender<Verdict>> = HashMap::new();
@@ -185,9 +179,8 @@ fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, observer: &impl O
         if let Event::Closed { call, .. } = &event {
             held.remove(call);
         }
-        observer.event(&event);
         for effect in pacer.handle(event, now()) {
-            observer.effect(&effect);
+            observer(&effect);
             let (call, verdict) = match effect {
                 Effect::Release { answer, .. } => (answer.call, Verdict::Forward),
                 Effect::Refuse { answer, message, .. } => (answer.call, Verdict::Refuse(message)),

@@ -10,18 +10,19 @@ mod cri;
 mod daemon;
 mod demo;
 mod driver;
+mod fleet;
 mod host;
-mod journal;
 mod lender;
+mod metrics;
 mod pacer;
 mod proxy;
+mod record;
 mod report;
 mod signals;
 mod sim;
 mod socket;
 mod store;
-mod tally;
-mod timeline;
+mod storm;
 
 pub use cli::main;
 
@@ -37,6 +38,9 @@ pub mod unstable {
     pub mod daemon {
         pub use crate::daemon::*;
     }
+    pub mod fleet {
+        pub use crate::fleet::*;
+    }
     pub mod host {
         pub use crate::host::{
             agent::settings::Settings,
@@ -45,8 +49,8 @@ pub mod unstable {
             platform::{Kubelet, command, config, environment},
         };
     }
-    pub mod journal {
-        pub use crate::journal::*;
+    pub mod record {
+        pub use crate::record::*;
     }
     pub mod pacer {
         pub use crate::pacer::*;
@@ -63,7 +67,7 @@ pub mod unstable {
     pub mod store {
         pub use crate::store::*;
     }
-    pub mod timeline {
-        pub use crate::timeline::*;
+    pub mod storm {
+        pub use crate::storm::*;
     }
 }

@@ -27,6 +27,8 @@ enum Part {
     Idle,
     /// Memory as pods come and go
     Churn,
+    /// Memory before, in and after a storm of 2,500 pods
+    Storm,
 }
 
 #[derive(Parser)]
@@ -66,6 +68,7 @@ async fn main() -> Result<()> {
             Part::Stream => memory::stream().await?,
             Part::Idle => idle::report(options.seconds).await?,
             Part::Churn => memory::churn(options.pods).await?,
+            Part::Storm => memory::storm().await?,
         }
         println!();
     }

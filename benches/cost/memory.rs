@@ -1,4 +1,4 @@
-//! Memory while the largest replies pass, and as pods come and go.
+//! Memory while the largest replies pass, as pods come and go, and after a storm.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use crate::{
     api_server::ApiServer,
     kubelet, pod,
-    relay::{UNLIMITED, Way},
+    relay::{Memory, UNLIMITED, Way},
     runtime::{LARGEST, LARGEST_REPLY},
     support::client::frame,
 };
@@ -21,6 +21,10 @@ const STALL: Duration = Duration::from_millis(200);
 const READINGS: usize = 5;
 /// Pods on their way at once.
 const WIDTH: usize = 50;
+/// Pods that arrive at once, and limits under which they wait.
+const STORM: (usize, &str) = (2500, "max_starting = 1000\nrate = '100/s'\nadaptive = false");
+/// Long enough for a storm to be closed and stored.
+const AFTERMATH: Duration = Duration::from_secs(60);
 
 pub async fn stream() -> Result<()> {
     let runtime = Way::runtime().await?;
@@ -80,6 +84,29 @@ pub async fn churn(lifecycles: usize) -> Result<()> {
             print!(" {:.1} MiB |", cripace.memory()?.resident);
         }
         println!();
+    }
+    Ok(())
+}
+
+pub async fn storm() -> Result<()> {
+    let (runtime, server) = (Way::runtime().await?, ApiServer::start().await?);
+    let cripace = Way::cripace(&runtime, STORM.1, Some(server.kubeconfig())).await?;
+    cripace.shows("the watch", |status| status["watch"] == "up").await;
+    // One pod first, so that the code that a start runs through is resident in both readings.
+    lifecycle(&cripace, Some(&server), STORM.0).await?;
+    sleep(Duration::from_secs(2)).await;
+    let Memory { resident: idle, heap: idle_heap, .. } = cripace.memory()?;
+    println!(
+        "| Storm of {} pods | Idle before | Peak | A minute after | Growth | Of that, heap |\n|---|---|---|---|---|---|",
+        STORM.0
+    );
+    for round in 1..=2 {
+        let pods = stream::iter(round * 2 * STORM.0..(round * 2 + 1) * STORM.0).map(Ok);
+        pods.try_for_each_concurrent(None, |number| lifecycle(&cripace, Some(&server), number)).await?;
+        sleep(AFTERMATH).await;
+        let Memory { resident, heap, peak } = cripace.memory()?;
+        let figures = [idle, peak, resident, resident - idle, heap - idle_heap].map(|it| format!("{it:.1} MiB"));
+        println!("| {round} | {} |", figures.join(" | "));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod bystander;
 #[allow(dead_code, reason = "the lab's tests use other parts of it")]
 #[path = "../../tests/lab/driver/mod.rs"]
 mod driver;
+mod forecast;
 mod policy;
 mod record;
 mod report;
@@ -33,7 +34,7 @@ struct Options {
     /// Runs of each policy. The policies take turns
     #[arg(long, default_value_t = 3)]
     runs: usize,
-    /// End a run of a fixed policy, or of none, at this many kills: it can no longer be the best fixed
+    /// End a run of a fixed policy, or an unpaced one, at this many kills: it can no longer be the best fixed
     #[arg(long, value_name = "N")]
     stop_at_kills: Option<usize>,
     /// Do not time each kind of pod on an empty node first, which only the column "× solo" needs
@@ -102,11 +103,16 @@ fn compare(scenario: Scenario, options: &Options, results: &mut Results) -> Resu
         let name = format!("{}-{}-{}", word(&scenario), word(&policy), earlier + 1);
         let cutoff = Cutoff {
             time: options.limit.map_or(script.limit(), driver::secs),
-            kills: options.stop_at_kills.filter(|_| policy.is_fixed() || policy == Policy::None),
+            kills: options
+                .stop_at_kills
+                .filter(|_| policy.is_fixed() || matches!(policy, Policy::None | Policy::Observe)),
         };
         let log = results.folder.join(format!("logs/{name}.log"));
-        let (outcome, p99) = Lab::run(&log, |lab| storm::run(lab, &script, policy, cutoff))?;
-        let run = Run::new(scenario, Some(policy), &outcome, p99);
+        let run = Lab::run(&log, |lab| {
+            let (outcome, p99) = storm::run(lab, &script, policy, cutoff)?;
+            let recorded = if matches!(policy, Policy::Observe | Policy::Auto) { lab.last_storm()? } else { None };
+            Ok(Run { recorded, ..Run::new(scenario, Some(policy), &outcome, p99) })
+        })?;
         println!("{name}: {}", report::line(&run, results));
         results.add(run)?;
     }

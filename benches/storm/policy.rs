@@ -10,6 +10,8 @@ use crate::driver::Setup;
 pub enum Policy {
     /// No proxy
     None,
+    /// Observe mode. With `auto`, it shows the error of the forecasts
+    Observe,
     /// One pod a second
     Rate,
     /// Half a slot a core
@@ -42,6 +44,7 @@ impl Policy {
         };
         match self {
             Self::None => None,
+            Self::Observe => Some(Setup { observe: true, ..Setup::default() }),
             Self::Rate => fixed(1000, 1),
             Self::HalfSlot => fixed(cores.div_ceil(2), 1000),
             Self::OneSlot => fixed(cores, 1000),

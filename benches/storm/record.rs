@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cripace::unstable::timeline::{Timeline, Track};
+use cripace::unstable::storm::{Pod, Storm};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -25,53 +25,25 @@ pub struct Run {
     pub policy: Option<Policy>,
     pub bystander_p99: Option<f64>,
     pub damage: Damage,
-    pub end: f64,
-    pub pods: Vec<Pod>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Pod {
-    pub name: String,
-    arrived: f64,
-    starts: Vec<f64>,
-    ready: Option<f64>,
-}
-
-impl Pod {
-    /// From its first start until it was Ready.
-    pub fn own_start(&self) -> Option<f64> {
-        Some(self.ready? - self.starts.first()?)
-    }
+    pub storm: Storm,
+    /// The same storm as cripace saw it.
+    pub recorded: Option<Storm>,
 }
 
 impl Run {
     pub fn new(scenario: Scenario, policy: Option<Policy>, outcome: &Outcome, p99: Option<Duration>) -> Self {
-        let Outcome { timeline, damage } = outcome;
-        let pod = |track: &Track| Pod {
-            name: track.name.clone(),
-            arrived: track.arrived.as_secs_f64(),
-            starts: track.starts.iter().map(Duration::as_secs_f64).collect(),
-            ready: track.ready.as_ref().map(Duration::as_secs_f64),
-        };
-        let (bystander_p99, end) = (p99.as_ref().map(Duration::as_secs_f64), timeline.end.as_secs_f64());
-        Self { scenario, policy, bystander_p99, damage: *damage, end, pods: timeline.pods.iter().map(pod).collect() }
+        let bystander_p99 = p99.as_ref().map(Duration::as_secs_f64);
+        Self { scenario, policy, bystander_p99, damage: outcome.damage, storm: outcome.storm.clone(), recorded: None }
     }
 
-    pub fn timeline(&self) -> Timeline {
-        #[allow(clippy::needless_update, reason = "the lab fills in only what the API server shows")]
-        let track = |pod: &Pod| Track {
-            name: pod.name.clone(),
-            arrived: Duration::from_secs_f64(pod.arrived),
-            starts: pod.starts.iter().copied().map(Duration::from_secs_f64).collect(),
-            ready: pod.ready.map(Duration::from_secs_f64),
-            ..Track::default()
-        };
-        Timeline {
-            title: self.policy.as_ref().map(crate::word).unwrap_or_default(),
-            end: Duration::from_secs_f64(self.end),
-            pods: self.pods.iter().map(track).collect(),
-        }
+    pub fn titled(&self) -> Storm {
+        Storm { title: self.policy.as_ref().map(crate::word).unwrap_or_default(), ..self.storm.clone() }
     }
+}
+
+/// From a pod's first start until it was Ready.
+pub fn own_start(pod: &Pod) -> Option<f64> {
+    Some((pod.up_at()? - pod.started_at()?).into())
 }
 
 pub struct Results {
@@ -101,7 +73,7 @@ impl Results {
     }
 
     pub fn solo_starts(&self, of_kind: &str) -> Vec<f64> {
-        let pods = self.runs.iter().filter(|run| run.policy.is_none()).flat_map(|run| &run.pods);
-        pods.filter(|pod| kind(&pod.name) == of_kind).filter_map(Pod::own_start).collect()
+        let pods = self.runs.iter().filter(|run| run.policy.is_none()).flat_map(|run| &run.storm.pods);
+        pods.filter(|pod| kind(&pod.name) == of_kind).filter_map(own_start).collect()
     }
 }

@@ -5,12 +5,13 @@ use std::{fs, time::Duration};
 use anyhow::Result;
 use clap::ValueEnum;
 use comfy_table::{Table, presets::ASCII_MARKDOWN};
-use cripace::unstable::timeline::svg;
+use cripace::unstable::{report::svg, storm::Pod};
 
 use crate::{
     driver::outcome::Damage,
+    forecast,
     policy::Policy,
-    record::{Pod, Results, Run},
+    record::{self, Results, Run},
     scenario::{Scenario, kind},
     word,
 };
@@ -55,21 +56,21 @@ impl Figures {
     fn of(runs: &[&Run], results: &Results) -> Self {
         let over_runs = |figure: &dyn Fn(&Run) -> f64| median(runs.iter().map(|run| figure(run)));
         let over_pods = |figure: &dyn Fn(&Pod) -> f64| {
-            let slowest = over_runs(&|run| run.pods.iter().map(figure).fold(0.0, f64::max));
-            [over_runs(&|run| median(run.pods.iter().map(figure))), slowest]
+            let slowest = over_runs(&|run| run.storm.pods.iter().map(figure).fold(0.0, f64::max));
+            [over_runs(&|run| median(run.storm.pods.iter().map(figure))), slowest]
         };
         let seconds = |time: Option<Duration>| time.map_or(NEVER, |time| time.as_secs_f64());
-        let own_start = |pod: &Pod| pod.own_start().unwrap_or(NEVER);
+        let own_start = |pod: &Pod| record::own_start(pod).unwrap_or(NEVER);
         // Probes come a second apart, so a shorter solo time is luck.
         let solo = |pod: &Pod| median(results.solo_starts(kind(&pod.name))).max(1.0);
         let slowdown = |pod: &Pod| if solo(pod).is_finite() { own_start(pod) / solo(pod) } else { NEVER };
         Self {
             damage: runs.iter().map(|run| run.damage).collect(),
-            ready: over_runs(&|run| run.timeline().summary().ready as f64),
-            first: over_runs(&|run| seconds(run.timeline().summary().first)),
-            median: over_runs(&|run| seconds(run.timeline().summary().median)),
-            last: over_runs(&|run| seconds(run.timeline().summary().last)),
-            end: over_runs(&|run| run.end),
+            ready: over_runs(&|run| run.storm.summary().up as f64),
+            first: over_runs(&|run| seconds(run.storm.summary().first)),
+            median: over_runs(&|run| seconds(run.storm.summary().median)),
+            last: over_runs(&|run| seconds(run.storm.summary().last)),
+            end: over_runs(&|run| run.storm.seconds.into()),
             own_start: over_pods(&own_start),
             slowdown: over_pods(&slowdown),
             p99: over_runs(&|run| run.bystander_p99.unwrap_or(NEVER)),
@@ -169,11 +170,12 @@ pub fn write(results: &Results) -> Result<String> {
         markdown += &format!("\n## {}: {about}\n\n{}\n", word(scenario), table(&policies, results));
 
         let median_runs = policies.iter_mut().map(|(_, runs)| {
-            runs.sort_by_key(|run| run.timeline().summary().last.unwrap_or(Duration::MAX));
-            runs[runs.len() / 2].timeline()
+            runs.sort_by_key(|run| run.storm.summary().last.unwrap_or(Duration::MAX));
+            runs[runs.len() / 2].titled()
         });
-        fs::write(results.folder.join(word(scenario) + ".svg"), svg(&median_runs.collect::<Vec<_>>())?)?;
+        fs::write(results.folder.join(word(scenario) + ".svg"), svg(&median_runs.collect::<Vec<_>>()))?;
     }
+    markdown.extend(forecast::section(results));
     fs::write(results.folder.join("results.md"), &markdown)?;
     Ok(markdown)
 }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cripace::unstable::timeline::Timeline;
+use cripace::unstable::storm::{Phase, Storm};
 
 use crate::{
     bystander,
@@ -18,7 +18,7 @@ use crate::{
         case::Case,
         cases, http, node,
         outcome::{Cutoff, Damage, Outcome},
-        secs, timeline, within,
+        secs, storm_of, within,
         workload::{PORT, TOMCAT_PAGE, Workload},
     },
     policy::Policy,
@@ -91,7 +91,7 @@ pub fn alone(lab: &mut Lab, plan: &Plan) -> Result<Outcome> {
         node::wait_until_quiet()?;
         lab.create(&[workload.pod()])?;
         let solo = solo.insert(follow(lab, before + 1, plan.by_page.then_some(&mut pages), cutoff)?);
-        ensure!(solo.timeline.summary().ready > before, "{} did not start even alone", workload.name);
+        ensure!(solo.storm.summary().up > before, "{} did not start even alone", workload.name);
     }
     solo.context("the scenario has no pods")
 }
@@ -107,20 +107,23 @@ fn storm(lab: &Lab, plan: &Plan, cutoff: Cutoff) -> Result<Outcome> {
 }
 
 fn follow(lab: &Lab, count: usize, mut pages: Option<&mut Pages>, cutoff: Cutoff) -> Result<Outcome> {
-    let (mut pods, mut storm) = (Vec::new(), Timeline::default());
+    let (mut pods, mut storm) = (Vec::new(), Storm::default());
     within(cutoff.time, || {
         pods = lab.pods("");
         pods.retain(|pod| pod.name != bystander::NAME && pod.name != BURNER);
-        storm = timeline("", &pods);
+        storm = storm_of("", &pods);
         if let Some(pages) = &mut pages {
             for (track, pod) in storm.pods.iter_mut().zip(&pods) {
-                track.ready = pages.answered(pod).map(|at| track.arrived + (at - pod.arrived()));
+                track.changes.retain(|change| change.phase != Phase::Ready);
+                if let Some(at) = pages.answered(pod) {
+                    track.enter(track.changes[0].at + (at - pod.arrived()).as_secs_f32(), Phase::Ready, None);
+                }
             }
         }
-        Ok(storm.summary().ready >= count || cutoff.has_enough_kills(&pods))
+        Ok(storm.summary().up >= count || cutoff.has_enough_kills(&pods))
     })?;
     ensure!(storm.pods.len() == count, "the storm had {} pods, not {count}", storm.pods.len());
-    Ok(Outcome { timeline: storm, damage: Damage::to(&pods)? })
+    Ok(Outcome { storm, damage: Damage::to(&pods)? })
 }
 
 /// When each pod's page first answered after its latest start.

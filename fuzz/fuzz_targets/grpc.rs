@@ -69,7 +69,7 @@ fuzz_target!(|data: &[u8]| {
     if let Ok(text) = str::from_utf8(data) {
         names(text);
         let value = text.to_owned();
-        assert!(annotations::wishes(|_| Some(&value)).weight.is_none_or(|cores| cores >= 0.0 && cores.is_finite()));
+        assert!(annotations::read(|_| Some(&value)).weight.is_none_or(|cores| cores >= 0.0 && cores.is_finite()));
         if let Some(allowed) = timeout::parse(text) {
             assert!((2..=9).contains(&text.len()) && text.is_ascii());
             assert_eq!(timeout::parse(&timeout::format(allowed)), Some(allowed));

@@ -7,7 +7,7 @@ use std::fs;
 use cripace::unstable::{
     pacer::Settings,
     report,
-    store::{Pause, Stored, Storms, WeightsFile},
+    store::{Now, Pause, Stored, Storms, WeightsFile},
 };
 use cripace_fuzz::{folder, starts_with_weights, write};
 use libfuzzer_sys::fuzz_target;
@@ -36,14 +36,15 @@ fn weights(data: &[u8]) {
 fn storms(stored: Storms) {
     let mut kept = Storms::default();
     for storm in stored.storms {
-        assert!(!report::render(&storm).contains("<script"));
+        assert!(!report::render(&storm, None).contains("<script"));
         kept.add(storm.clone());
-        assert!(kept.storms.len() <= 5 && kept.storms.last().is_some_and(|last| last.began == storm.began));
+        assert!(kept.storms.len() <= 8 && kept.storms.last().is_some_and(|last| last.began == storm.began));
     }
 }
 
 fn pause(pause: Pause) {
-    assert_eq!(pause.end().map(|end| end.as_second()), pause.until);
+    let now = Now { calendar: Default::default(), boot_id: String::new(), uptime: Default::default() };
+    assert_eq!(pause.left(&now).is_some(), pause.until.is_some());
     let path = folder().join("pause.json");
     pause.save(&path).unwrap();
     assert_eq!(Pause::load(&path), Some(pause));

@@ -16,7 +16,7 @@ use tokio::{
     net::{UnixListener, UnixStream},
 };
 
-use super::{answers::BROKEN, desk::Desk};
+use super::{answers::BROKEN, state::AdminState};
 use crate::{config, socket};
 
 pub const STATUS: &str = "status";
@@ -28,35 +28,39 @@ pub const PAUSE: &str = "pause";
 pub const RESUME: &str = "resume";
 pub const STORMS: &str = "storms";
 pub const STORM: &str = "storm";
+pub const GLANCE: &str = "glance";
+pub const LEARNED: &str = "learned";
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REQUEST: u64 = 1024;
 
-pub async fn serve(listener: UnixListener, desk: Arc<Desk>) {
+pub async fn serve(listener: UnixListener, admin: Arc<AdminState>) {
     loop {
         let stream = socket::accept(&listener).await;
-        tokio::spawn(tokio::time::timeout(TIMEOUT, converse(stream, desk.clone())));
+        tokio::spawn(tokio::time::timeout(TIMEOUT, converse(stream, admin.clone())));
     }
 }
 
-async fn converse(mut stream: UnixStream, desk: Arc<Desk>) -> Result<()> {
+async fn converse(mut stream: UnixStream, admin: Arc<AdminState>) -> Result<()> {
     let mut request = String::new();
     (&mut stream).take(MAX_REQUEST).read_to_string(&mut request).await?;
-    let answer = answer(&request, &desk).await.map_err(|error| error.to_string());
+    let answer = answer(&request, &admin).await.map_err(|error| error.to_string());
     Ok(stream.write_all(&serde_json::to_vec(&answer)?).await?)
 }
 
-async fn answer(request: &str, desk: &Desk) -> Result<Value> {
+async fn answer(request: &str, admin: &AdminState) -> Result<Value> {
     let (word, argument) = request.split_once(' ').unwrap_or((request, ""));
     Ok(match word {
-        STATUS => to_value(desk.status().await?)?,
-        STOPPING => desk.vitals.is_stopping().into(),
-        WEIGHTS => config::export_weights(desk.pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?)?.into(),
-        EXPLAIN => to_value(desk.explain(argument).await?)?,
-        PAUSE => to_value(desk.pause(argument).await?)?,
-        RESUME => to_value(desk.switch(None).await?)?,
-        STORMS => to_value(desk.briefs().await?)?,
-        STORM => to_value(desk.storm(argument.parse()?).await?)?,
+        STATUS => to_value(admin.status().await?)?,
+        STOPPING => admin.health.is_stopping().into(),
+        WEIGHTS => config::export_weights(admin.pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?)?.into(),
+        GLANCE => to_value(admin.glance().await?)?,
+        LEARNED => to_value(admin.learned().await?)?,
+        EXPLAIN => to_value(admin.explain(argument).await?)?,
+        PAUSE => to_value(admin.pause(argument).await?)?,
+        RESUME => to_value(admin.switch(None).await?)?,
+        STORMS => to_value(admin.overviews().await?)?,
+        STORM => to_value(admin.storm(argument.parse()?).await?)?,
         _ => return Err(anyhow!("the running daemon is another version of cripace, and does not know this command")),
     })
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::journal::Journal;
+use crate::record::Record;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Explanation {
@@ -21,7 +21,7 @@ pub struct Explanation {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Moment {
     pub time: String,
     pub kind: String,
@@ -29,10 +29,10 @@ pub struct Moment {
 }
 
 impl Explanation {
-    pub fn new(journal: &Journal, namespace: &str, name: &str) -> Result<Self> {
-        let Some(story) = journal.find(namespace, name) else {
-            let (pod, node) = (format!("{namespace}/{name}"), &journal.node);
-            if journal.is_scheduled(&pod) {
+    pub fn new(record: &Record, namespace: &str, name: &str, is_scheduled: bool) -> Result<Self> {
+        let Some(history) = record.find(namespace, name) else {
+            let (pod, node) = (format!("{namespace}/{name}"), &record.node);
+            if is_scheduled {
                 bail!(
                     "cripace is not holding {pod}. It is on this node, but the kubelet has not asked to start it lately: \
                      it started earlier, or waits for something else, such as a volume. See `kubectl describe pod`"
@@ -41,22 +41,25 @@ impl Explanation {
             bail!("cripace on {node} has not seen {pod} start; `kubectl get pod -o wide` shows which node to ask");
         };
         let moment = |(at, kind, text): (_, &str, _)| {
-            let time = Timestamp::from_millisecond((journal.calendar(at) * 1e3) as i64).unwrap_or_default();
+            let time = Timestamp::from_millisecond((record.calendar(at) * 1e3) as i64).unwrap_or_default();
             Moment { time: format!("{time:.1}"), kind: kind.to_owned(), text }
         };
-        let (state, summary) = story.describe();
+        let (state, summary) = history.describe();
         Ok(Self {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
-            uid: story.spec.uid.to_string(),
+            uid: history.spec.uid.to_string(),
             state: state.to_owned(),
             summary,
-            limit: story.limit().map(|limit| limit.word().to_owned()),
-            place: story.outlook.map(|outlook| outlook.place),
-            estimate_seconds: story.outlook.and_then(|outlook| outlook.estimate).map(|it| it.as_secs_f64().round()),
-            waited_seconds: (story.waited().total().as_secs_f64() * 10.0).round() / 10.0,
-            timeline: story.describe_timeline().map(moment).collect(),
-            warnings: journal.warnings(story),
+            limit: history.limit().map(|limit| limit.word().to_owned()),
+            place: history.position.map(|position| position.place),
+            estimate_seconds: history
+                .position
+                .and_then(|position| position.estimate)
+                .map(|it| it.as_secs_f64().round()),
+            waited_seconds: (history.waited().total().as_secs_f64() * 10.0).round() / 10.0,
+            timeline: history.describe_timeline().map(moment).collect(),
+            warnings: record.warnings(history),
         })
     }
 }

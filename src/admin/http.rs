@@ -8,8 +8,7 @@ use hyper_util::rt::TokioIo;
 use prometheus_client::encoding::prometheus_text;
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 
-use super::metrics::Metrics;
-use crate::driver::Handle;
+use super::state::AdminState;
 
 /// Clients served at once, and for how long each, so that slow ones cannot use up the daemon's file descriptors.
 const MAX_CLIENTS: usize = 64;
@@ -20,8 +19,8 @@ const TEXT: &str = "text/plain; charset=utf-8";
 /// A status, a content type and a body.
 pub type Page = (StatusCode, &'static str, String);
 
-pub async fn serve(listener: TcpListener, pacer: Handle, metrics: Metrics) {
-    serve_pages(listener, move |path| answer(path, pacer.clone(), metrics.clone())).await;
+pub async fn serve(listener: TcpListener, admin: Arc<AdminState>) {
+    serve_pages(listener, move |path| answer(path, admin.clone())).await;
 }
 
 /// Answers each request with the page for its path.
@@ -59,9 +58,10 @@ pub fn metrics_page(text: Result<String, std::fmt::Error>) -> Page {
     }
 }
 
-async fn answer(path: String, pacer: Handle, metrics: Metrics) -> Page {
+async fn answer(path: String, admin: Arc<AdminState>) -> Page {
+    let (pacer, config_ok) = (&admin.pacer, admin.health.config_error.borrow().is_none());
     match path.as_str() {
-        "/metrics" => metrics_page(metrics.render(pacer.snapshot().await.as_ref())),
+        "/metrics" => metrics_page(admin.metrics.render(pacer.snapshot().await.as_ref(), config_ok)),
         "/healthz" | "/readyz" => match pacer.ask(|pacer, _| pacer.is_runtime_up()).await {
             None => plain(StatusCode::SERVICE_UNAVAILABLE, "the pacer does not answer"),
             Some(false) if path == "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, "the runtime is away"),

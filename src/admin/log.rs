@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::brief::Brief;
 use crate::{
-    journal::News,
     pacer::{Answer, Effect, Outcome, PodSpec, Release, Repayment},
+    record::Milestone,
+    storm::Overview,
 };
 
 /// A shorter hold is not worth a line.
@@ -19,10 +19,28 @@ fn seconds(time: &Duration) -> f64 {
     (time.as_secs_f64() * 10.0).round() / 10.0
 }
 
-pub fn news(news: &News) {
-    match news {
-        News::WouldHold { pod, limit } => tracing::info!(pod = name(pod), limit = limit.word(), "would have held"),
-        News::Killed { pod, container, after } => {
+pub fn storm(storm: &Overview, what: &str) {
+    let Overview { began, seconds, mode, pods, up, held, longest_wait_seconds, restarts, probe_kills, .. } = storm;
+    let would_hold = storm.would_hold();
+    tracing::info!(
+        began,
+        seconds,
+        mode,
+        pods,
+        up,
+        held,
+        longest_wait_seconds,
+        restarts,
+        probe_kills,
+        would_hold,
+        "{what}"
+    );
+}
+
+pub fn milestone(milestone: &Milestone) {
+    match milestone {
+        Milestone::WouldHold { pod, limit } => tracing::info!(pod = name(pod), limit = limit.word(), "would have held"),
+        Milestone::Killed { pod, container, after } => {
             tracing::warn!(
                 pod = name(pod),
                 container = &**container,
@@ -30,8 +48,8 @@ pub fn news(news: &News) {
                 "a probe killed a start"
             );
         }
-        News::StormOver(storm) => Brief::new(storm, false).log("storm over"),
-        News::Admitted { .. } | News::Up { .. } | News::Expired { .. } | News::StormBegan => {}
+        Milestone::StormOver(over) => storm(&Overview::new(over, false), "storm over"),
+        Milestone::Admitted { .. } | Milestone::Up { .. } | Milestone::Expired { .. } | Milestone::StormBegan => {}
     }
 }
 

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
 
 use crate::{
-    journal,
-    pacer::{Signal, Snapshot},
+    driver::Handle,
+    pacer::{Name, Signal, Snapshot},
+    record,
     signals::{Consumer, Group, Roots, Survey},
 };
 
@@ -66,7 +67,7 @@ impl Finder {
     }
 
     /// The most first, and none on a node that other work leaves alone.
-    pub async fn find(&self, state: &Snapshot, journal: &journal::Handle) -> Vec<Culprit> {
+    pub async fn find(&self, state: &Snapshot, pacer: &Handle, record: &record::Handle) -> Vec<Culprit> {
         let on_disk = state.pressure.iter().any(|(signal, level)| *signal == Signal::Disk && *level >= DISK);
         if state.other_cores < CORES * state.cores && !on_disk {
             return Vec::new();
@@ -81,9 +82,20 @@ impl Finder {
         let mut rest = all.split_off(all.iter().take(MOST.0).filter(|it| it.cores >= LEAST.0).count());
         rest.sort_by(|a, b| b.disk_bytes_per_second.total_cmp(&a.disk_bytes_per_second));
         all.extend(rest.into_iter().take(MOST.1).filter(|it| it.disk_bytes_per_second >= LEAST.1));
+        let uids: Vec<String> = all
+            .iter()
+            .filter_map(|it| if let Group::Pod(uid) = &it.group { Some(uid.clone()) } else { None })
+            .collect();
+        let names =
+            pacer.ask(|pacer, _| uids.into_iter().filter_map(|uid| Some((pacer.name_of(&uid)?, uid))).collect());
+        let names: Vec<(Name, String)> = names.await.unwrap_or_default();
+        let name_of = |uid: &str| {
+            let watched = names.iter().find(|(_, own)| own == uid).map(|(name, _)| name.to_string());
+            watched.or_else(|| record.read(|record, _| Some(record.history(uid)?.name())))
+        };
         let culprit = |Consumer { group, cores, disk_bytes_per_second }| {
             let (kind, name) = match group {
-                Group::Pod(uid) => ("pod", journal.read(|journal, _| journal.name_of(&uid)).unwrap_or(uid)),
+                Group::Pod(uid) => ("pod", name_of(&uid).unwrap_or(uid)),
                 Group::Service(name) => ("service", name),
                 Group::Hypervisor => ("hypervisor", "steal time".to_owned()),
             };

@@ -7,10 +7,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{brief::Brief, other_work::Culprit, vitals::Vitals};
+use super::{health::Health, other_work::Culprit};
 use crate::{
-    journal::Journal,
     pacer::{self, PodView, Profile, Snapshot},
+    record::{PodHistory, Record},
+    storm::{Overview, Phase},
 };
 
 /// `cripace weights` has them all.
@@ -25,9 +26,11 @@ pub struct Status {
     pub runtime: String,
     pub watch: String,
     pub config_error: Option<String>,
+    pub config_warnings: Vec<String>,
     pub stopping: bool,
     pub paused: bool,
     pub paused_until: Option<String>,
+    pub fleet_paused: bool,
     pub limit: Option<String>,
     pub held_calls: usize,
     pub cores: f64,
@@ -44,7 +47,7 @@ pub struct Status {
     pub max_in_flight: usize,
     pub pressure: BTreeMap<String, f64>,
     pub other_work: Vec<Culprit>,
-    pub storm: Option<Brief>,
+    pub storm: Option<Overview>,
     pub weights: Vec<Weight>,
     pub pods: Vec<Pod>,
     pub loans: Vec<Loan>,
@@ -65,6 +68,9 @@ pub struct Pod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    /// As in `cripace explain`.
+    #[serde(default)]
+    pub state: String,
     pub stage: String,
     pub exempt: bool,
     pub seconds: f64,
@@ -88,15 +94,17 @@ fn round(value: f64) -> f64 {
 }
 
 impl Status {
-    pub fn new(state: &Snapshot, vitals: &Vitals, journal: &Journal) -> Self {
+    pub fn new(state: &Snapshot, profiles: &[Profile], health: &Health, record: &Record) -> Self {
         let up = |up: bool| if up { "up" } else { "down" }.to_owned();
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             mode: if state.settings.observe { "observe" } else { "enforce" }.to_owned(),
             runtime: up(state.runtime_up),
             watch: up(state.watch_up),
-            config_error: vitals.config_error(),
-            stopping: vitals.is_stopping(),
+            config_error: health.config_error.borrow().clone(),
+            config_warnings: health.config_warnings.borrow().clone(),
+            fleet_paused: state.settings.paused,
+            stopping: health.is_stopping(),
             paused: state.paused,
             limit: state.limit.map(|limit| limit.word().to_owned()),
             held_calls: state.held_calls,
@@ -112,8 +120,8 @@ impl Status {
             in_flight: state.in_flight,
             max_in_flight: state.max_in_flight,
             pressure: state.pressure.iter().map(|(signal, level)| (signal.word().to_owned(), round(*level))).collect(),
-            weights: weights(state, journal),
-            pods: state.pods.iter().map(|pod| Pod::new(pod, journal)).collect(),
+            weights: weights(state, profiles),
+            pods: state.pods.iter().map(|pod| Pod::new(pod, record)).collect(),
             loans: state.loans.iter().map(|(loan, age)| Loan::new(loan, *age)).collect(),
             ..Self::default()
         }
@@ -121,10 +129,9 @@ impl Status {
 }
 
 /// Those of the pods that are on their way up, then the costliest.
-fn weights(state: &Snapshot, journal: &Journal) -> Vec<Weight> {
-    let present: HashSet<_> =
-        state.pods.iter().filter_map(|pod| Some(&journal.story(&pod.spec.uid)?.workload)).collect();
-    let mut profiles: Vec<&Profile> = journal.profiles.iter().collect();
+fn weights(state: &Snapshot, profiles: &[Profile]) -> Vec<Weight> {
+    let present: HashSet<_> = state.pods.iter().map(|pod| &pod.workload).collect();
+    let mut profiles: Vec<&Profile> = profiles.iter().collect();
     profiles.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
     profiles.sort_by_cached_key(|profile| !present.contains(&profile.workload));
     let weight = |profile: &Profile| Weight {
@@ -150,21 +157,23 @@ impl Loan {
 }
 
 impl Pod {
-    fn new(pod: &PodView, journal: &Journal) -> Self {
-        let story = journal.story(&pod.spec.uid);
-        let outlook = story.and_then(|story| story.outlook);
+    fn new(pod: &PodView, record: &Record) -> Self {
+        let history = record.history(&pod.spec.uid);
+        let position = pod.position;
+        let otherwise = if position.is_some() { Phase::Waiting } else { Phase::Preparing };
         Self {
             namespace: pod.spec.namespace.to_string(),
             name: pod.spec.name.to_string(),
             uid: pod.spec.uid.to_string(),
+            state: history.map_or(otherwise, PodHistory::phase).word().to_owned(),
             stage: pod.stage.word().to_owned(),
             exempt: pod.exempt,
             seconds: round(pod.age.as_secs_f64()),
             weight: round(pod.weight),
             limit: pod.limit.map(|limit| limit.word().to_owned()),
-            place: outlook.map(|outlook| outlook.place),
-            estimate_seconds: outlook.and_then(|outlook| outlook.estimate).map(|left| left.as_secs_f64().round()),
-            would_hold: story.and_then(|story| story.would_hold).map(|limit| limit.word().to_owned()),
+            place: position.map(|position| position.place),
+            estimate_seconds: position.and_then(|position| position.estimate).map(|left| left.as_secs_f64().round()),
+            would_hold: history.and_then(|history| history.would_hold).map(|limit| limit.word().to_owned()),
         }
     }
 }

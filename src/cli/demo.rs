@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::{
-    demo::{self, Storm, process, story},
-    timeline,
+    demo::{self, Plan, narration, process},
+    report,
 };
 
 /// The picture fits the narrowest usual terminal, as the sentences do.
@@ -20,7 +20,7 @@ const WIDTH: usize = 79;
 
 #[derive(Args)]
 pub struct Demo {
-    /// Also draw the timelines into this file
+    /// Also draw both runs into this file
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
     /// A storm of another size, for tests
@@ -36,10 +36,10 @@ impl Demo {
         if let Some(work) = self.compute {
             return Ok(process::compute(Duration::from_millis(work))?);
         }
-        let mut storm = Storm::for_this_machine()?;
+        let mut storm = Plan::for_this_machine()?;
         if let [pods, work, deadline, cut_off] = self.storm[..] {
             let [work, deadline, cut_off] = [work, deadline, cut_off].map(|it| Duration::from_millis(it.into()));
-            storm = Storm { pods: pods.try_into()?, work, deadline, cut_off, ..storm };
+            storm = Plan { pods: pods.try_into()?, work, deadline, cut_off, ..storm };
         }
         let unwritable = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.svg {
@@ -47,13 +47,13 @@ impl Demo {
             File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
         }
 
-        writeln!(stdout(), "{}", story::before(&storm))?;
+        writeln!(stdout(), "{}", narration::before(&storm))?;
         let outcome = demo::run(&storm)?;
-        let story = story::after(&outcome);
-        let timelines = [outcome.direct, outcome.paced];
-        writeln!(stdout(), "\n{}\n\n{}\n\n{story}", timeline::text(&timelines, WIDTH), timeline::table(&timelines))?;
+        let account = narration::after(&outcome);
+        let runs = [outcome.direct, outcome.paced];
+        writeln!(stdout(), "\n{}\n\n{}\n\n{account}", report::text(&runs, WIDTH), report::table(&runs))?;
         if let Some(path) = &self.svg {
-            fs::write(path, timeline::svg(&timelines)?).with_context(|| unwritable(path))?;
+            fs::write(path, report::svg(&runs)).with_context(|| unwritable(path))?;
         }
         Ok(())
     }

@@ -6,7 +6,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{Listen, text::plain};
-use crate::admin::{control, explain::Explanation};
+use crate::admin::{
+    control,
+    explain::{Explanation, Moment},
+};
 
 #[derive(Args)]
 pub struct Explain {
@@ -20,7 +23,7 @@ pub struct Explain {
     socket: Listen,
 }
 
-fn pod(text: &str) -> Result<String, String> {
+pub(super) fn pod(text: &str) -> Result<String, String> {
     let is_name =
         |name: &str| (1..=253).contains(&name.len()) && !name.contains(|it: char| it == '/' || it.is_control());
     let valid = text.split_once('/').is_some_and(|(namespace, name)| is_name(namespace) && is_name(name));
@@ -30,14 +33,18 @@ fn pod(text: &str) -> Result<String, String> {
 impl Explain {
     pub fn run(self) -> Result<()> {
         let it: Explanation = control::ask(&self.socket.listen, &format!("{} {}", control::EXPLAIN, self.pod))?;
-        let text = if self.json { serde_json::to_string_pretty(&it)? } else { describe(&it) };
+        let text = if self.json {
+            serde_json::to_string_pretty(&it)?
+        } else {
+            describe(&self.pod, &it.summary, &it.timeline, &it.warnings)
+        };
         Ok(writeln!(stdout(), "{text}")?)
     }
 }
 
-fn describe(it: &Explanation) -> String {
-    let mut lines = vec![format!("{}/{}", it.namespace, it.name), it.summary.clone(), String::new()];
-    lines.extend(it.timeline.iter().map(|moment| format!("{}  {}", moment.time, moment.text)));
-    lines.extend(it.warnings.iter().flat_map(|warning| [String::new(), warning.clone()]));
+pub(super) fn describe(pod: &str, summary: &str, timeline: &[Moment], warnings: &[String]) -> String {
+    let mut lines = vec![pod.to_owned(), summary.to_owned(), String::new()];
+    lines.extend(timeline.iter().map(|moment| format!("{}  {}", moment.time, moment.text)));
+    lines.extend(warnings.iter().flat_map(|warning| [String::new(), warning.clone()]));
     lines.iter().map(|line| plain(line)).collect::<Vec<_>>().join("\n")
 }

@@ -3,6 +3,7 @@
 mod config;
 mod demo;
 mod explain;
+mod fleet;
 mod host;
 mod pause;
 mod report;
@@ -49,6 +50,8 @@ enum Command {
     Config(config::Config),
     /// Print the learned weights, as lines for a configuration file
     Weights(weights::Weights),
+    /// Ask a whole cluster, with your kubeconfig; under the name kubectl-cripace, this is `kubectl cripace`
+    Fleet(fleet::Fleet),
     #[command(flatten)]
     Host(host::Host),
 }
@@ -62,7 +65,8 @@ struct Listen {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let command = fleet::as_plugin().map_or_else(|| Cli::parse().command, Command::Fleet);
+    let result = match command {
         Command::Run(command) => command.run(),
         Command::Demo(command) => command.run(),
         Command::Status(command) => command.run(),
@@ -73,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Simulate(command) => command.run(),
         Command::Config(command) => command.run(),
         Command::Weights(command) => command.run(),
+        Command::Fleet(command) => command.run(),
         Command::Host(command) => command.run(),
     };
     match result {

@@ -31,9 +31,9 @@ pub struct Resume {
     socket: Listen,
 }
 
-fn time(text: &str) -> Result<Duration, String> {
-    let time = values::duration(text).filter(|time| (Duration::from_secs(1)..=LONGEST).contains(time));
-    time.ok_or("write a time with its unit, such as 90s, 30m or 48h, from 1s to 720h".to_owned())
+fn time(text: &str) -> Result<Duration, &'static str> {
+    let fix = "write a time with its unit, such as 90s, 30m or 48h, from 1s to 720h";
+    values::flag_time(text, Duration::from_secs(1)..=LONGEST, fix)
 }
 
 impl Pause {
@@ -52,7 +52,11 @@ impl Pause {
 impl Resume {
     pub fn run(self) -> Result<()> {
         let done: Switched = control::ask(&self.socket.listen, control::RESUME)?;
-        let what = if done.was_paused { "The pause is over." } else { "Pacing was not paused." };
+        let what = match (done.fleet_paused, done.was_paused) {
+            (true, _) => "Pacing is still paused, by the chart's value `paused` for the fleet or for this node's pool.",
+            (false, true) => "The pause is over.",
+            (false, false) => "Pacing was not paused.",
+        };
         let mode = if done.observing { r#" The mode is "observe", so nothing is held."# } else { "" };
         report(&done, &format!("{what}{mode}"))
     }

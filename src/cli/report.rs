@@ -12,8 +12,9 @@ use clap::Args;
 
 use super::{Listen, text};
 use crate::{
-    admin::{brief::Brief, control},
-    report::{self, Storm},
+    admin::control,
+    report, sim,
+    storm::{Overview, Storm},
 };
 
 #[derive(Args)]
@@ -37,25 +38,28 @@ impl Report {
             return Ok(writeln!(
                 stdout(),
                 "{}",
-                list(&control::ask::<Vec<Brief>>(&self.socket.listen, control::STORMS)?)
+                list(&control::ask::<Vec<Overview>>(&self.socket.listen, control::STORMS)?)
             )?);
         };
         let storm: Storm = control::ask(&self.socket.listen, &format!("{} {}", control::STORM, self.storm))?;
-        let page = report::render(&storm);
+        let forecast = sim::replay(&storm);
+        let page = report::render(&storm, forecast.as_ref());
         if out == Path::new("-") {
             return Ok(stdout().write_all(page.as_bytes())?);
         }
         fs::write(&out, page).with_context(|| format!("cannot write {}", out.display()))?;
-        let brief = Brief::new(&storm, storm.ongoing);
-        Ok(writeln!(stdout(), "{} shows the storm of {}: {}", out.display(), brief.began, text::outcome(&brief))?)
+        let overview = Overview::new(&storm, storm.ongoing);
+        writeln!(stdout(), "{} shows the storm of {}: {}", out.display(), overview.began, text::outcome(&overview))?;
+        let simulated = report::simulated_sentences(&storm.mode, &Vec::from_iter(&forecast));
+        Ok(simulated.iter().try_for_each(|sentence| writeln!(stdout(), "{sentence}"))?)
     }
 }
 
-fn list(storms: &[Brief]) -> String {
+fn list(storms: &[Overview]) -> String {
     if storms.is_empty() {
         return "No storm has been recorded on this node.".to_owned();
     }
-    let row = |(number, storm): (usize, &Brief)| {
+    let row = |(number, storm): (usize, &Overview)| {
         let lasted = format!("{}{}", text::span(storm.seconds), if storm.ongoing { " so far" } else { "" });
         [number.to_string(), storm.began.clone(), lasted, storm.mode.clone(), text::outcome(storm)]
     };

@@ -12,8 +12,8 @@ use clap::{Args, value_parser};
 use crate::{
     config::Config,
     pacer::Pacer,
+    report,
     sim::{self, Scenario},
-    timeline,
 };
 
 /// Columns that the picture takes.
@@ -58,12 +58,12 @@ impl Simulate {
         };
         let scenario = Scenario::load(path)?;
         let runs = [
-            sim::run(&scenario, None, "unpaced (simulated)").timeline,
-            sim::run(&scenario, Some(&mut pacer(scenario.cores as f64)), "cripace (simulated)").timeline,
+            sim::run(&scenario, None, "unpaced (simulated)").storm,
+            sim::run(&scenario, Some(&mut pacer(scenario.cores as f64)), "cripace (simulated)").storm,
         ];
         if let Some(path) = &self.svg {
-            fs::write(path, timeline::svg(&runs)?).with_context(|| format!("cannot write {}", path.display()))?;
+            fs::write(path, report::svg(&runs)).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok(writeln!(stdout(), "{}\n{}", timeline::text(&runs, WIDTH), timeline::table(&runs))?)
+        Ok(writeln!(stdout(), "{}\n{}", report::text(&runs, WIDTH), report::table(&runs))?)
     }
 }

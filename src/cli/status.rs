@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     admin::{control, status},
-    journal::rough,
     pacer::{Limit, Stage},
+    record::rough,
 };
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -88,7 +88,7 @@ fn describe(status: &status::Status, (most_pods, most_weights): (usize, usize)) 
         parts.push(table(["BORROWER", "CONTAINER", "LIMIT", "LENT CORES", "FOR"], rows));
     }
     if !status.pods.is_empty() {
-        let header = ["POD", "STAGE", "FOR", "WEIGHT", "WAITS FOR", "PLACE", "ESTIMATE"];
+        let header = ["POD", "STATE", "FOR", "WEIGHT", "WAITS FOR", "PLACE", "ESTIMATE"];
         parts.push(table(header, status.pods.iter().take(most_pods).map(pod)));
     }
     if status.pods.len() > most_pods {
@@ -126,8 +126,10 @@ fn overview(status: &status::Status) -> Vec<String> {
     if let Some(error) = &status.config_error {
         lines.push(format!("Rejected    {error}"));
     }
+    lines.extend(status.config_warnings.iter().map(|warning| format!("Warning     {warning}")));
     if status.paused {
         let until = status.paused_until.as_deref().unwrap_or("`cripace resume`");
+        let until = if status.fleet_paused { "the chart's `paused` is false" } else { until };
         lines.insert(1, format!("Paused      until {until}: new pods are not held"));
     }
     lines.extend(status.storm.iter().map(|storm| match storm.ongoing {
@@ -144,7 +146,11 @@ fn pod(pod: &status::Pod) -> [String; 7] {
     let retry = || pod.place.map(|_| "the kubelet's retry".to_owned());
     [
         format!("{}/{}", pod.namespace, pod.name),
-        format!("{}{}", pod.stage, if pod.exempt { " (exempt)" } else { "" }),
+        format!(
+            "{}{}",
+            if pod.state.is_empty() { &pod.stage } else { &pod.state },
+            if pod.exempt { " (exempt)" } else { "" }
+        ),
         format!("{:.0}s", pod.seconds),
         format!("{:.1}", pod.weight),
         pod.limit.clone().or_else(retry).or_else(would_hold).unwrap_or_default(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use comfy_table::{Table, presets::NOTHING};
 
-use crate::{admin::brief::Brief, journal};
+use crate::{record, storm::Overview};
 
 /// Users choose names, and a terminal would act on the control characters in one.
 pub fn plain(text: &str) -> String {
@@ -20,11 +20,11 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 }
 
 pub fn span(seconds: f64) -> String {
-    journal::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    record::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
 /// How a storm went, such as `32 pods, 32 up, 28 held for up to 43s, 0 restarts`.
-pub fn outcome(storm: &Brief) -> String {
+pub fn outcome(storm: &Overview) -> String {
     let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let parts = [
         Some(count(storm.pods, "pod")),

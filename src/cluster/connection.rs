@@ -43,7 +43,7 @@ impl Connection {
         let file =
             Kubeconfig::read_from(&path).map_err(|_| anyhow!("{} is not a readable kubeconfig", path.display()))?;
         let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
-        // kube is built without proxy support, and would refuse to connect on a node that sets HTTPS_PROXY.
+        // A node's HTTPS_PROXY is for pulling images, and its API server is reached without.
         config.proxy_url = None;
         // kube's own retries would hide for minutes that a watch is down.
         config.default_retry = false;

@@ -20,8 +20,9 @@ use std::{
 use kube::runtime::watcher;
 use tokio::{sync::watch, time::sleep};
 
+pub use self::connection::describe;
 use self::{
-    connection::{Connection, api_status, describe},
+    connection::{Connection, api_status},
     eviction::Eviction,
     follower::{Change, Follower},
     node::Node,
@@ -30,8 +31,9 @@ use self::{
 };
 use crate::{
     driver::Handle,
-    journal,
+    metrics::Metrics,
     pacer::{Event, Name, PodFacts},
+    record,
 };
 
 pub struct Watch {
@@ -39,7 +41,8 @@ pub struct Watch {
     /// The node's name, if it was given.
     node: Option<String>,
     pacer: Handle,
-    journal: journal::Handle,
+    record: record::Handle,
+    metrics: Metrics,
     eviction: Eviction,
     known: HashMap<Name, Arc<PodFacts>>,
     /// The pods of the list that is arriving.
@@ -55,19 +58,21 @@ impl Watch {
         node: Option<String>,
         cgroups: PathBuf,
         pacer: Handle,
-        journal: journal::Handle,
+        record: record::Handle,
+        metrics: Metrics,
     ) -> Self {
         let (known, listed, up) = Default::default();
         let eviction = Eviction::new(pacer.clone(), cgroups);
-        Self { kubeconfig, node, pacer, journal, eviction, known, listed, up, logged: false }
+        Self { kubeconfig, node, pacer, record, metrics, eviction, known, listed, up, logged: false }
     }
 
     pub async fn run(mut self) {
         let connection = Connection::new(self.kubeconfig.clone());
         let mut node = self.find_node(&connection).await;
         loop {
-            self.journal.read(|journal, _| journal.node.clone_from(&node));
-            let events = events::Writer::new(connection.clone(), node.clone(), self.journal.clone());
+            self.record.read(|record, _| record.node.clone_from(&node));
+            let events =
+                events::Writer::new(connection.clone(), node.clone(), self.record.clone(), self.metrics.clone());
             node = tokio::select! {
                 never = events.run(self.up.subscribe()) => match never {},
                 other = self.follow(&connection, &node) => other,
@@ -135,7 +140,7 @@ impl Watch {
     }
 
     fn went_down(&mut self, error: &anyhow::Error) {
-        self.journal.counts.watch_failures.inc();
+        self.metrics.watch_failed();
         if self.up.send_replace(false) {
             self.pacer.send(Event::WatchUp(false));
         }

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
+};
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
     cri::{annotations, workload},
-    pacer::{ContainerFacts, PodFacts, Role, State},
+    pacer::{ContainerFacts, Controller, PodFacts, Role, State},
 };
 
 /// Owners whose names last. Any other, a Job or a workflow say, may have a name that is never used again.
@@ -142,8 +145,9 @@ impl Pod {
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
             name: metadata.name.as_ref().map(|name| format!("{namespace}/{name}").into()),
             mirror_of: annotation("kubernetes.io/config.mirror").map(|uid| uid.as_str().into()),
-            wishes: annotations::wishes(annotation),
+            annotations: annotations::read(annotation),
             workload: owner.map(|it| format!("{namespace}/{}", workload::of_owner(&it.kind, &it.name, hash)).into()),
+            owner: owner.map(|owner| controller(owner, metadata).into()),
             kin: (!programs.is_empty()).then(|| format!("{namespace}{programs}").into()),
             priority: spec.priority,
             completes: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
@@ -154,6 +158,16 @@ impl Pod {
             active_deadline: spec.active_deadline_seconds.map(Duration::from_secs),
             containers: containers.map(|(container, role)| container.facts(role, status)).collect(),
         }
+    }
+}
+
+/// Nobody looks at the ReplicaSet of a Deployment, whose name is that of the Deployment and a hash.
+fn controller(owner: &OwnerReference, pod: &ObjectMeta) -> Controller {
+    let OwnerReference { api_version, kind, name, uid, .. } = owner.clone();
+    let hash = pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash")).filter(|_| kind == "ReplicaSet");
+    match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+        Some(name) => Controller { api_version, kind: "Deployment".to_owned(), name: name.to_owned(), uid: None },
+        None => Controller { api_version, kind, name, uid: Some(uid) },
     }
 }
 

@@ -4,16 +4,22 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, Deserializer};
+
+use super::{doubts, values};
 
 /// Room for every weight that can be exported, and all that a ConfigMap can hold.
-const MAX_BYTES: usize = 1 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 /// Characters of the offending line that an error quotes.
 const QUOTED: usize = 120;
+const MAX_COMPLAINTS: usize = 10;
 
 const SYNTAX: &str = r#"write each key once, as key = value, with text in plain quotes, such as rate = "2/s""#;
 
-/// `advise` is given the complaint about a key or a value, and may add a fix.
-pub fn read<T: DeserializeOwned>(path: &Path, advise: fn(&str) -> Option<&'static str>) -> Result<T> {
+/// It is given the complaint about a key or a value, and may add a fix.
+type Advise = fn(&str) -> Option<&'static str>;
+
+pub fn read<T: DeserializeOwned>(path: &Path, advise: Advise) -> Result<T> {
     parse(path, &text(path)?, advise)
 }
 
@@ -34,18 +40,37 @@ fn line_at(bytes: &[u8], offset: usize) -> usize {
 }
 
 /// `path` is only named in errors.
-pub fn parse<T: DeserializeOwned>(path: &Path, text: &str, advise: fn(&str) -> Option<&'static str>) -> Result<T> {
-    let name = path.display();
-    toml::from_str(text).map_err(|error| {
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str, advise: Advise) -> Result<T> {
+    let (value, doubts) = parse_leniently(path, text, advise)?;
+    doubts.into_iter().next().map_or(Ok(value), |doubt| Err(anyhow!(doubt)))
+}
+
+/// The same without the values that are doubtful, and with a complaint about each of them.
+pub fn parse_leniently<T: DeserializeOwned>(path: &Path, text: &str, advise: Advise) -> Result<(T, Vec<String>)> {
+    let describe = |error: toml::de::Error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
         let whole = text.lines().nth(line - 1).unwrap_or_default();
-        let source = whole.trim().chars().take(QUOTED);
-        let source: String = source.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
         let problem = error.message().replace("field `", "key `");
         let fix = if text.parse::<toml::Table>().is_ok() { advise(&problem) } else { Some(SYNTAX) };
-        let fix = fix.map(str::to_owned).into_iter().chain(unseen(whole)).reduce(|fix, more| format!("{fix}; {more}"));
-        anyhow!("{name}, line {line}: {problem}{}\n    {source}", fix.map(|it| format!("; {it}")).unwrap_or_default())
-    })
+        let parts: Vec<String> = [Some(problem), fix.map(str::to_owned), unseen(whole)].into_iter().flatten().collect();
+        anyhow!(complaint(path, text, line, &parts.join("; ")))
+    };
+    let mut table = DeTable::parse(text).map_err(describe)?;
+    let whole = T::deserialize(Deserializer::from(table.clone())).map_err(describe)?;
+    let doubts = doubts::sift(table.get_mut());
+    let complaints = doubts.iter().take(MAX_COMPLAINTS);
+    let complaints = complaints.map(|(at, problem)| complaint(path, text, line_at(text.as_bytes(), *at), problem));
+    let complaints: Vec<String> = complaints.collect();
+    match complaints.first() {
+        None => Ok((whole, complaints)),
+        Some(first) => Ok((T::deserialize(Deserializer::from(table)).map_err(|_| anyhow!(first.clone()))?, complaints)),
+    }
+}
+
+fn complaint(path: &Path, text: &str, line: usize, problem: &str) -> String {
+    let source = text.lines().nth(line - 1).unwrap_or_default().trim().chars().take(QUOTED);
+    let source: String = source.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+    format!("{}, line {line}: {problem}\n    {source}", path.display())
 }
 
 /// What is amiss in a line that looks right, as one that was pasted from a page may.
@@ -55,6 +80,10 @@ fn unseen(line: &str) -> Option<String> {
     }
     if line.trim_start().starts_with("```") {
         return Some("remove the ``` lines of the Markdown around it".to_owned());
+    }
+    let value = line.split('#').next()?.split_once('=').map(|(_, value)| value.trim().trim_matches(['"', '\'']));
+    if let Some(doubt) = value.filter(|value| !value.starts_with(['[', '{'])).and_then(values::doubt) {
+        return Some(doubt.to_owned());
     }
     let odd = line.split('#').next()?.trim_start_matches('\u{feff}').chars().find(|letter| !letter.is_ascii())?;
     let what = if odd.is_whitespace() { "a space that is not a plain one" } else { "a character that is not ASCII" };

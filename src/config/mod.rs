@@ -1,23 +1,38 @@
 //! The configuration file, checked and turned into the pacer's settings.
 
+mod describe;
+mod doubts;
 pub mod file;
 pub mod values;
+mod weights;
 
 use std::{path::Path, time::Duration};
 
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, ensure};
+use serde::Deserialize;
 
-use crate::pacer::{Boost, Cost, MAX_PROFILES, Name, Profile, Settings};
+pub use self::{
+    describe::describe,
+    weights::{Weight, export_weights, exportable},
+};
+use crate::pacer::{Boost, MAX_PROFILES, Profile, Rule, Settings};
 
 pub const DEFAULT_PATH: &str = "/etc/cripace/config.toml";
 pub const DEFAULT_TEXT: &str = include_str!("default.toml");
+/// The whole configuration of a node while the fleet is paused. A daemon of the first release takes it for observe mode,
+/// which holds no pod either.
+pub const FLEET_PAUSE: &str = "mode = \"observe\"  # the fleet is paused\n";
+
+/// Each pod is matched against every pattern.
+const MAX_PATTERNS: usize = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     pub settings: Settings,
     /// Weights to begin from.
     pub weights: Vec<Profile>,
+    /// What is in force but is unlikely to be meant, and what was left out.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,6 +43,7 @@ struct Document {
     pacing: Pacing,
     boost: Lending,
     weights: Vec<Weight>,
+    namespaces: Vec<NamespaceRule>,
 }
 
 #[derive(Deserialize)]
@@ -92,21 +108,19 @@ impl Default for Lending {
     }
 }
 
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields, expecting = "a table, under a [[weights]] line")]
-struct Weight {
-    #[serde(deserialize_with = "values::workload")]
-    workload: Name,
-    #[serde(deserialize_with = "values::name")]
-    container: Name,
-    #[serde(default, deserialize_with = "values::name", skip_serializing_if = "str::is_empty")]
-    image: Name,
-    #[serde(deserialize_with = "values::amount")]
-    cores: f64,
-    #[serde(deserialize_with = "values::amount")]
-    cpu_seconds: f64,
-    #[serde(default, deserialize_with = "values::amount")]
-    idle_seconds: f64,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, under a [[namespaces]] line")]
+struct NamespaceRule {
+    #[serde(deserialize_with = "values::namespace_patterns")]
+    names: Vec<String>,
+    #[serde(default, deserialize_with = "values::switch")]
+    exempt: bool,
+    #[serde(default, deserialize_with = "values::rate_or_auto")]
+    rate: Option<f64>,
+    #[serde(default, deserialize_with = "values::count_or_auto")]
+    max_starting: Option<usize>,
+    #[serde(default, deserialize_with = "values::some_timeout_or_never")]
+    max_wait: Option<Option<Duration>>,
 }
 
 impl Config {
@@ -116,12 +130,45 @@ impl Config {
 
     /// `path` is only named in errors.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        let Document { mode: observe, pacing, boost, weights } = file::parse(path, text, advise)?;
-        let count = weights.len();
-        anyhow::ensure!(count <= MAX_PROFILES, "{}: {count} [[weights]]; keep at most {MAX_PROFILES}", path.display());
+        Self::new(path, text, file::parse(path, text, advise)?)
+    }
+
+    /// For a daemon, which must go on with a file that the first release accepted.
+    pub fn parse_leniently(path: &Path, text: &str) -> Result<Self> {
+        let (document, doubts) = file::parse_leniently(path, text, advise)?;
+        let mut config = Self::new(path, text, document)?;
+        config
+            .warnings
+            .extend(doubts.iter().map(|doubt| format!("this is ignored: {}", doubt.replace("\n    ", "; in "))));
+        Ok(config)
+    }
+
+    fn new(
+        path: &Path,
+        text: &str,
+        Document { mode: observe, pacing, boost, weights, namespaces: rules }: Document,
+    ) -> Result<Self> {
+        let (name, count) = (path.display(), weights.len());
+        ensure!(count <= MAX_PROFILES, "{name}: {count} [[weights]]; keep at most {MAX_PROFILES}");
+        let count: usize = rules.iter().map(|rule| rule.names.len().max(1)).sum();
+        ensure!(
+            count <= MAX_PATTERNS,
+            "{name}: {count} names in [[namespaces]]; keep at most {MAX_PATTERNS}, with patterns"
+        );
+        let rule = |NamespaceRule { names, exempt, rate, max_starting, max_wait }: NamespaceRule| {
+            let is_limited = rate.is_some() || max_starting.is_some() || max_wait.is_some();
+            ensure!(
+                !(exempt && is_limited),
+                "{name}: the [[namespaces]] rule for {names:?} is exempt, so remove its limits"
+            );
+            Ok(Rule { names, exempt, rate, max_starting, max_wait })
+        };
+        let paused = observe && text.ends_with(FLEET_PAUSE);
         let Lending { enabled, namespaces, max_cores, max_time } = boost;
         let settings = Settings {
-            observe,
+            observe: observe && !paused,
+            paused,
+            rules: rules.into_iter().map(rule).collect::<Result<_>>()?,
             max_starting: pacing.max_starting,
             rate: pacing.rate,
             burst: pacing.burst,
@@ -133,14 +180,10 @@ impl Config {
             annotation_namespaces: pacing.annotation_namespaces,
             boost: enabled.then_some(Boost { namespaces, max_cores, max_time }),
         };
-        let profile = |Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight| Profile {
-            workload,
-            container,
-            image,
-            cost: Cost { weight: cores, work: cpu_seconds, idle: idle_seconds },
-            clean: false,
-        };
-        Ok(Self { settings, weights: weights.into_iter().map(profile).collect() })
+        let warning =
+            r#"kube-system is not exempt, since exempt_namespaces replaces its default: add "kube-system" to it"#;
+        let warnings = Vec::from_iter((!settings.exempts("kube-system")).then(|| warning.to_owned()));
+        Ok(Self { settings, weights: weights.into_iter().map(Profile::from).collect(), warnings })
     }
 }
 
@@ -154,28 +197,13 @@ fn advise(problem: &str) -> Option<&'static str> {
         let under_boost = has_key(boost).then_some("move it under a [boost] line");
         return above.or(has_key(pacing).then_some("move it under a [pacing] line")).or(under_boost);
     }
+    if problem.starts_with("missing key `names`") {
+        return Some(r#"each [[namespaces]] needs names, such as names = ["ci-*"]"#);
+    }
     if problem.starts_with("missing key") {
         return Some("each [[weights]] needs workload, container, cores and cpu_seconds");
     }
-    problem.ends_with("expected a sequence").then_some("begin each weight with a [[weights]] line, in double brackets")
-}
-
-/// `profiles` as lines to add to a configuration file.
-pub fn export_weights(mut profiles: Vec<Profile>) -> Result<String> {
-    #[derive(Serialize)]
-    struct Export {
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        weights: Vec<Weight>,
-    }
-    let round = |value: f64| (value * 100.0).round() / 100.0;
-    let weight = |Profile { workload, container, image, cost, .. }: Profile| Weight {
-        workload,
-        container,
-        image,
-        cores: round(cost.weight),
-        cpu_seconds: round(cost.work),
-        idle_seconds: round(cost.idle),
-    };
-    profiles.sort_by(|a, b| (&a.workload, &a.container).cmp(&(&b.workload, &b.container)));
-    Ok(toml::to_string(&Export { weights: profiles.into_iter().map(weight).collect() })?)
+    problem
+        .ends_with("expected a sequence")
+        .then_some("begin each with a [[weights]] or [[namespaces]] line, in double brackets")
 }

@@ -1,6 +1,6 @@
 //! The values that users type, in the spellings that they use. Each error says what to write.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -8,7 +8,7 @@ use toml::Value;
 
 use crate::{cri::annotations, pacer::Name};
 
-const MAX_COUNT: usize = 1_000_000;
+pub const MAX_COUNT: usize = 1_000_000;
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// Reads any value, and fails with `fix` unless `convert` makes sense of it.
@@ -42,6 +42,25 @@ pub fn number(value: &Value) -> Option<f64> {
 
 pub fn count(value: &Value) -> Option<usize> {
     number(value).filter(|count| count.fract() == 0.0 && (1.0..=MAX_COUNT as f64).contains(count)).map(|it| it as usize)
+}
+
+/// Why a number, time or rate could be read two ways, if it could.
+pub fn doubt(text: &str) -> Option<&'static str> {
+    let numbers = || text.split(|it: char| !it.is_ascii_digit() && it != ',' && it != '.');
+    let has_comma = |number: &str| number.trim_matches(',').contains(',');
+    let may_be_thousands = |number: &str| {
+        let parts = number.split_once('.').filter(|(whole, _)| !whole.starts_with('0'));
+        parts.is_some_and(|(whole, rest)| (1..=3).contains(&whole.len()) && rest.len() == 3)
+    };
+    if numbers().any(has_comma) {
+        return Some("the comma could mark thousands or decimals: write 1200 or 1.2, with no comma");
+    }
+    numbers().any(may_be_thousands).then_some("the point could mark thousands or decimals: write 1200 or 1.2")
+}
+
+/// A time on the command line, within `range`. `fix` says what to write.
+pub fn flag_time(text: &str, range: RangeInclusive<Duration>, fix: &'static str) -> Result<Duration, &'static str> {
+    doubt(text).map_or_else(|| duration(text).filter(|time| range.contains(time)).ok_or(fix), Err)
 }
 
 /// Such as `90s`, `5 min` or `1h30m`. A bare number could be in any unit, so it is no duration.
@@ -82,6 +101,10 @@ pub fn timeout_or_never<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Op
     checked(deserializer, fix, |value| word_or(value, "never", some_timeout))
 }
 
+pub fn some_timeout_or_never<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Duration>>, D::Error> {
+    timeout_or_never(deserializer).map(Some)
+}
+
 pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     let quoted = |value: &Value| value.as_str()?.trim().to_lowercase().parse().ok();
     checked(deserializer, "true or false", |value| value.as_bool().or(quoted(value)))
@@ -100,7 +123,7 @@ pub fn amount<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Erro
 }
 
 /// Kubernetes's rule for a namespace's name. Anything else, such as a pattern, would silently match nothing.
-fn is_namespace(name: &str) -> bool {
+pub fn is_namespace(name: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=63).contains(&name.len()) && name.bytes().all(allowed) && name.trim_matches('-') == name
 }

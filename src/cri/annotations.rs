@@ -1,15 +1,15 @@
 //! The annotations by which a pod asks for something. CRI requests carry them, and so does the API server.
 
-use crate::pacer::Wishes;
+use crate::pacer::Annotations;
 
 pub const SKIP_QUEUE: &str = "cripace/skip-queue";
 pub const WEIGHT: &str = "cripace/weight";
 pub const BOOST: &str = "cripace/boost";
 
-pub fn wishes<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Wishes {
+pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Annotations {
     let skip_queue = annotation(SKIP_QUEUE).map(|text| text.trim().to_lowercase().parse().ok());
     let weight = annotation(WEIGHT).map(|text| cores(text.trim()));
-    Wishes {
+    Annotations {
         skip_queue: skip_queue == Some(Some(true)),
         weight: weight.flatten(),
         // Whoever writes "no" or "off" means the same as "false".
@@ -28,18 +28,18 @@ pub fn cores(text: &str) -> Option<f64> {
 mod tests {
     use super::*;
 
-    fn read(key: &str, value: &str) -> Wishes {
+    fn read(key: &str, value: &str) -> Annotations {
         let value = value.to_owned();
-        wishes(|asked| (asked == key).then_some(&value))
+        super::read(|asked| (asked == key).then_some(&value))
     }
 
     #[test]
     fn values_may_be_spelled_as_in_a_manifest() {
         for (value, skip_queue) in [("true", true), ("True\n", true), ("false", false)] {
-            assert_eq!(read(SKIP_QUEUE, value), Wishes { skip_queue, ..Wishes::default() });
+            assert_eq!(read(SKIP_QUEUE, value), Annotations { skip_queue, ..Annotations::default() });
         }
         for (value, weight) in [("2", 2.0), (" 1.5 ", 1.5), ("500m", 0.5), ("0", 0.0)] {
-            assert_eq!(read(WEIGHT, value), Wishes { weight: Some(weight), ..Wishes::default() });
+            assert_eq!(read(WEIGHT, value), Annotations { weight: Some(weight), ..Annotations::default() });
         }
     }
 
@@ -47,7 +47,7 @@ mod tests {
     fn any_other_value_asks_for_nothing_and_is_marked() {
         let weights = ["", "heavy", "1,5", "-1", "NaN", "inf", "500M", "m"].map(|value| (WEIGHT, value));
         for (key, value) in weights.into_iter().chain([(SKIP_QUEUE, "yes"), (SKIP_QUEUE, "")]) {
-            assert_eq!(read(key, value), Wishes { unreadable: true, ..Wishes::default() }, "{value}");
+            assert_eq!(read(key, value), Annotations { unreadable: true, ..Annotations::default() }, "{value}");
         }
     }
 }

@@ -23,7 +23,7 @@ pub fn pod(config: api::PodSandboxConfig) -> Option<PodSpec> {
         stateful: workload::is_stateful(&config.labels),
         cpu_request: linux.resources.map_or(0.0, |resources| cpu_request(resources.cpu_shares as f64)),
         cgroup: linux.cgroup_parent.into(),
-        wishes: annotations::wishes(|key| config.annotations.get(key)),
+        annotations: annotations::read(|key| config.annotations.get(key)),
         uid: metadata.uid.into(),
         namespace: metadata.namespace.into(),
         name: metadata.name.into(),

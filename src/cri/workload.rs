@@ -27,8 +27,16 @@ pub fn is_stateful(labels: &HashMap<String, String>) -> bool {
     labels.contains_key("statefulset.kubernetes.io/pod-name")
 }
 
+/// Anybody can set these labels, to values that no Job could be named.
 pub fn job(labels: &HashMap<String, String>) -> Option<&str> {
-    labels.get("batch.kubernetes.io/job-name").or(labels.get("job-name")).map(String::as_str)
+    let names = ["batch.kubernetes.io/job-name", "job-name"].into_iter().filter_map(|key| labels.get(key));
+    names.map(String::as_str).find(|name| is_name(name))
+}
+
+/// Whether it could be the name of a pod or its controller, or the first part of one.
+pub fn is_name(text: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
+    (1..=253).contains(&text.len()) && text.bytes().all(allowed)
 }
 
 /// From the pod's controller, which the API server knows.
@@ -72,6 +80,8 @@ mod tests {
             (cut.as_str(), ("pod-template-hash", "6d4b75cb6d"), long.as_str()),
             ("report-29384710-x7k2p", ("batch.kubernetes.io/job-name", "report-29384710"), "report"),
             ("migrate-2-x7k2p", ("job-name", "migrate-2"), "migrate-2"),
+            ("build-x7k2p", ("job-name", ""), "build"),
+            ("build-x7k2p", ("job-name", "My_Job"), "build"),
             ("kafka-12", ("statefulset.kubernetes.io/pod-name", "kafka-12"), "kafka"),
             ("runner-x7k2p", ("app", "runner"), "runner"),
             ("redis-cache", ("app", "redis"), "redis-cache"),

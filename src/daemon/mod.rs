@@ -1,6 +1,7 @@
 //! Wires the parts together. Each has a thread, so that none can hold up the data path.
 
 mod heartbeat;
+mod memory;
 mod pacing;
 mod reload;
 mod saving;
@@ -32,12 +33,14 @@ pub use self::{
     systemd::{inherited_socket, notify_ready, notify_stopping},
 };
 use crate::{
-    admin::{self, desk::Desk, metrics::Metrics, vitals::Vitals},
+    admin::{self, health::Health, state::AdminState},
     cluster::Watch,
     driver::Handle,
     lender,
+    metrics::Metrics,
     pacer::Event,
     proxy::Proxy,
+    record,
     signals::Roots,
     socket::Claim,
     store::WeightsFile,
@@ -66,8 +69,7 @@ pub struct Daemon {
     pub listen: PathBuf,
     control: Claim,
     cgroups: PathBuf,
-    vitals: Vitals,
-    desk: Arc<Desk>,
+    admin: Arc<AdminState>,
     weights: WeightsFile,
     lender: mpsc::Sender<lender::Request>,
     reload: mpsc::Sender<()>,
@@ -81,6 +83,12 @@ pub fn runtime() -> io::Result<Runtime> {
 }
 
 fn run_on(name: &str, runtime: Runtime, task: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
+    let task = async {
+        tokio::select! {
+            () = task => {}
+            never = memory::trim_this_thread() => match never {},
+        }
+    };
     thread::Builder::new().name(name.to_owned()).spawn(move || runtime.block_on(task)).map(drop)
 }
 
@@ -92,20 +100,19 @@ impl Daemon {
         let Sockets { path: listen, cri: (listener, claim), control: (control, control_claim) } =
             Sockets::open(listen, inherited, &upstream, &data_path, &admin_side)?;
 
-        let vitals = Vitals::default();
-        let reloader = config.map(|file| Reloader::boot(file, &state_dir, vitals.clone()));
+        let (health, metrics, record) = (Health::default(), Metrics::default(), record::Handle::default());
+        let reloader = config.map(|file| Reloader::boot(file, &state_dir, health.clone(), metrics.clone()));
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
-        let (weights, metrics) = (WeightsFile::new(&state_dir), Metrics::new(vitals.clone()));
+        let weights = WeightsFile::new(&state_dir);
         let loans = listen.with_added_extension("loans");
         let pacing::Started { pacer, lender, saved } =
-            pacing::start(config, &weights, roots.clone(), loans, vitals.journal.clone(), metrics.clone())?;
+            pacing::start(config, &weights, roots.clone(), loans, record.clone(), metrics.clone())?;
         let cgroups = roots.cgroup.clone();
-        let desk = Arc::new(Desk::new(pacer.clone(), vitals.clone(), roots, &state_dir));
+        let admin = Arc::new(AdminState::new(pacer.clone(), record, metrics.clone(), health, roots, &state_dir));
         let (reload, hangups) = mpsc::channel();
         reloader.map(|reloader| reloader.spawn(hangups, pacer.clone())).transpose()?;
 
-        let proxy =
-            data_path.block_on(async { Proxy::new(&listen, &upstream, pacer.clone(), vitals.tally.clone()) })?;
+        let proxy = data_path.block_on(async { Proxy::new(&listen, &upstream, pacer.clone(), metrics) })?;
         let ((stop, stopped), (ended, end)) = (oneshot::channel(), oneshot::channel::<()>());
         run_on("proxy", data_path, async move {
             tokio::select! {
@@ -116,34 +123,24 @@ impl Daemon {
             claim.into_iter().for_each(Claim::give_up);
             drop(ended);
         })?;
-        let (handle, file, shown) = (pacer.clone(), weights.clone(), desk.clone());
+        let (handle, file, shown) = (pacer.clone(), weights.clone(), admin.clone());
         run_on("admin", admin_side, async move {
             let control = admin::control::serve(control, shown.clone());
             tokio::join!(
                 control,
                 shown.run(),
-                serve_http(address, &handle, metrics),
-                saving::keep_saved(&file, &handle, saved)
+                serve_http(address, shown.clone()),
+                saving::keep_saved(&file, &handle, saved),
+                memory::trim_the_driver(&handle),
             );
         })?;
-        Ok(Self {
-            pacer,
-            listen,
-            control: control_claim,
-            cgroups,
-            vitals,
-            desk,
-            weights,
-            lender,
-            reload,
-            stop,
-            proxy: end,
-        })
+        Ok(Self { pacer, listen, control: control_claim, cgroups, admin, weights, lender, reload, stop, proxy: end })
     }
 
     /// Follows this node's pods from now on, whenever the API server and the credentials allow.
     pub fn watch(&self, kubeconfig: Option<PathBuf>, node: Option<String>) -> io::Result<()> {
-        let watch = Watch::new(kubeconfig, node, self.cgroups.clone(), self.pacer.clone(), self.vitals.journal.clone());
+        let (record, metrics) = (self.admin.record.clone(), self.admin.metrics.clone());
+        let watch = Watch::new(kubeconfig, node, self.cgroups.clone(), self.pacer.clone(), record, metrics);
         run_on("watch", runtime()?, watch.run())
     }
 
@@ -160,14 +157,14 @@ impl Daemon {
 
     /// Hands waiting pods back to the kubelet and sees begun starts through, since cutting one costs a restart.
     pub async fn stop(self) {
-        self.vitals.set_stopping();
+        self.admin.health.set_stopping();
         self.pacer.send(Event::Draining);
         let (closed, repaid) = oneshot::channel();
         self.lender.send(lender::Request::Close(closed)).ok();
         // Before the drain, not after it: from the drain's end until the exit nobody serves the kubelet.
         _ = tokio::join!(
             saving::save_at_exit(&self.weights, &self.pacer),
-            self.desk.close(),
+            self.admin.close(),
             timeout(REPAYING, repaid)
         );
         self.stop.send(()).ok();
@@ -185,13 +182,13 @@ async fn succeeded(claim: Option<&Claim>) {
 }
 
 /// Metrics are not worth leaving the kubelet without a runtime, so a port that is taken is only tried again.
-async fn serve_http(address: Option<SocketAddr>, pacer: &Handle, metrics: Metrics) {
+async fn serve_http(address: Option<SocketAddr>, state: Arc<AdminState>) {
     let Some(address) = address else { return };
     for attempt in 0.. {
         match TcpListener::bind(address).await {
             Ok(listener) => {
                 tracing::info!(address = %listener.local_addr().unwrap_or(address), "serving metrics");
-                return admin::http::serve(listener, pacer.clone(), metrics).await;
+                return admin::http::serve(listener, state).await;
             }
             Err(error) if attempt == 0 => tracing::warn!(%address, %error, "cannot serve metrics yet"),
             Err(_) => {}

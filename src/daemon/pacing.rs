@@ -3,31 +3,28 @@
 use std::{io, path::PathBuf, sync::mpsc, thread};
 
 use crate::{
-    admin::{log, metrics::Metrics},
+    admin::log,
     config::Config,
-    driver::{self, Handle, Observer},
-    journal,
+    driver::{self, Handle},
     lender::{self, Lender},
+    metrics::Metrics,
     pacer::{Effect, Event, Pacer},
+    record,
     signals::{Request, Roots, Sampler},
     store::WeightsFile,
 };
 
 struct Listeners {
-    journal: journal::Handle,
+    record: record::Handle,
     metrics: Metrics,
     sampler: mpsc::Sender<Request>,
     lender: mpsc::Sender<lender::Request>,
 }
 
-impl Observer for Listeners {
-    fn event(&self, event: &Event) {
-        self.journal.event(event);
-    }
-
+impl Listeners {
     fn effect(&self, effect: &Effect) {
-        self.journal.effect(effect);
-        self.metrics.record(effect);
+        self.record.note(effect);
+        self.metrics.effect(effect);
         log::effect(effect);
         match effect {
             Effect::Measure(pod) => drop(self.sampler.send(Request::Measure(pod.clone()))),
@@ -55,7 +52,7 @@ pub fn start(
     weights: &WeightsFile,
     roots: Roots,
     loans: PathBuf,
-    journal: journal::Handle,
+    record: record::Handle,
     metrics: Metrics,
 ) -> io::Result<Started> {
     let sampler = Sampler::new(roots.clone());
@@ -66,7 +63,8 @@ pub fn start(
     let saved = pacer.profiles_revision();
 
     let ((requests, requested), (lender, lent)) = (mpsc::channel(), mpsc::channel());
-    let pacer = driver::spawn(pacer, Listeners { journal, metrics, sampler: requests, lender: lender.clone() })?;
+    let listeners = Listeners { record, metrics, sampler: requests, lender: lender.clone() };
+    let pacer = driver::spawn(pacer, move |effect| listeners.effect(effect))?;
     // Until the proxy has reached it.
     pacer.send(Event::RuntimeUp(false));
     sampler.spawn(requested, pacer.clone())?;

@@ -14,9 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Heartbeat;
 use crate::{
-    admin::vitals::Vitals,
+    admin::health::Health,
     config::{Config, file},
     driver::Handle,
+    metrics::Metrics,
     pacer::{Event, Settings},
     store::Stored,
 };
@@ -53,7 +54,8 @@ pub struct Reloader {
     file: ConfigFile,
     copy: PathBuf,
     heartbeat: Heartbeat,
-    vitals: Vitals,
+    health: Health,
+    metrics: Metrics,
     read: Stamp,
     config: Config,
     unsaved: Option<LastGood>,
@@ -61,16 +63,17 @@ pub struct Reloader {
 
 impl Reloader {
     /// Never fails: a kubelet that finds no runtime exits.
-    pub fn boot(file: ConfigFile, state_dir: &Path, vitals: Vitals) -> Self {
+    pub fn boot(file: ConfigFile, state_dir: &Path, health: Health, metrics: Metrics) -> Self {
         let heartbeat = Heartbeat::new(state_dir.join("heartbeat"), file.heartbeat);
         let copy = state_dir.join("config.json");
-        let mut this = Self { file, copy, heartbeat, vitals, read: None, config: Config::default(), unsaved: None };
+        let mut this =
+            Self { file, copy, heartbeat, health, metrics, read: None, config: Config::default(), unsaved: None };
         if let Err(problem) = this.read() {
             let copy = LastGood::load(&this.copy).filter(|copy| copy.path == this.file.path);
-            let good = copy.and_then(|copy| Config::parse(&copy.path, &copy.text).ok());
+            let good = copy.and_then(|copy| Config::parse_leniently(&copy.path, &copy.text).ok());
             let using = if good.is_some() { "the last good settings" } else { "the defaults" };
             tracing::error!(problem, "the configuration is rejected, and {using} are in force");
-            this.config = good.unwrap_or_default();
+            this.adopt(good.unwrap_or_default());
         }
         this
     }
@@ -114,7 +117,7 @@ impl Reloader {
     /// Whether the file was good.
     fn reload(&mut self, pacer: &Handle) -> bool {
         let result = self.read();
-        self.vitals.tally.reloads(result.is_ok()).inc();
+        self.metrics.reloaded(result.is_ok());
         match &result {
             Ok(()) => {
                 let weights = self.config.weights.clone();
@@ -130,17 +133,23 @@ impl Reloader {
 
     fn read(&mut self) -> Result<(), String> {
         self.read = self.stamp();
-        let path = &self.file.path;
+        let path = &self.file.path.clone();
         let absent = self.file.optional && path.try_exists().is_ok_and(|exists| !exists);
         let text = if absent { Ok(String::new()) } else { file::text(path) };
         let result = text.and_then(|text| {
-            self.config = Config::parse(path, &text)?;
+            self.adopt(Config::parse_leniently(path, &text)?);
             self.unsaved = Some(LastGood { path: path.clone(), text });
             Ok(())
         });
         let result = result.map_err(|error| format!("{error:#}"));
-        self.vitals.set_config_error(result.clone().err());
+        self.health.config_error.send_replace(result.clone().err());
         result
+    }
+
+    fn adopt(&mut self, config: Config) {
+        config.warnings.iter().for_each(|warning| tracing::warn!(warning, "the configuration needs a look"));
+        self.health.config_warnings.send_replace(config.warnings.clone());
+        self.config = config;
     }
 
     fn save(&mut self) {

@@ -12,7 +12,7 @@ use futures_util::future::try_join_all;
 use tokio::time::sleep;
 use tonic::Request;
 
-use super::{Storm, runtime::Runtime};
+use super::{Plan, runtime::Runtime};
 use crate::{
     cri::{
         api,
@@ -20,7 +20,7 @@ use crate::{
     },
     driver::Handle,
     pacer::{ContainerFacts, Event, PodFacts, Role, State},
-    timeline::{Timeline, Track},
+    storm::{Phase, Pod, Storm},
 };
 
 const NAMESPACE: &str = "demo";
@@ -39,20 +39,20 @@ pub struct Kubelet<'a> {
     pacer: Option<&'a Handle>,
     deadline: Duration,
     began: Instant,
-    pods: Vec<RefCell<Track>>,
+    pods: Vec<RefCell<Pod>>,
 }
 
 impl<'a> Kubelet<'a> {
-    pub fn new(storm: &Storm, endpoint: &Path, runtime: &'a Runtime, pacer: Option<&'a Handle>) -> Result<Self> {
-        let pods = (0..storm.pods).map(|ordinal| Track { name: format!("{APP}-{ordinal}"), ..Track::default() });
+    pub fn new(storm: &Plan, endpoint: &Path, runtime: &'a Runtime, pacer: Option<&'a Handle>) -> Result<Self> {
+        let pods = (0..storm.pods).map(|ordinal| Pod::of(&format!("{APP}-{ordinal}"), Duration::ZERO, &[], None));
         let pods = pods.map(RefCell::new).collect();
         Ok(Self { client: client(endpoint)?, runtime, pacer, deadline: storm.deadline, began: Instant::now(), pods })
     }
 
     /// What has happened so far.
-    pub fn timeline(&self, title: &str) -> Timeline {
+    pub fn storm(&self, title: &str) -> Storm {
         let pods = self.pods.iter().map(|pod| pod.borrow().clone()).collect();
-        Timeline { title: title.to_owned(), end: self.began.elapsed(), pods }
+        Storm::of(title, self.began.elapsed(), pods)
     }
 
     /// Completes when every pod is Ready.
@@ -60,7 +60,7 @@ impl<'a> Kubelet<'a> {
         try_join_all(self.pods.iter().map(|pod| self.start(pod))).await.map(drop)
     }
 
-    async fn start(&self, track: &RefCell<Track>) -> Result<()> {
+    async fn start(&self, track: &RefCell<Pod>) -> Result<()> {
         let name = track.borrow().name.clone();
         self.report(&name, None, State::Absent);
         let request = timed(api::RunPodSandboxRequest { config: Some(sandbox_config(&name)) });
@@ -68,10 +68,10 @@ impl<'a> Kubelet<'a> {
         let sandbox = answer.into_inner().pod_sandbox_id;
         loop {
             let container = self.start_container(&name, &sandbox).await?;
-            track.borrow_mut().starts.push(self.began.elapsed());
+            track.borrow_mut().started(self.began.elapsed().as_secs_f32());
             self.report(&name, Some(&container), State::Running);
             if self.becomes_ready(&sandbox).await {
-                track.borrow_mut().ready = Some(self.began.elapsed());
+                track.borrow_mut().enter(self.began.elapsed().as_secs_f32(), Phase::Ready, None);
                 self.report(&name, Some(&container), State::Ready);
                 return Ok(());
             }

@@ -2,11 +2,11 @@
 
 mod cgroups;
 mod kubelet;
+pub mod narration;
+mod plan;
 pub mod process;
 mod progress;
 mod runtime;
-mod storm;
-pub mod story;
 
 use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 
@@ -15,7 +15,7 @@ use futures_util::future::select_all;
 use tempfile::TempDir;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub use self::storm::Storm;
+pub use self::plan::Plan;
 use self::{cgroups::Cgroups, kubelet::Kubelet, runtime::Runtime};
 use crate::{
     daemon::{self, Daemon, Options},
@@ -23,7 +23,7 @@ use crate::{
     pacer::{Cost, Event},
     signals::Roots,
     socket,
-    timeline::Timeline,
+    storm::Storm,
 };
 
 const RUNTIME_SOCKET: &str = "runtime.sock";
@@ -31,13 +31,13 @@ const CRIPACE_SOCKET: &str = "cripace.sock";
 const CGROUPS: &str = "cgroup";
 
 pub struct Outcome {
-    pub direct: Timeline,
-    pub paced: Timeline,
+    pub direct: Storm,
+    pub paced: Storm,
     /// What the daemon made of the pods.
     pub learned: Option<Cost>,
 }
 
-pub fn run(storm: &Storm) -> Result<Outcome> {
+pub fn run(storm: &Plan) -> Result<Outcome> {
     storm.pin()?;
     let tasks = daemon::runtime()?;
     // Caught so that the folder is removed. The processes need no such help to end.
@@ -60,13 +60,13 @@ pub fn run(storm: &Storm) -> Result<Outcome> {
 
 /// The private folder in which one run keeps its sockets and cgroups.
 struct Node<'a> {
-    storm: &'a Storm,
+    storm: &'a Plan,
     folder: TempDir,
     cgroups: Cgroups,
 }
 
 impl<'a> Node<'a> {
-    fn new(storm: &'a Storm) -> Result<Self> {
+    fn new(storm: &'a Plan) -> Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("cripace-demo-").permissions(private).tempdir()?;
         Ok(Self { storm, cgroups: Cgroups::new(folder.path().join(CGROUPS), &storm.cpus)?, folder })
@@ -86,13 +86,7 @@ impl<'a> Node<'a> {
     }
 
     /// One storm: through the daemon if there is a `pacer`, and otherwise straight at the runtime.
-    async fn run(
-        &self,
-        title: &str,
-        pacer: Option<&Handle>,
-        cut_off: Duration,
-        stops: &mut [Signal],
-    ) -> Result<Timeline> {
+    async fn run(&self, title: &str, pacer: Option<&Handle>, cut_off: Duration, stops: &mut [Signal]) -> Result<Storm> {
         let listener = socket::listen(&self.folder.path().join(RUNTIME_SOCKET))?;
         let runtime = Runtime::new(self.cgroups.clone(), self.storm.work);
         let endpoint = self.folder.path().join(if pacer.is_some() { CRIPACE_SOCKET } else { RUNTIME_SOCKET });
@@ -103,14 +97,14 @@ impl<'a> Node<'a> {
                 result = kubelet.start_all() => result,
                 result = runtime.serve(listener) => result,
                 () = tokio::time::sleep(cut_off) => Ok(()),
-                never = progress::show(|| kubelet.timeline(title)) => match never {},
+                never = progress::show(|| kubelet.storm(title)) => match never {},
             }
         }
         .await;
-        let timeline = kubelet.timeline(title);
+        let outcome = kubelet.storm(title);
         runtime.kill_all().await?;
         result?;
-        progress::line(&timeline);
-        Ok(timeline)
+        progress::line(&outcome);
+        Ok(outcome)
     }
 }

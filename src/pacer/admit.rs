@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     CallId, Kind, Limit, Obstacle, Pacer, PodSpec, Release, Stage, Time,
-    pods::{Pod, PodStage},
+    pods::Pod,
     queue::{Class, Place},
     slots::{Auto, Fixed, Line, Load, Slots},
 };
@@ -16,7 +16,7 @@ pub(super) const LOOKAHEAD: usize = 32;
 #[derive(Debug, Default)]
 pub(super) struct Turns {
     /// Pods let in so far.
-    taken: u64,
+    pub taken: u64,
     /// What stopped the foremost call of each class, and the foremost of all.
     obstacles: BTreeMap<Class, Obstacle>,
     pub foremost: Option<Obstacle>,
@@ -60,7 +60,20 @@ impl Pacer {
         let oldest =
             self.queue.oldest().filter(|it| turns.taken.is_multiple_of(self.tuning.oldest_every) && starving(it));
         let (mut load, mut line) = (None, Line::default());
-        for (place, lane) in oldest.map(|place| (place, 0)).into_iter().chain(self.queue.heads().take(LOOKAHEAD)) {
+        let (mut by_rules, mut looked) = (BTreeMap::new(), 0);
+        for (place, lane) in oldest.map(|place| (place, 0)).into_iter().chain(self.queue.heads()) {
+            // Pods that their own rule holds are passed over, however many, so that they keep no others waiting.
+            if let Some(pod) = self.pod_of(place.call).filter(|pod| pod.rule.is_some()) {
+                let verdict = by_rules.entry((pod.rule, place.class));
+                if let Err(due) = *verdict.or_insert_with(|| self.check_rule(pod, place.class, now)) {
+                    turns.token_due = turns.token_due.into_iter().chain(due).min();
+                    continue;
+                }
+            }
+            looked += lane.min(1);
+            if looked > LOOKAHEAD {
+                break;
+            }
             let completes = || self.pod_of(place.call).is_some_and(|pod| self.facts.completes(&pod.spec));
             line.completes |= place.class == Class::Sandbox && completes();
             let verdict = match turns.no_room.get(&place.call) {
@@ -76,6 +89,7 @@ impl Pacer {
             turns.foremost.get_or_insert(obstacle);
             turns.token_due = turns.token_due.into_iter().chain(due).min();
         }
+        turns.foremost = turns.foremost.or(by_rules.values().any(Result::is_err).then_some(Obstacle::Namespace));
         None
     }
 
@@ -123,29 +137,30 @@ impl Pacer {
         let Some(pod) = self.pod_of(call).filter(|_| container.is_some() && !self.mode.runtime_away) else {
             return false;
         };
-        self.slots(|slots| slots.stretches(&self.applicant(pod, container, Line::default(), now), &self.load(now)))
+        self.held_by_rule(call, now).is_none()
+            && self
+                .slots(|slots| slots.stretches(&self.applicant(pod, container, Line::default(), now), &self.load(now)))
+    }
+
+    fn held_by_rule(&self, call: CallId, now: Time) -> Option<Obstacle> {
+        self.check_rule(self.pod_of(call)?, self.class(call)?, now).err().map(|_| Obstacle::Namespace)
     }
 
     /// What would hold a call on the node as it is, with no queue ahead of it.
     pub(super) fn would_hold(&self, call: CallId, now: Time) -> Option<Obstacle> {
         let place = Place::new(call, self.pod_of(call)?.rank, self.class(call)?, 0.0);
-        self.check(place, Line::default(), &mut None, now).err().map(|(obstacle, _)| obstacle)
+        self.held_by_rule(call, now).or_else(|| Some(self.check(place, Line::default(), &mut None, now).err()?.0))
     }
 
     /// Whatever holds up the calls ahead is what those that were not looked at wait for.
-    pub(super) fn obstacle_of(&self, call: CallId) -> Option<Obstacle> {
+    pub(super) fn obstacle_of(&self, call: CallId, now: Time) -> Option<Obstacle> {
         let class = self.queue.place(call)?.class;
-        self.turns.obstacles.get(&class).copied().or(self.turns.foremost.filter(|_| class > Class::Admitted))
+        let foremost = self.turns.foremost.filter(|it| class > Class::Admitted && *it != Obstacle::Namespace);
+        self.held_by_rule(call, now).or(self.turns.obstacles.get(&class).copied()).or(foremost)
     }
 
-    fn class(&self, call: CallId) -> Option<Class> {
-        Some(match (self.calls.get(call)?.step.kind(), self.pod_of(call)?.pod_stage()) {
-            (Kind::Sandbox, _) => Class::Sandbox,
-            (Kind::Start, _) => Class::Start,
-            (Kind::Create, PodStage::Starting { .. }) => Class::Admitted,
-            (Kind::Create, PodStage::Waiting { restart: true }) => Class::Restart,
-            (Kind::Create, _) => Class::Create,
-        })
+    pub(super) fn class(&self, call: CallId) -> Option<Class> {
+        Some(Class::of(self.calls.get(call)?.step.kind(), self.pod_of(call)?.pod_stage()))
     }
 
     /// Puts a held call in the place that fits its pod's stage, rank and cost.

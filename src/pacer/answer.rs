@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    Answer, Call, CallId, Effect, Kind, Limit, Name, Obstacle, Pacer, PodSpec, Refusal, Release, Role, Stage, Step,
-    Time, Wishes,
+    Annotations, Answer, Call, CallId, Effect, Kind, Limit, Name, Obstacle, Pacer, PodSpec, Refusal, Release, Role,
+    Rule, Stage, Step, Time, Transition,
     calls::{self, Held},
     pods::{MAX_PODS, Pod, PodStage},
     queue::Class,
@@ -27,13 +27,16 @@ impl Pacer {
             return self.turn_away(call);
         }
         let Call { id, pod: spec, step, timeout } = call;
-        self.pods.enrol(&spec, self.facts.get(&spec.uid), now);
+        self.pods.enrol(&spec, self.facts.get(&spec.uid), &self.settings, now);
         self.advance(&spec.uid, &step, now);
         let Some(pod) = self.pods.get_mut(&spec.uid) else { return };
         let out_of_order = matches!(&step, Step::Create(container) if pod.follows_refusal(&container.name, now));
         let (latency, waited) = (self.rate.flight.latency(), now.saturating_sub(pod.arrived));
         let deadline = now.saturating_add(calls::longest_hold(step.kind(), timeout, latency, pod.rank.arrival, waited));
         pod.held.push(id);
+        pod.waits_at = Some(step.kind());
+        let held = Transition::Held { pod: spec.clone(), workload: pod.workload.clone(), call: step.kind() };
+        self.announce(&spec.uid, held);
         self.calls.insert(id, Held { uid: spec.uid.clone(), step, since: now, deadline, let_out: None, out_of_order });
         self.reconsider_pod(&spec.uid, now);
     }
@@ -52,19 +55,23 @@ impl Pacer {
 
     /// Why pacing is lifted, if it is.
     pub(super) fn lifted(&self) -> Option<Release> {
-        self.settings.observe.then_some(Release::Observed).or(self.mode.paused.then_some(Release::Paused))
+        self.settings.observe.then_some(Release::Observed).or(self.is_paused().then_some(Release::Paused))
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.mode.paused || self.settings.paused
     }
 
     /// What a pod's annotations ask for, where they are honoured.
-    pub(super) fn granted(&self, pod: &PodSpec) -> Wishes {
+    pub(super) fn granted(&self, pod: &PodSpec) -> Annotations {
         let honoured = self.settings.honours_annotations(&pod.namespace);
-        if honoured { Wishes::of(pod, self.facts.get(&pod.uid)) } else { Wishes::default() }
+        if honoured { Annotations::of(pod, self.facts.get(&pod.uid)) } else { Annotations::default() }
     }
 
     /// Anybody can give a pod a DaemonSet's label, so the request is believed only of pods that the watch has not shown.
     pub(super) fn is_exempt(&self, pod: &PodSpec) -> bool {
         self.facts.get(&pod.uid).map_or(pod.infrastructure, |facts| facts.critical)
-            || self.settings.exempt_namespaces.iter().any(|namespace| **namespace == *pod.namespace)
+            || self.settings.exempts(&pod.namespace)
             || self.granted(pod).skip_queue
     }
 
@@ -80,11 +87,15 @@ impl Pacer {
     }
 
     /// When a pod goes whatever the load. Pods that came together are spread over the second half of their wait.
-    fn overdue(&self, pod: &Pod) -> Time {
+    pub(super) fn overdue(&self, pod: &Pod) -> Time {
         // The rest of an active deadline is the pod's own, for its work.
         let active = self.facts.get(&pod.spec.uid).and_then(|facts| facts.active_deadline).map(|deadline| deadline / 4);
-        let task = self.needs_no_slot(&pod.spec).then(|| Duration::from_secs_f64(self.tuning.task_wait));
-        let wait = [active, task, self.settings.max_wait].into_iter().flatten().min();
+        // An operator who limits a namespace's pods means its tasks too.
+        let rule = self.rule_of(pod);
+        let hurries = self.needs_no_slot(&pod.spec) && !rule.is_some_and(Rule::limits);
+        let task = hurries.then(|| Duration::from_secs_f64(self.tuning.task_wait));
+        let longest = rule.and_then(|rule| rule.max_wait).unwrap_or(self.settings.max_wait);
+        let wait = [active, task, longest].into_iter().flatten().min();
         let share = 1.0 - calls::spread(pod.rank.arrival) / 2.0;
         wait.map_or(Time::MAX, |wait| pod.arrived.saturating_add(wait.mul_f64(share)))
     }
@@ -158,7 +169,7 @@ impl Pacer {
     fn unhold(&mut self, id: CallId, now: Time) -> Option<(Held, Answer)> {
         let held = self.calls.get(id)?;
         let obstacle = if self.lifted().is_none() || held.let_out.is_some() {
-            self.obstacle_of(id)
+            self.obstacle_of(id, now)
         } else {
             self.would_hold(id, now)
                 .filter(|_| self.pods.get(&held.uid).is_some_and(|pod| !self.never_waits(held, pod)))
@@ -169,16 +180,22 @@ impl Pacer {
         pod.held.retain(|call| *call != id);
         pod.heard = now;
         let (kind, waited) = (held.step.kind(), now.saturating_sub(held.since));
-        Some((held, Answer { call: id, kind, pod: pod.spec.clone(), held: waited, obstacle }))
+        let answer = Answer { call: id, kind, pod: pod.spec.clone(), held: waited, obstacle };
+        self.pods.expect_retry(&held.uid, now);
+        Some((held, answer))
     }
 
     pub(super) fn release(&mut self, id: CallId, reason: Release, now: Time) {
+        let Some((rule, class)) = self.pod_of(id).map(|pod| pod.rule).zip(self.class(id)) else { return };
         let Some((Held { uid, step, .. }, answer)) = self.unhold(id, now) else { return };
+        self.charge_rule(rule, class);
         match step.container() {
             Some(container) => self.begin(&uid, container, now),
             None => self.enter(&uid, PodStage::Preparing { since: now, coming: true }),
         }
-        self.pods.get_mut(&uid).into_iter().for_each(|pod| pod.forwarded += 1);
+        if let Some(pod) = self.pods.get_mut(&uid) {
+            (pod.forwarded, pod.waits_at) = (pod.forwarded + 1, pod.waits_at.filter(|_| !pod.held.is_empty()));
+        }
         self.rate.forward(id, Forwarded { uid, step, since: now });
         self.effects.push(Effect::Release { answer, reason });
     }
@@ -214,6 +231,11 @@ impl Pacer {
     pub(super) fn close(&mut self, id: CallId, succeeded: bool, now: Time) {
         self.unhold(id, now);
         let Some(Forwarded { uid, step, .. }) = self.rate.flight.land(id, succeeded, now) else { return };
+        match &step {
+            _ if !succeeded => self.announce(&uid, Transition::Failed(step.kind())),
+            Step::Start { container, .. } => self.announce(&uid, Transition::Started(container.name.clone())),
+            Step::Sandbox | Step::Create(_) => {}
+        }
         let Some(pod) = self.pods.get_mut(&uid) else { return };
         pod.forwarded = pod.forwarded.saturating_sub(1);
         pod.heard = now;

@@ -74,6 +74,10 @@ impl Calls {
         self.due.next()
     }
 
+    pub fn shrink(&mut self) {
+        self.held.shrink_to_fit();
+    }
+
     pub fn len(&self) -> usize {
         self.held.len()
     }

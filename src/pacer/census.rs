@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::{
-    Live, Name, Pacer, Present, Stage, State, Time,
+    Live, Name, Pacer, Present, Stage, State, Time, Transition,
     pods::{PodStage, SAME_SYNC},
 };
 
@@ -97,7 +97,11 @@ impl Pacer {
         if known || !self.pods.has_room_for(uid) {
             return None;
         }
-        self.pods.enrol(&present.pod, self.facts.get(uid), now);
+        self.pods.enrol(&present.pod, self.facts.get(uid), &self.settings, now);
+        self.announce(
+            uid,
+            Transition::Found { pod: present.pod.clone(), workload: self.pods.get(uid)?.workload.clone() },
+        );
         self.pods.note_sandbox(uid, &present.sandbox);
         self.pods.get_mut(uid)?.started = containers.iter().map(|live| live.spec.name.clone()).collect();
         for live in containers {

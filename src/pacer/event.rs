@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Limit, Loan, Obstacle, Outcome, Refusal, Release, Repayment, Settings, Signal, Wishes};
+use super::{Annotations, Limit, Loan, Obstacle, Outcome, Refusal, Release, Repayment, Settings, Signal, Transition};
 
 /// Time since an origin that the caller picks. It never runs backwards.
 pub type Time = Duration;
@@ -136,7 +136,7 @@ pub struct PodSpec {
     pub cpu_request: f64,
     /// The kubelet's `cgroup_parent`, or empty.
     pub cgroup: Name,
-    pub wishes: Wishes,
+    pub annotations: Annotations,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -176,6 +176,7 @@ pub struct PodFacts {
     /// For a static pod's mirror, the UID by which the node knows that pod.
     pub mirror_of: Option<Name>,
     pub workload: Option<Name>,
+    pub owner: Option<Arc<Controller>>,
     /// For a pod whose name says nothing of what it runs: a key that pods with the same images and containers share.
     pub kin: Option<Name>,
     pub priority: i32,
@@ -187,11 +188,26 @@ pub struct PodFacts {
     /// In phase Succeeded or Failed.
     pub ended: bool,
     pub active_deadline: Option<Duration>,
-    pub wishes: Wishes,
+    pub annotations: Annotations,
     pub containers: Vec<ContainerFacts>,
 }
 
+/// The object that a pod's people look after: its Deployment, or else its controller.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Controller {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    /// A Deployment's is not known.
+    pub uid: Option<String>,
+}
+
 impl PodFacts {
+    pub fn is_ready(&self) -> bool {
+        let mut lasting = self.containers.iter().filter(|container| container.role == Role::Lasting).peekable();
+        lasting.peek().is_some() && lasting.all(|container| container.state == State::Ready)
+    }
+
     pub fn container(&self, name: &str) -> Option<&ContainerFacts> {
         self.containers.iter().find(|container| &*container.name == name)
     }
@@ -291,6 +307,10 @@ pub enum Effect {
     },
     /// Pressure has brought the rate down while pods wait.
     Slowed(Signal),
+    Moved {
+        uid: Name,
+        transition: Transition,
+    },
     /// A pod gave up its slot after `took`.
     Settled {
         pod: Arc<PodSpec>,

@@ -1,9 +1,6 @@
 //! What the API server has said of each pod.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use super::{
     Name, PodFacts, PodSpec, Time,
@@ -62,8 +59,8 @@ impl Facts {
     }
 
     /// The pods that the API server has on this node.
-    pub fn scheduled(&self) -> HashSet<Name> {
-        self.pods.keys().filter(|uid| !self.removed.contains(uid)).cloned().collect()
+    pub fn scheduled(&self) -> impl Iterator<Item = &PodFacts> {
+        self.pods.values().filter(|pod| !self.removed.contains(&pod.uid)).map(Arc::as_ref)
     }
 
     pub fn expire(&mut self, now: Time) {

@@ -1,14 +1,18 @@
 //! Moves pods from stage to stage, as their calls, their pulls and the watch show.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::Arc};
 
 use super::{
-    ContainerSpec, Effect, Kind, Name, Outcome, Pacer, Stage, State, Step, Time,
+    ContainerSpec, Effect, Kind, Name, Outcome, Pacer, PodFacts, Stage, State, Step, Time, Transition,
     pods::{Pod, PodStage},
     starts::Start,
 };
 
 impl Pacer {
+    pub(super) fn announce(&mut self, uid: &Name, transition: Transition) {
+        self.effects.push(Effect::Moved { uid: uid.clone(), transition });
+    }
+
     /// The only place where a stage changes, so that the queue follows.
     pub(super) fn enter(&mut self, uid: &Name, stage: PodStage) {
         self.pods.enter(uid, stage);
@@ -97,8 +101,12 @@ impl Pacer {
         let PodStage::Starting { since } = pod.pod_stage() else { return };
         start.ended = Some((outcome, now));
         // Most pods that were found running had been up for long, and the times of the others are guesses.
-        if !start.is_recovered() {
-            self.effects.push(Effect::Settled { pod: pod.spec.clone(), outcome, took: now.saturating_sub(since) });
+        if start.is_recovered() {
+            self.effects.push(Effect::Moved { uid: uid.clone(), transition: Transition::Left(outcome) });
+        } else {
+            let took = now.saturating_sub(since);
+            self.slot_times.note(&pod.workload, took);
+            self.effects.push(Effect::Settled { pod: pod.spec.clone(), outcome, took });
         }
         self.enter(uid, if pod.held.is_empty() { PodStage::Settled } else { PodStage::Waiting { restart: false } });
     }
@@ -115,6 +123,9 @@ impl Pacer {
     /// Drops all that is known about a pod that has no call held.
     pub(super) fn forget(&mut self, uid: &Name, now: Time) {
         self.cut_short(uid, now);
+        if self.pods.get(uid).is_some_and(|pod| pod.waits_at.is_some()) {
+            self.announce(uid, Transition::GivenUp);
+        }
         self.pods.remove(uid);
     }
 
@@ -125,7 +136,26 @@ impl Pacer {
         }
     }
 
-    pub(super) fn watched(&mut self, uid: &Name, now: Time) {
+    pub(super) fn watched(&mut self, facts: Arc<PodFacts>, now: Time) {
+        let (uid, old) = (facts.uid.clone(), self.facts.get(&facts.uid));
+        if facts.deleted && !old.is_some_and(|old| old.deleted) {
+            self.announce(&uid, Transition::Deleted);
+        } else if facts.is_ready() && old.is_some_and(|old| !old.is_ready()) {
+            self.announce(&uid, Transition::Ready);
+        }
+        self.facts.insert(facts);
+        self.follow_facts(&uid, now);
+    }
+
+    pub(super) fn removed(&mut self, uid: &Name, now: Time) {
+        if !self.facts.get(uid).is_some_and(|old| old.deleted) {
+            self.announce(uid, Transition::Deleted);
+        }
+        self.facts.remove(uid.clone(), now);
+        self.follow_facts(uid, now);
+    }
+
+    fn follow_facts(&mut self, uid: &Name, now: Time) {
         if let Some((pod, facts)) = self.pods.get_mut(uid).zip(self.facts.get(uid)) {
             pod.rank.priority = Reverse(facts.priority);
             if !pod.held.is_empty() {
@@ -139,6 +169,7 @@ impl Pacer {
     pub(super) fn pull_began(&mut self, uid: &Name, now: Time) {
         if let Some(pod) = self.pods.get_mut(uid) {
             (pod.pulls, pod.heard) = (pod.pulls + 1, now);
+            self.announce(uid, Transition::Pulling);
         }
         self.review(uid, now);
     }

@@ -5,7 +5,7 @@ use super::{Boost, ContainerSpec, Loan, Name, Pacer, PodSpec, Repayment, Time, U
 impl Pacer {
     /// The terms on which a pod may borrow now, if it may.
     fn terms(&self, pod: &PodSpec) -> Option<&Boost> {
-        let declines = self.facts.get(&pod.uid).map_or(pod.wishes, |facts| facts.wishes).no_loan;
+        let declines = self.facts.get(&pod.uid).map_or(pod.annotations, |facts| facts.annotations).no_loan;
         let is_barred = self.lifted().is_some() || self.mode.draining || declines || self.facts.is_task(pod);
         self.settings.boost.as_ref().filter(|terms| !is_barred && terms.covers(&pod.namespace))
     }

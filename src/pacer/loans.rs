@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     Effect, Name, PodSpec, Repayment, Time, Tuning,
+    rules::matches,
     slots::{Claim, Supply},
 };
 
@@ -26,14 +27,6 @@ impl Default for Boost {
 /// A JVM counts its processors by rounding its quota up, so it cannot tell a loan of this much.
 fn unseen(limit: f64) -> f64 {
     limit.ceil() - limit
-}
-
-fn matches(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
-    let Some(last) = last else { return pattern == name };
-    let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
 impl Boost {
@@ -163,21 +156,4 @@ fn ceilings(loans: &[Loan], terms: &Boost, now: Time, tuning: &Tuning) -> Vec<f6
         *ceiling += take(terms.max_cores.filter(|_| loan.jvm_since.is_some_and(is_settled)).unwrap_or(0.0));
     }
     ceilings
-}
-
-#[cfg(test)]
-mod tests {
-    use super::matches;
-
-    #[test]
-    fn a_star_stands_for_any_letters_and_nothing_else_does() {
-        for (pattern, name) in
-            [("*", "a"), ("pay-*", "pay-"), ("*-prod", "a-b-prod"), ("a*b*c", "abbc"), ("pay", "pay")]
-        {
-            assert!(matches(pattern, name), "{pattern} {name}");
-        }
-        for (pattern, name) in [("pay", "pay-eu"), ("pay-*", "repay-eu"), ("ab*ba", "aba"), ("a*b*c", "acb")] {
-            assert!(!matches(pattern, name), "{pattern} {name}");
-        }
-    }
 }

@@ -12,12 +12,15 @@
 //! | `starts` | what each starting pod wants and has done, and which starts may teach |
 //! | `profiles` | what workloads cost |
 //! | `loans` | the CPU that starting containers borrow |
+//! | `rules` | the limits of namespaces |
 //!
 //! `Pacer` joins them: `answer` takes calls in and answers them, `admit` picks the next to go, `load` describes the
 //! node to the slots, `follow` and `review` take pods through their stages, `lend` opens and ends their loans, and
-//! `census` finds those that were missed.
+//! `census` finds those that were missed. `stops` and `positions` decide nothing: they say what killed a container, and
+//! when a pod's turn will come.
 
 mod admit;
+mod annotations;
 mod answer;
 mod calls;
 mod census;
@@ -28,35 +31,51 @@ mod lend;
 mod load;
 mod loans;
 mod pods;
+mod positions;
 mod profiles;
 mod queue;
 mod rate;
 mod review;
+mod rules;
 mod settings;
 mod slots;
 mod snapshot;
 mod starts;
+mod stops;
 mod timers;
+mod transition;
 mod tuning;
-mod wishes;
 mod words;
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use self::{
-    admit::Turns, calls::Calls, census::Census, facts::Facts, loans::Loans, pods::Pods, profiles::Profiles,
-    queue::Queue, rate::Rate, slots::Claim, starts::Starts,
+    admit::Turns,
+    calls::Calls,
+    census::Census,
+    facts::Facts,
+    loans::Loans,
+    pods::Pods,
+    positions::SlotTimes,
+    profiles::Profiles,
+    queue::Queue,
+    rate::{Bucket, Rate},
+    slots::Claim,
+    starts::Starts,
 };
 pub use self::{
+    annotations::Annotations,
     calls::backstop,
     event::*,
     loans::{Boost, Loan},
     pods::MAX_PODS,
+    positions::Position,
     profiles::{Cost, MAX_PROFILES, Profile},
+    rules::Rule,
     settings::Settings,
     snapshot::{PodView, Snapshot},
+    transition::{Run, Transition},
     tuning::Tuning,
-    wishes::Wishes,
     words::*,
 };
 
@@ -81,6 +100,7 @@ pub struct Pacer {
     queue: Queue,
     turns: Turns,
     rate: Rate,
+    rule_buckets: Vec<Option<Bucket>>,
     pods: Pods,
     facts: Facts,
     starts: Starts,
@@ -89,6 +109,9 @@ pub struct Pacer {
     loans: Loans,
     profiles: Profiles,
     census: Census,
+    /// Containers that were stopped when a probe was due to kill them, with the time, until that is judged.
+    stops: VecDeque<(Time, Run)>,
+    slot_times: SlotTimes,
     reviewed: Time,
     effects: Vec<Effect>,
 }
@@ -102,6 +125,7 @@ impl Pacer {
     pub fn tuned(settings: Settings, cores: f64, tuning: Tuning) -> Self {
         Self {
             rate: Rate::new(&settings, cores),
+            rule_buckets: settings.rule_buckets(),
             settings,
             tuning,
             mode: Mode::default(),
@@ -115,6 +139,8 @@ impl Pacer {
             loans: Loans::default(),
             profiles: Profiles::default(),
             census: Census::default(),
+            stops: VecDeque::new(),
+            slot_times: SlotTimes::default(),
             reviewed: Time::ZERO,
             effects: Vec::new(),
         }
@@ -122,6 +148,7 @@ impl Pacer {
 
     pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {
         self.rate.refill(now);
+        self.rule_buckets.iter_mut().flatten().for_each(|bucket| bucket.refill(now));
         let review = matches!(event, Event::Sampled(_) | Event::WatchUp(_) | Event::Counted(_));
         self.apply(event, now);
         if review || now >= self.reviewed.saturating_add(REVIEW) {
@@ -134,6 +161,7 @@ impl Pacer {
         while let Some(uid) = self.pods.pop_absent(now) {
             self.absent(&uid, now);
         }
+        self.judge_stops(now);
         self.facts.expire(now);
         self.census.expire(now);
         self.admit(now);
@@ -146,16 +174,29 @@ impl Pacer {
         let idle = !follows && self.loans.is_empty() && self.rate.flight.is_empty() && !self.turns.has_refused();
         let review = (!idle).then(|| self.reviewed.saturating_add(REVIEW));
         let wakes = [self.calls.next_wake(), self.pods.next_wake(), self.facts.next_wake(), self.census.next_wake()];
-        wakes.into_iter().chain([self.turns.token_due, review]).flatten().min()
+        let verdict = self.stops.front().map(|(at, _)| at.saturating_add(stops::VERDICT));
+        wakes.into_iter().chain([self.turns.token_due, review, verdict]).flatten().min()
+    }
+
+    /// Frees the room that its largest tables no longer need.
+    pub fn shrink(&mut self) {
+        self.pods.shrink();
+        self.calls.shrink();
+        self.queue.shrink();
     }
 
     pub fn is_runtime_up(&self) -> bool {
         !self.mode.runtime_away
     }
 
-    /// The pods that the API server has on this node.
-    pub fn scheduled(&self) -> HashSet<Name> {
-        self.facts.scheduled()
+    /// Whether the API server has this `namespace/name` on this node.
+    pub fn is_scheduled(&self, name: &str) -> bool {
+        self.facts.scheduled().any(|facts| facts.name.as_deref() == Some(name))
+    }
+
+    /// `namespace/name` of the pod that the node knows by `uid`, if the API server has it.
+    pub fn name_of(&self, uid: &str) -> Option<Name> {
+        self.facts.scheduled().find(|it| &*it.uid == uid || it.mirror_of.as_deref() == Some(uid))?.name.clone()
     }
 
     /// Takes in weights from an earlier run or another node. What has been learned here is kept.
@@ -190,15 +231,8 @@ impl Pacer {
             Event::PullEnded { uid } => self.pull_ended(&uid, now),
             Event::SandboxMade { uid, sandbox } => self.pods.note_sandbox(&uid, &sandbox),
             Event::SandboxStopped { sandbox } => self.sandbox_stopped(&sandbox, now),
-            Event::Watched(facts) => {
-                let uid = facts.uid.clone();
-                self.facts.insert(facts);
-                self.watched(&uid, now);
-            }
-            Event::Removed { uid } => {
-                self.facts.remove(uid.clone(), now);
-                self.watched(&uid, now);
-            }
+            Event::Watched(facts) => self.watched(facts, now),
+            Event::Removed { uid } => self.removed(&uid, now),
             Event::WatchUp(up) => {
                 self.facts.watch_up = up;
                 self.recover_unready(now);
@@ -207,11 +241,11 @@ impl Pacer {
             Event::Counted(pods) => self.counted(pods, now),
             Event::Sampled(sample) => self.sampled(&sample, now),
             Event::RuntimeUp(up) => self.switch(now, |pacer| pacer.mode.runtime_away = !up),
-            Event::Configured(settings) => self.switch(now, |pacer| pacer.settings = settings),
+            Event::Configured(settings) => self.switch(now, |pacer| pacer.configure(settings)),
             Event::Paused(paused) => self.switch(now, |pacer| pacer.mode.paused = paused),
             Event::Evicting(evicting) => self.switch(now, |pacer| pacer.mode.evicting = evicting),
             Event::Draining => self.switch(now, |pacer| pacer.mode.draining = true),
-            Event::ContainerStopped { id } => self.end_loans(now, Repayment::Ended, |loan| loan.id == id),
+            Event::ContainerStopped { id } => self.container_stopped(&id, now),
             Event::LoanVoid { id, reason } => self.end_loans(now, reason, |loan| loan.id == id),
             Event::Jvm { id, runs } => self.loans.note_jvm(&id, runs, now),
             Event::Tick => {}

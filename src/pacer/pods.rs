@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    CallId, Name, PodFacts, PodSpec, Stage, Time,
+    CallId, Kind, Name, PodFacts, PodSpec, Settings, Stage, Time,
     queue::{Rank, Ranks},
     timers::Timers,
 };
@@ -16,6 +16,9 @@ use super::{
 pub const MAX_PODS: usize = 16_384;
 /// A pod that sends nothing for this long loses its rank. The kubelet's longest back-off is five minutes.
 pub(super) const ABSENCE: Duration = Duration::from_secs(600);
+/// The same for a pod that was handed back, before its sandbox and after. The kubelet asks for a sandbox again within
+/// 15 s, and for a container within its longest back-off.
+const RETRY: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(330));
 /// The kubelet's calls for one pod come closer together than this. It retries a failed sync after ten seconds.
 pub(super) const SAME_SYNC: Duration = Duration::from_secs(5);
 
@@ -48,7 +51,11 @@ pub(super) struct Pod {
     /// When the kubelet was last heard from about it.
     pub heard: Time,
     stage: PodStage,
+    /// The place of the first namespace rule that matches it.
+    pub rule: Option<usize>,
     pub held: Vec<CallId>,
+    /// The call at which it waits. That lasts through refusals, until a call of it is released.
+    pub waits_at: Option<Kind>,
     /// Its calls that the runtime has yet to answer, and its pulls.
     pub forwarded: usize,
     pub pulls: usize,
@@ -80,6 +87,11 @@ impl Pod {
         now.saturating_sub(self.arrived).as_secs_f64()
     }
 
+    /// How long the kubelet may be silent about it before it is taken to have given up.
+    fn patience(&self) -> Duration {
+        self.waits_at.map_or(ABSENCE, |call| if call == Kind::Sandbox { RETRY.0 } else { RETRY.1 })
+    }
+
     /// None of its calls is held or in the runtime.
     pub fn is_idle(&self) -> bool {
         self.held.is_empty() && self.forwarded == 0
@@ -106,6 +118,12 @@ pub(super) struct Pods {
 }
 
 impl Pods {
+    pub fn shrink(&mut self) {
+        self.all.shrink_to_fit();
+        self.sandboxes.shrink_to_fit();
+        self.ranks.shrink();
+    }
+
     pub fn get(&self, uid: &Name) -> Option<&Pod> {
         self.all.get(uid)
     }
@@ -118,6 +136,10 @@ impl Pods {
         self.all.values()
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Pod> {
+        self.all.values_mut()
+    }
+
     pub fn preparing(&self) -> impl Iterator<Item = &Pod> {
         self.preparing.iter().filter_map(|uid| self.all.get(uid))
     }
@@ -127,7 +149,7 @@ impl Pods {
     }
 
     /// Makes the pod's record if it has none.
-    pub fn enrol(&mut self, spec: &Arc<PodSpec>, facts: Option<&PodFacts>, now: Time) {
+    pub fn enrol(&mut self, spec: &Arc<PodSpec>, facts: Option<&PodFacts>, settings: &Settings, now: Time) {
         self.absent.set(spec.uid.clone(), now.saturating_add(ABSENCE));
         if let Some(pod) = self.all.get_mut(&spec.uid) {
             pod.heard = now;
@@ -141,7 +163,9 @@ impl Pods {
             arrived: now,
             heard: now,
             stage: PodStage::Settled,
+            rule: settings.rule_for(&spec.namespace),
             held: Vec::new(),
+            waits_at: None,
             forwarded: 0,
             pulls: 0,
             sandbox: None,
@@ -150,6 +174,13 @@ impl Pods {
             refused_at: now,
         };
         self.all.insert(spec.uid.clone(), pod);
+    }
+
+    /// For a pod whose call is held no longer.
+    pub fn expect_retry(&mut self, uid: &Name, now: Time) {
+        if let Some(pod) = self.all.get(uid) {
+            self.absent.set(uid.clone(), now.saturating_add(pod.patience()));
+        }
     }
 
     /// For a pod that begins again.
@@ -189,7 +220,7 @@ impl Pods {
             let uid = self.absent.pop_due(now)?;
             let Some(pod) = self.all.get(&uid) else { continue };
             let active = !pod.is_idle() || pod.pulls > 0 || pod.stage() == Stage::Starting;
-            let until = if active { now } else { pod.heard }.saturating_add(ABSENCE);
+            let until = if active { now } else { pod.heard }.saturating_add(pod.patience());
             if until <= now {
                 return Some(uid);
             }

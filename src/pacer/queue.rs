@@ -6,7 +6,7 @@ use std::{
     hash::Hash,
 };
 
-use super::{CallId, Name};
+use super::{CallId, Kind, Name, pods::PodStage};
 
 /// A pod's place among its peers, which it keeps across the kubelet's retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +33,18 @@ pub(super) enum Class {
     Restart,
 }
 
+impl Class {
+    pub fn of(call: Kind, stage: PodStage) -> Self {
+        match (call, stage) {
+            (Kind::Sandbox, _) => Self::Sandbox,
+            (Kind::Start, _) => Self::Start,
+            (Kind::Create, PodStage::Starting { .. }) => Self::Admitted,
+            (Kind::Create, PodStage::Waiting { restart: true }) => Self::Restart,
+            (Kind::Create, _) => Self::Create,
+        }
+    }
+}
+
 /// The classes that wait for room.
 const PRICED: [Class; 3] = [Class::Sandbox, Class::Restart, Class::Create];
 
@@ -56,6 +68,11 @@ impl Ranks {
         let seat = take_ticket(&mut self.seats, (namespace.clone(), round));
         self.arrivals += 1;
         Rank { priority: Reverse(priority), round, seat, arrival: self.arrivals }
+    }
+
+    pub fn shrink(&mut self) {
+        self.rounds.shrink_to_fit();
+        self.seats.shrink_to_fit();
     }
 
     pub fn give_back(&mut self, rank: Rank, namespace: &Name, workload: &Name) {
@@ -176,6 +193,11 @@ impl Queue {
     /// The call of the pod that has waited longest.
     pub fn oldest(&self) -> Option<Place> {
         self.place(self.by_arrival.first()?.1)
+    }
+
+    pub fn shrink(&mut self) {
+        self.lanes.shrink_to_fit();
+        self.calls.shrink_to_fit();
     }
 
     pub fn lane_len(&self, workload: &Name, class: Class) -> usize {

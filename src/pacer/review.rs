@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Effect, Name, Neighbour, Outcome, Pacer, Repayment, Sample, Stage, Time, Usage,
+    Effect, Name, Neighbour, Outcome, Pacer, Repayment, Run, Sample, Stage, Time, Transition, Usage,
     pods::{PodStage, SAME_SYNC},
     rate::Ours,
     slots::Claim,
@@ -52,11 +52,15 @@ impl Pacer {
 
         let usages: HashMap<&Name, Usage> =
             sample.pods.iter().map(|(uid, usage)| (uid, self.unthrottled(uid, *usage))).collect();
+        let (pressure, starting) = (&self.rate.pressure, self.starts.values().filter(|it| it.ended.is_none()).count());
+        let contended = pressure.busy >= self.tuning.saturated * pressure.cores
+            && (starting > 1 || pressure.others >= self.tuning.shared * pressure.cores);
         for (uid, start) in &mut self.starts {
             start.absorb(
                 usages.get(uid).copied(),
                 seconds,
-                self.rate.pressure.cores,
+                pressure.cores,
+                contended,
                 self.facts.current(uid),
                 &self.tuning,
             );
@@ -115,6 +119,8 @@ impl Pacer {
         let start = self.starts.get_mut(uid)?;
         let outcome = start.review(facts, now, &tuning).filter(|_| pod.held.is_empty() && pod.pulls == 0);
         start.teach(outcome.is_some(), facts, &mut self.profiles, &tuning);
+        let ran = |run: Run| Effect::Moved { uid: uid.clone(), transition: Transition::Ran(run.into()) };
+        self.effects.extend(start.take_runs(facts, now, &tuning).into_iter().map(ran));
         let ended = facts.is_some_and(|facts| facts.ended);
         // A pod that has passed its probes may lose its slot before a container that has none goes quiet.
         let is_up = matches!(outcome, Some(Outcome::Ready | Outcome::Quiet))

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::Boost;
+use super::{Boost, Rule};
 
 /// `None` stands for `"auto"`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub observe: bool,
+    /// By the fleet's off switch.
+    pub paused: bool,
     pub max_starting: Option<usize>,
     /// Per second.
     pub rate: Option<f64>,
@@ -19,6 +21,7 @@ pub struct Settings {
     pub max_wait: Option<Duration>,
     pub exempt_namespaces: Vec<String>,
     pub annotation_namespaces: Vec<String>,
+    pub rules: Vec<Rule>,
     /// `None` lends no CPU.
     pub boost: Option<Boost>,
 }
@@ -27,6 +30,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             observe: false,
+            paused: false,
             max_starting: None,
             rate: None,
             burst: None,
@@ -36,6 +40,7 @@ impl Default for Settings {
             max_wait: None,
             exempt_namespaces: vec!["kube-system".to_owned()],
             annotation_namespaces: Vec::new(),
+            rules: Vec::new(),
             boost: None,
         }
     }

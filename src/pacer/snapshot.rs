@@ -3,10 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Limit, Loan, Name, Obstacle, Pacer, PodSpec, Settings, Signal, Stage, Time,
+    Annotations, Limit, Loan, Name, Obstacle, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
     pods::{Pod, PodStage},
     slots::{Auto, Standing},
 };
+
+/// A pod that has been silent for this long since its sandbox is stuck on something of its own.
+const STUCK: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
@@ -45,8 +48,15 @@ pub struct Snapshot {
 #[derive(Clone, Debug)]
 pub struct PodView {
     pub spec: Arc<PodSpec>,
+    pub workload: Name,
     pub stage: Stage,
+    /// `None` if it does not wait.
+    pub position: Option<Position>,
+    /// It waits, is starting, or is getting somewhere with its sandbox or its image.
+    pub active: bool,
     pub exempt: bool,
+    /// Whether or not they are honoured.
+    pub annotations: Annotations,
     /// Time in its slot if it has one, and otherwise since it arrived.
     pub age: Duration,
     pub weight: f64,
@@ -56,17 +66,27 @@ pub struct PodView {
     pub in_flight: bool,
 }
 
+impl Snapshot {
+    /// `enforce`, `observe` or `paused`.
+    pub fn mode(&self) -> &'static str {
+        match (self.settings.observe, self.paused) {
+            (true, _) => "observe",
+            (false, true) => "paused",
+            (false, false) => "enforce",
+        }
+    }
+}
+
 impl Pacer {
     pub fn snapshot(&self, now: Time) -> Snapshot {
         let (pressure, flight) = (&self.rate.pressure, &self.rate.flight);
-        let mut pods: Vec<&Pod> = self.pods.iter().filter(|pod| pod.stage() != Stage::Settled).collect();
-        // A pod that the kubelet has yet to ask for again comes last, since others pass it meanwhile.
-        pods.sort_by_cached_key(|pod| {
-            let place = pod.held.first().and_then(|call| self.queue.place(*call));
-            let ahead = [Stage::Starting, Stage::Preparing].map(|stage| pod.stage() != stage);
-            (ahead, place.is_none(), place, pod.rank)
-        });
         let load = self.load(now);
+        let positions = self.positions(now);
+        let mut pods: Vec<&Pod> = self.pods.iter().filter(|pod| pod.stage() != Stage::Settled).collect();
+        pods.sort_by_cached_key(|pod| {
+            let ahead = [Stage::Starting, Stage::Preparing].map(|stage| pod.stage() != stage);
+            (ahead, positions.get(&pod.spec.uid).map_or(usize::MAX, |position| position.place), pod.rank)
+        });
         let counted =
             load.entrants.iter().filter(|it| !matches!(it.standing, Standing::Stuck { .. } | Standing::Expired));
         let (rate, tokens) = self.rate.starts();
@@ -74,7 +94,7 @@ impl Pacer {
         let lent = self.loans.iter().filter(|loan| loan.cores > 0.0);
         Snapshot {
             settings: self.settings.clone(),
-            paused: self.mode.paused,
+            paused: self.is_paused(),
             watch_up: self.facts.watch_up,
             runtime_up: self.is_runtime_up(),
             cores: pressure.cores,
@@ -96,17 +116,18 @@ impl Pacer {
             pressure: Signal::ALL.iter().map(|signal| (*signal, pressure.level(*signal, &self.tuning))).collect(),
             limit: self.turns.foremost.map(Obstacle::limit),
             held_calls: self.calls.len(),
-            pods: pods.into_iter().map(|pod| self.view(pod, now)).collect(),
+            pods: pods.into_iter().map(|pod| self.view(pod, positions.get(&pod.spec.uid).copied(), now)).collect(),
             loans: lent.map(|loan| (loan.clone(), now.saturating_sub(loan.since))).collect(),
             records: tables.iter().sum::<usize>()
                 + self.loans.iter().count()
                 + self.calls.len()
+                + self.stops.len()
                 + flight.len()
                 + flight.promised(now),
         }
     }
 
-    fn view(&self, pod: &Pod, now: Time) -> PodView {
+    fn view(&self, pod: &Pod, position: Option<Position>, now: Time) -> PodView {
         let uid = &pod.spec.uid;
         let (since, demand) = match (pod.pod_stage(), self.starts.get(uid)) {
             (PodStage::Starting { since }, Some(start)) => {
@@ -114,13 +135,20 @@ impl Pacer {
             }
             _ => (pod.arrived, self.demand(pod, None)),
         };
+        let progresses = pod.pulls > 0 || pod.forwarded > 0 || now < pod.heard.saturating_add(STUCK);
         PodView {
             spec: pod.spec.clone(),
+            workload: pod.workload.clone(),
             stage: pod.stage(),
+            position,
+            active: position.is_some()
+                || pod.stage() == Stage::Starting
+                || (pod.stage() == Stage::Preparing && progresses),
+            annotations: Annotations::of(&pod.spec, self.facts.get(uid)),
             exempt: self.is_exempt(&pod.spec),
             age: now.saturating_sub(since),
             weight: demand.want,
-            limit: pod.held.first().and_then(|call| self.obstacle_of(*call)).map(Obstacle::limit),
+            limit: pod.held.first().and_then(|call| self.obstacle_of(*call, now)).map(Obstacle::limit),
             in_flight: pod.forwarded > 0,
         }
     }

@@ -73,6 +73,8 @@ worded! {
         InFlight = "in_flight",
         /// The runtime is away.
         Runtime = "runtime",
+        /// The rule for its namespace.
+        Namespace = "namespace",
     }
 }
 
@@ -87,6 +89,7 @@ worded! {
         Tokens = "tokens",
         InFlight = "in_flight",
         Runtime = "runtime",
+        Namespace = "namespace",
     }
 }
 
@@ -122,6 +125,7 @@ impl Obstacle {
             Self::Tokens => Limit::Tokens,
             Self::InFlight => Limit::InFlight,
             Self::Runtime => Limit::Runtime,
+            Self::Namespace => Limit::Namespace,
         }
     }
 }
@@ -134,6 +138,7 @@ impl Limit {
             Self::Tokens => "the rate of starts to allow it",
             Self::InFlight => "the runtime to finish other pods' calls",
             Self::Runtime => "the container runtime to come back",
+            Self::Namespace => "the limits of its namespace to allow it",
         }
     }
 }

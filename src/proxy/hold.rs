@@ -11,8 +11,8 @@ use super::{Proxy, forward::Call};
 use crate::{
     cri::{Method, api, client, decode, timeout},
     driver::Verdict,
+    metrics::Unpaced,
     pacer::{Event, Kind, PodSpec, Step, backstop},
-    tally::Unpaced,
 };
 
 /// How long the caller waits for an answer.
@@ -65,7 +65,7 @@ pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<()
             };
             match known {
                 Some((pod, step)) => return pace(proxy, call, pod, step, deadline, body.len()).await,
-                None => proxy.tally.unpaced(Unpaced::Unreadable),
+                None => proxy.metrics.unpaced(Unpaced::Unreadable),
             }
         }
     }
@@ -116,7 +116,7 @@ async fn pace(
             None => Err(Unpaced::Memory),
         };
         let verdict = verdict.unwrap_or_else(|reason| {
-            proxy.tally.unpaced(reason);
+            proxy.metrics.unpaced(reason);
             Verdict::Forward
         });
         // The runtime may have gone before the pacer heard of it.

@@ -34,8 +34,8 @@ use self::{
 use crate::{
     cri::{self, Method, timeout},
     driver::Handle,
+    metrics::Metrics,
     socket,
-    tally::Tally,
 };
 
 /// What one stream may have in transit, which bounds the memory that a slow reader takes.
@@ -56,11 +56,11 @@ pub struct Proxy {
     owners: Owners,
     held_bytes: Semaphore,
     drain: Drain,
-    tally: Tally,
+    metrics: Metrics,
 }
 
 impl Proxy {
-    pub fn new(listen: &Path, runtime: &Path, pacer: Handle, tally: Tally) -> Result<Arc<Self>> {
+    pub fn new(listen: &Path, runtime: &Path, pacer: Handle, metrics: Metrics) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             upstream: Upstream::new(runtime, listen),
             client: cri::client::client(runtime)?,
@@ -68,7 +68,7 @@ impl Proxy {
             owners: Owners::default(),
             held_bytes: Semaphore::new(HELD_BYTES),
             drain: Drain::default(),
-            tally,
+            metrics,
         }))
     }
 
@@ -136,7 +136,7 @@ async fn connection(proxy: Arc<Proxy>, stream: UnixStream, _open: Stake) -> Resu
 }
 
 fn dispatch(proxy: Arc<Proxy>, mut call: Call) {
-    let (arrived, latency) = (Instant::now(), proxy.tally.call(call.path()));
+    let (arrived, latency) = (Instant::now(), proxy.metrics.call(call.path()));
     let ended = move || latency.observe(arrived.elapsed().as_secs_f64());
     let Some(method) = Method::of(call.path()) else {
         return drop(tokio::spawn(async move {

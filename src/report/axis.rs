@@ -4,10 +4,7 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::{
-    storm::Storm,
-    words::{duration, number},
-};
+use super::words::{clock, duration, number};
 
 pub(super) const WIDTH: f32 = 1080.0;
 /// Names and titles go to the left of this.
@@ -23,8 +20,8 @@ pub(super) struct Axis {
 }
 
 impl Axis {
-    pub fn of(storm: &Storm) -> Self {
-        Self { seconds: storm.seconds.max(1.0) }
+    pub fn new(seconds: f32) -> Self {
+        Self { seconds: seconds.max(1.0) }
     }
 
     pub fn x(self, at: f32) -> f32 {
@@ -37,8 +34,9 @@ impl Axis {
         html! { rect class=(class) x=(from) y=(y) width=(number(to - from).max(1.0)) height=(height) {} }
     }
 
-    /// Lines from `top` to `bottom`, with the time since the beginning above them and the time of day below.
-    pub fn grid(self, storm: &Storm, top: f32, bottom: f32) -> Markup {
+    /// Lines from `top` to `bottom`, with the time since the beginning above them and, if that is in `began`, the time of
+    /// day below.
+    pub fn grid(self, began: Option<i64>, top: f32, bottom: f32) -> Markup {
         let least = self.seconds / MAX_TICKS;
         let step = STEPS.into_iter().map(f32::from).find(|step| *step >= least);
         let step = step.unwrap_or((least / 3600.0).ceil() * 3600.0);
@@ -47,9 +45,11 @@ impl Axis {
             @for at in ticks {
                 line.grid x1=(self.x(at)) x2=(self.x(at)) y1=(top - 4.0) y2=(bottom + 4.0) {}
                 text.tick.middle x=(self.x(at)) y=(top - 13.0) { (duration(at)) }
-                text.tick.middle x=(self.x(at)) y=(bottom + 15.0) { (storm.clock(at, "%H:%M:%S")) }
+                @if let Some(began) = began {
+                    text.tick.middle x=(self.x(at)) y=(bottom + 15.0) { (clock(began.saturating_add(at as i64), "%H:%M:%S")) }
+                }
             }
-            text.tick.end x=(LEFT - 36.0) y=(bottom + 15.0) { "UTC" }
+            @if began.is_some() { text.tick.end x=(LEFT - 36.0) y=(bottom + 15.0) { "UTC" } }
         }
     }
 }

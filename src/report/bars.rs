@@ -6,9 +6,9 @@ use maud::{Markup, html};
 
 use super::{
     axis::{Axis, LEFT},
-    storm::{Phase, Pod, Storm},
     words::{duration, visible},
 };
+use crate::storm::{Phase, Pod, Storm};
 
 /// Bars are thinned to fit this height, so that the node's panels stay on the same screen.
 const HEIGHT: f32 = 520.0;
@@ -47,8 +47,7 @@ pub(super) fn bars(pods: &[&Pod], end: f32, axis: Axis) -> (Markup, f32) {
         }
         @if row < NAMED_ROW {
             text.heading x="0" y="8" { "Pods" }
-            text.tick x="0" y="26" { "in order of starting;" }
-            text.tick x="0" y="42" { "the table has their names" }
+            text.tick x="0" y="26" { "in order of starting" }
         }
     };
     (picture, row * pods.len() as f32)
@@ -91,7 +90,7 @@ fn tooltip(pod: &Pod, end: f32) -> String {
 }
 
 /// The end of a name is what tells replicas apart.
-fn shorten(name: &str) -> String {
+pub(super) fn shorten(name: &str) -> String {
     let letters: Vec<char> = name.chars().collect();
     if letters.len() <= MAX_LETTERS {
         return name.to_owned();

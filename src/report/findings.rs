@@ -1,11 +1,8 @@
 //! The sentences that say what happened in a storm.
 
-use super::{
-    storm::{Phase, Pod, Storm},
-    summary::Summary,
-    words::{SIGNALS, count, duration, number, visible},
-};
+use super::words::{SIGNALS, count, duration, number, visible};
 use crate::pacer::Limit;
+use crate::storm::{Phase, Pod, Storm, Summary};
 
 /// The table has the rest.
 const MAX_NOTES: usize = 5;
@@ -41,6 +38,8 @@ pub(super) fn findings(storm: &Storm, summary: &Summary) -> Vec<String> {
     let others = storm.other_work.iter().map(|(name, cores)| format!("{} ({})", visible(name), number(*cores)));
     let others = others.collect::<Vec<_>>().join(", ");
     say(!others.is_empty(), format!("The busiest other work, in cores at its peak: {others}."));
+    let advice = storm.workloads.iter().flat_map(|it| it.advice.iter().map(|advice| (&it.name, &advice.text)));
+    findings.extend(advice.map(|(name, text)| visible(&format!("{name}: {text}"))));
     findings.extend(notes(storm));
     findings
 }

@@ -1,23 +1,61 @@
-//! The page: headline figures, findings, the chart and the tables.
+//! One storm's page: headline figures, findings, the chart and the tables.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
-    chart::chart,
+    chart::{chart, in_order},
     findings::findings,
-    storm::{Phase, Pod, Storm},
-    summary::Summary,
-    tables,
-    words::{count, duration, number, or_dash, visible},
+    simulated, tables,
+    words::{clock, count, duration, number, or_dash, visible},
 };
+use crate::storm::{Forecast, Storm};
 
-pub fn render(storm: &Storm) -> String {
+pub(super) const DATE: &str = "%Y-%m-%d %H:%M:%S UTC";
+
+pub fn render(storm: &Storm, forecast: Option<&Forecast>) -> String {
+    let (node, began) = (visible(&storm.node), clock(storm.began, DATE));
+    let body = html! {
+        h1 { "Storm of " (count(storm.pods.len().saturating_add(storm.omitted_pods), "pod")) " on " (node) }
+        p.context {
+            (began) " · " (duration(storm.seconds)) " · " (number(storm.cores))
+            @if storm.cores == 1.0 { " core · " } @else { " cores · " }
+            @match storm.mode.as_str() {
+                "enforce" => "paced by cripace",
+                "observe" => strong { "not paced: cripace was in observe mode" },
+                "paused" => strong { "not paced: cripace was paused" },
+                other => (visible(other)),
+            }
+        }
+        (account(storm, forecast))
+    };
+    document(&format!("Storm on {node}, {began}"), body)
+}
+
+pub(super) fn account(storm: &Storm, forecast: Option<&Forecast>) -> Markup {
     let summary = storm.summary();
-    // In this order the waves show. Pods that never started come last.
-    let started = |pod: &Pod| pod.changes.iter().find(|it| it.phase == Phase::Starting).map_or(f32::MAX, |it| it.at);
-    let mut pods: Vec<&Pod> = storm.pods.iter().collect();
-    pods.sort_by(|a, b| started(a).total_cmp(&started(b)));
-    let (node, began) = (visible(&storm.node), storm.clock(0.0, "%Y-%m-%d %H:%M:%S UTC"));
+    let simulated = forecast.map(|forecast| simulated::sentences(&storm.mode, &[forecast])).unwrap_or_default();
+    html! {
+        (figures([
+            ("Pods up", format!("{} of {}", summary.up, summary.pods), false),
+            ("Restarts", summary.restarts.to_string(), summary.restarts > 0),
+            ("Pods that waited", summary.held.to_string(), false),
+            ("Longest wait", duration(summary.longest_wait), false),
+            ("Median time to up", or_dash(summary.median_up), false),
+            ("Longest time to up", or_dash(summary.slowest_up), false),
+        ]))
+        ul { @for finding in findings(storm, &summary).into_iter().chain(simulated) { li { (finding) } } }
+        figure { (chart(storm)) }
+        (tables::workloads(storm))
+        (tables::pods(&in_order(storm), storm.seconds))
+    }
+}
+
+/// Each has a name, a value, and whether that is bad.
+pub(super) fn figures<const N: usize>(figures: [(&str, String, bool); N]) -> Markup {
+    html! { dl { @for (name, value, bad) in figures { div { dt { (name) } dd.bad[bad] { (value) } } } } }
+}
+
+pub(super) fn document(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -25,26 +63,11 @@ pub fn render(storm: &Storm) -> String {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "Storm on " (node) ", " (began) }
-                style { (PreEscaped(include_str!("style.css"))) }
+                title { (title) }
+                style { (PreEscaped(include_str!("style.css"))) (PreEscaped(include_str!("chart.css"))) }
             }
             body {
-                h1 { "Storm of " (count(summary.pods + storm.omitted_pods, "pod")) " on " (node) }
-                p.context {
-                    (began) " · " (duration(storm.seconds)) " · " (number(storm.cores))
-                    @if storm.cores == 1.0 { " core · " } @else { " cores · " }
-                    @match storm.mode.as_str() {
-                        "enforce" => "paced by cripace",
-                        "observe" => strong { "not paced: cripace was in observe mode" },
-                        "paused" => strong { "not paced: cripace was paused" },
-                        other => (visible(other)),
-                    }
-                }
-                (figures(&summary))
-                ul { @for finding in findings(storm, &summary) { li { (finding) } } }
-                figure { (chart(storm, &pods, &summary)) }
-                (tables::workloads(storm))
-                (tables::pods(&pods, storm.seconds))
+                (body)
                 footer {
                     "A pod arrives with the kubelet's first call for it. It is up when it is Ready or, where no probe "
                     "or API server can tell, when its CPU use settles. "
@@ -54,16 +77,4 @@ pub fn render(storm: &Storm) -> String {
         }
     };
     page.into_string()
-}
-
-fn figures(summary: &Summary) -> Markup {
-    let figures = [
-        ("Pods up", format!("{} of {}", summary.up, summary.pods), false),
-        ("Restarts", summary.restarts.to_string(), summary.restarts > 0),
-        ("Pods that waited", summary.held.to_string(), false),
-        ("Longest wait", duration(summary.longest_wait), false),
-        ("Median time to up", or_dash(summary.median_up), false),
-        ("Longest time to up", or_dash(summary.slowest_up), false),
-    ];
-    html! { dl { @for (name, value, bad) in figures { div { dt { (name) } dd.bad[bad] { (value) } } } } }
 }

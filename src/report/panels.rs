@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use super::{
     axis::{Axis, LEFT, RIGHT},
-    storm::{Point, Storm},
     words::{SIGNALS, number},
 };
+use crate::storm::{Point, Storm};
 
 pub(super) const HEIGHT: f32 = 64.0;
 

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::{
-    storm::{Phase, Pod, Storm},
-    words::{duration, number, or_dash, visible},
-};
+use super::words::{duration, number, or_dash, visible};
+use crate::storm::{Phase, Pod, Storm};
 
 /// A longer table starts out folded.
-const MAX_OPEN_ROWS: usize = 40;
+pub(super) const MAX_OPEN_ROWS: usize = 40;
 
-fn some(number: usize) -> String {
+pub(super) fn some(number: usize) -> String {
     if number == 0 { "–".to_owned() } else { number.to_string() }
 }
 

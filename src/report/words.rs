@@ -1,8 +1,7 @@
 //! How the report writes times, counts, phases and names.
 
+use crate::storm::{Phase, Pod, Storm};
 use jiff::Timestamp;
-
-use super::storm::{Phase, Pod, Storm};
 
 /// In the order of `Point::pressure`: each signal's class in the style sheet, and its name.
 pub(super) const SIGNALS: [(&str, &str); 4] =
@@ -38,17 +37,22 @@ pub(super) fn visible(text: &str) -> String {
     text.replace(hidden, "\u{fffd}")
 }
 
+/// The time in UTC, so many seconds after 1970.
+pub(super) fn clock(second: i64, format: &str) -> String {
+    Timestamp::from_second(second).map(|time| time.strftime(format).to_string()).unwrap_or_default()
+}
+
 impl Storm {
-    /// The time in UTC, `at` seconds into the storm.
-    pub(super) fn clock(&self, at: f32, format: &str) -> String {
-        let time = Timestamp::from_second(self.began.saturating_add(at as i64));
-        time.map(|time| time.strftime(format).to_string()).unwrap_or_default()
+    /// Its title, and how it came out.
+    pub(super) fn heading(&self) -> String {
+        let summary = self.summary();
+        format!("{}: {} of {} Ready, {}", self.title, summary.up, summary.pods, count(summary.restarts, "restart"))
     }
 }
 
 impl Pod {
     pub(super) fn full_name(&self) -> String {
-        visible(&format!("{}/{}", self.namespace, self.name))
+        visible(format!("{}/{}", self.namespace, self.name).trim_start_matches('/'))
     }
 }
 
@@ -63,20 +67,6 @@ impl Phase {
         Self::Ended,
         Self::Deleted,
     ];
-
-    /// For programs and the style sheet.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Preparing => "preparing",
-            Self::Starting => "starting",
-            Self::Ready => "ready",
-            Self::Quiet => "quiet",
-            Self::Expired => "expired",
-            Self::Ended => "ended",
-            Self::Deleted => "deleted",
-        }
-    }
 
     pub(super) fn label(self) -> &'static str {
         match self {

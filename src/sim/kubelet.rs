@@ -76,7 +76,7 @@ pub(super) struct Surroundings<'a> {
 
 impl Worker {
     pub fn new(pod: &Pod<'_>) -> Self {
-        let phase = Phase::Resting { until: pod.track.arrived + SET_UP };
+        let phase = Phase::Resting { until: pod.fate.arrived + SET_UP };
         Self { phase, has_sandbox: pod.model.restarting, todo: VecDeque::new(), failed: false }
     }
 

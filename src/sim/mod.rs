@@ -6,6 +6,7 @@ mod node;
 mod pod;
 mod process;
 pub mod random;
+mod replay;
 mod scenario;
 
 use std::{
@@ -14,13 +15,16 @@ use std::{
 };
 
 use self::{node::Node, pod::Pod};
-pub use self::{pod::Fate, scenario::Scenario};
-use crate::{pacer::Pacer, timeline::Timeline};
+pub use self::{pod::Fate, replay::replay, scenario::Scenario};
+use crate::{
+    pacer::{Pacer, Time},
+    storm::Storm,
+};
 
 /// One storm under one policy.
 pub struct Run {
-    pub timeline: Timeline,
-    /// In the order of the timeline's pods.
+    pub storm: Storm,
+    /// In the order of the storm's pods.
     pub fates: Vec<Fate>,
 }
 
@@ -57,7 +61,17 @@ pub fn floor(scenario: &Scenario) -> Duration {
 
 /// Runs the storm through `pacer`, which must be new, or unpaced without one.
 pub fn run<'a>(scenario: &'a Scenario, pacer: Option<&'a mut Pacer>, title: &str) -> Run {
-    let (end, pods) = Node::new(scenario, pods(scenario), pacer).run();
+    run_watched(scenario, pacer, title, |_, _| ())
+}
+
+/// The same, with a look at the pacer after every step.
+pub fn run_watched<'a>(
+    scenario: &'a Scenario,
+    pacer: Option<&'a mut Pacer>,
+    title: &str,
+    look: impl FnMut(&Pacer, Time),
+) -> Run {
+    let (end, pods) = Node::new(scenario, pods(scenario), pacer).run(look);
     let (pods, fates) = pods.into_iter().map(Pod::into_result).unzip();
-    Run { timeline: Timeline { title: title.to_owned(), end, pods }, fates }
+    Run { storm: Storm::of(title, end, pods), fates }
 }

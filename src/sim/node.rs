@@ -56,9 +56,9 @@ impl<'a> Node<'a> {
     }
 
     /// Returns when the storm ended, or was given up on, and its pods.
-    pub fn run(mut self) -> (Time, Vec<Pod<'a>>) {
+    pub fn run(mut self, mut look: impl FnMut(&Pacer, Time)) -> (Time, Vec<Pod<'a>>) {
         let mut coming: Vec<(Time, usize)> =
-            self.pods.iter().map(|(pod, _)| LEAD_IN + pod.track.arrived).zip(0..).collect();
+            self.pods.iter().map(|(pod, _)| LEAD_IN + pod.fate.arrived).zip(0..).collect();
         coming.sort_by(|a, b| b.cmp(a));
         let (mut clock, mut events) = (Time::ZERO, vec![Event::WatchUp(self.scenario.watch)]);
         while clock < LEAD_IN + self.scenario.give_up_after && self.ready < self.pods.len() {
@@ -71,6 +71,7 @@ impl<'a> Node<'a> {
             clock += step;
             self.step(step, clock.saturating_sub(LEAD_IN), &mut events);
             self.deliver(std::mem::take(&mut events), clock);
+            self.pacer.iter().for_each(|pacer| look(pacer, clock));
         }
         (clock.saturating_sub(LEAD_IN), self.pods.into_iter().map(|(pod, _)| pod).collect())
     }
@@ -96,9 +97,9 @@ impl<'a> Node<'a> {
         for (number, want) in active.iter().zip(&wants) {
             let Some((pod, worker)) = self.pods.get_mut(*number) else { continue };
             self.machine.account(&pod.spec.uid, *want, &shares);
-            let was_ready = pod.track.ready.is_some();
+            let was_ready = pod.fate.ready.is_some();
             let changed = pod.run(*want, &shares, now);
-            if !was_ready && pod.track.ready.is_some() {
+            if !was_ready && pod.fate.ready.is_some() {
                 self.ready += 1;
                 self.serving.insert(&pod.model.name);
             }
@@ -154,7 +155,7 @@ impl<'a> Node<'a> {
                     self.lend(&loan, loan.cores);
                 }
                 Effect::Repay { loan, .. } => self.lend(&loan, 0.0),
-                Effect::Settled { .. } | Effect::Slowed(_) => {}
+                Effect::Moved { .. } | Effect::Settled { .. } | Effect::Slowed(_) => {}
             }
         }
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     pacer::{ContainerFacts, ContainerSpec, Name, Obstacle, PodFacts, PodSpec, Role, State, Time},
-    timeline::Track,
+    storm,
 };
 
 /// The kubelet's crash back-off doubles between these.
@@ -32,11 +32,13 @@ pub(super) struct Unit<'a> {
     back_off: Duration,
 }
 
-/// What became of a pod, beyond its times.
+/// What became of a pod.
 #[derive(Clone, Debug, Default)]
 pub struct Fate {
     /// Its workload's place in the scenario.
     pub workload: usize,
+    pub arrived: Time,
+    pub ready: Option<Time>,
     /// In core-seconds.
     pub work: f64,
     /// By its probes.
@@ -53,11 +55,11 @@ pub(super) struct Pod<'a> {
     pub model: &'a Workload,
     pub spec: Arc<PodSpec>,
     pub units: Vec<Unit<'a>>,
-    pub track: Track,
     pub fate: Fate,
     pub has_started: bool,
-    /// The times of its main container's starts are in `track`.
+    /// The place of its main container, and when that was started.
     main: usize,
+    starts: Vec<Time>,
 }
 
 impl Unit<'_> {
@@ -124,14 +126,15 @@ impl<'a> Pod<'a> {
         Self {
             model,
             main: lasting.max_by(|a, b| a.1.work.total_cmp(&b.1.work)).map_or(0, |(index, _)| index),
-            fate: Fate { workload, work: units.iter().map(|unit| unit.work).sum(), ..Fate::default() },
+            starts: Vec::new(),
+            fate: Fate {
+                workload,
+                arrived: model.arrives_at + model.arrives_over.mul_f64(place),
+                work: units.iter().map(|unit| unit.work).sum(),
+                ..Fate::default()
+            },
             has_started: false,
             units,
-            track: Track {
-                name: name.clone(),
-                arrived: model.arrives_at + model.arrives_over.mul_f64(place),
-                ..Track::default()
-            },
             spec: Arc::new(PodSpec {
                 uid,
                 namespace: model.namespace.as_str().into(),
@@ -152,7 +155,7 @@ impl<'a> Pod<'a> {
             priority: self.model.priority,
             critical: self.model.daemon_set,
             completes: self.model.task,
-            ended: self.model.task && self.track.ready.is_some(),
+            ended: self.model.task && self.fate.ready.is_some(),
             containers: self.units.iter().map(Unit::facts).collect(),
             ..PodFacts::default()
         }
@@ -167,11 +170,11 @@ impl<'a> Pod<'a> {
 
     pub fn start(&mut self, index: usize, id: Name, now: Time) {
         if let Some(unit) = self.units.get_mut(index) {
-            let notice = RELIST.mul_f64(0.5 + chance((&self.spec.uid, index, self.track.starts.len())));
+            let notice = RELIST.mul_f64(0.5 + chance((&self.spec.uid, index, self.starts.len())));
             unit.process = Some(Process::new(id, unit.model, unit.work, now, notice));
         }
         if index == self.main {
-            self.track.starts.push(now);
+            self.starts.push(now);
         }
     }
 
@@ -225,21 +228,21 @@ impl<'a> Pod<'a> {
         let serves =
             |unit: &Unit<'_>| unit.crashes == 0 && unit.process.as_ref().is_some_and(|it| it.ready && it.serves(now));
         let up = |unit: &Unit<'_>| unit.is_done() || (!unit.model.init && !self.model.task && serves(unit));
-        if self.track.ready.is_none() && self.units.iter().all(up) {
-            self.track.ready = Some(now);
+        if self.fate.ready.is_none() && self.units.iter().all(up) {
+            self.fate.ready = Some(now);
         }
         changed
     }
 
     /// Nothing more will happen to it.
     pub fn is_finished(&self) -> bool {
-        self.track.ready.is_some() && self.units.iter().filter_map(|unit| unit.process.as_ref()).all(Process::is_warm)
+        self.fate.ready.is_some() && self.units.iter().filter_map(|unit| unit.process.as_ref()).all(Process::is_warm)
     }
 
     /// A task that is late runs on all the same, so that the storm's work is the same under every policy.
-    pub fn into_result(mut self) -> (Track, Fate) {
-        let due = self.model.deadline.map(|deadline| self.track.arrived + deadline);
-        self.fate.failed |= due.is_some_and(|due| self.track.ready.is_none_or(|done| done > due));
-        (self.track, self.fate)
+    pub fn into_result(mut self) -> (storm::Pod, Fate) {
+        let due = self.model.deadline.map(|deadline| self.fate.arrived + deadline);
+        self.fate.failed |= due.is_some_and(|due| self.fate.ready.is_none_or(|done| done > due));
+        (storm::Pod::of(&self.spec.name, self.fate.arrived, &self.starts, self.fate.ready), self.fate)
     }
 }

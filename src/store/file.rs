@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Several times what the largest stored file can take.
-const MAX_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 32 << 20;
 
 /// A save at exit may overlap a periodic one, and they share the draft file.
 static WRITING: Mutex<()> = Mutex::new(());

@@ -7,7 +7,7 @@ mod weights;
 
 pub use self::{
     file::Stored,
-    pause::Pause,
+    pause::{Now, Pause},
     storms::{Storms, StormsFile},
     weights::WeightsFile,
 };

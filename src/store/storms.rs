@@ -9,11 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Stored;
-use crate::report::Storm;
-
-const KEPT: usize = 5;
-/// Seconds for which the largest storm is spared, so that hourly CronJobs do not push out the one that mattered.
-const SPARED: i64 = 7 * 86_400;
+use crate::storm::{KEPT, Overview, Storm, least_worth_keeping};
 
 /// The oldest first.
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -29,12 +25,11 @@ impl Stored for Storms {
 impl Storms {
     /// A storm takes the place of an earlier copy of itself.
     pub fn add(&mut self, storm: Storm) {
-        let (storms, now) = (&mut self.storms, storm.began);
-        storms.retain(|other| other.began != storm.began);
-        storms.push(storm);
-        while let Some((oldest, rest)) = storms.split_first().filter(|_| storms.len() > KEPT) {
-            let largest = rest.iter().all(|other| other.pods.len() < oldest.pods.len());
-            storms.remove(usize::from(largest && now.saturating_sub(oldest.began) < SPARED));
+        self.storms.retain(|other| other.began != storm.began);
+        self.storms.push(storm);
+        while self.storms.len() > KEPT {
+            let overviews: Vec<Overview> = self.storms.iter().map(|storm| Overview::new(storm, false)).collect();
+            self.storms.remove(least_worth_keeping(&overviews));
         }
     }
 }

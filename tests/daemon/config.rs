@@ -85,6 +85,16 @@ async fn every_error_names_the_file_the_line_and_the_fix() {
         ("[[weights]]", "workload = 'cart'", r#"such as "shop/cart""#),
         ("[[weights]]", "container = 3", "a name in quotes"),
         ("[[weights]]", "cores = nan", "a number from 0"),
+        ("[pacing]", "max_wait = '1,200s'", "the comma could mark thousands or decimals"),
+        ("[pacing]", "slot_timeout = 'PT1,5M'", "the comma could"),
+        ("[pacing]", "rate = '1/1,5s'", "the comma could"),
+        ("[pacing]", "rate = '1,200/min'", "the comma could"),
+        ("[pacing]", "burst = 1,200", "the comma could"),
+        ("[boost]", "max_cores = '1,5'", "the comma could"),
+        ("[pacing]", "max_wait = '1.200s'", "the point could mark thousands or decimals"),
+        ("[pacing]", "max_starting = 1.000", "the point could"),
+        ("", "[[namespaces]]", r#"needs names, such as names = ["ci-*"]"#),
+        ("[[namespaces]]", "names = ['CI-*']", "where * stands for any letters"),
     ] {
         let error = check(format!("# mine\r\n{table}\r\n{line}\r\n")).await.expect_err(line);
         assert!(error.contains("my.toml, line 3: ") && error.contains(fix) && error.contains(line), "{error}");
@@ -110,4 +120,58 @@ async fn a_fault_that_cannot_be_seen_is_named() {
 async fn a_file_that_is_not_utf_8_or_is_too_large_is_named() {
     assert!(check(b"\n# caf\xe9").await.unwrap_err().contains("my.toml, line 2: this is not UTF-8"));
     assert!(check("#".repeat((1 << 20) + 1)).await.unwrap_err().contains("my.toml is larger than the limit"));
+}
+
+fn weight(workload: &str, container: &str) -> String {
+    format!("[[weights]]\nworkload = '{workload}'\ncontainer = '{container}'\ncores = 1.125\ncpu_seconds = 9\n")
+}
+
+#[tokio::test]
+async fn a_weight_that_can_match_nothing_is_told_its_form() {
+    check(weight("shop/cart-1.200", "app")).await.unwrap();
+    for (workload, container, form) in [
+        ("shop/Deployment/Cart", "app", r#"with no kind, such as "shop/cart""#),
+        ("shop/cart*", "app", "line 2: this can match no workload"),
+        ("shop/cart", "", "line 3: this can match no container"),
+        ("shop/cart", "App", r#"as in the pod's spec, such as "app""#),
+    ] {
+        let error = check(weight(workload, container)).await.unwrap_err();
+        assert!(error.contains(form), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_daemon_keeps_the_rest_of_a_file_that_the_first_release_accepted() {
+    let pacing = "mode = 'observe'\n[pacing]\nmax_wait = '1,200s'\nmax_starting = 3\n";
+    let (node, _) = Node::start(&[pacing, &weight("shop/cart", ""), &weight("shop/till", "app")].concat()).await;
+    let status = node.status().await;
+    assert!(status["mode"] == "observe" && status["max_starting"] == 3 && status["config_error"].is_null(), "{status}");
+    assert_eq!(status["config_warnings"].as_array().unwrap().len(), 2);
+    assert!(node.logs("the configuration needs a look").await.contains("line 3: the comma"));
+    let weights = node.ask(&["weights"]).await;
+    assert!(weights.contains("shop/till") && !weights.contains("shop/cart"), "{weights}");
+}
+
+#[tokio::test]
+async fn a_list_of_exempt_namespaces_without_kube_system_gets_a_warning() {
+    const WARNING: &str = "kube-system is not exempt";
+    let text = "[pacing]\nexempt_namespaces = ['monitoring']\n";
+    assert!(check(text).await.unwrap().contains(&format!("# Warning: {WARNING}")));
+    let by_rule = format!("{text}[[namespaces]]\nnames = ['kube-*']\nexempt = true");
+    assert!(!check(by_rule).await.unwrap().contains("Warning"));
+    let (node, _) = Node::start(text).await;
+    node.logs(WARNING).await;
+    assert!(node.ask(&["status"]).await.contains(WARNING));
+}
+
+#[tokio::test]
+async fn rules_are_shown_as_they_were_read_and_an_exempt_one_has_no_limits() {
+    let rule = "[[namespaces]]\nnames = ['ci-*']\nrate = '9/8s'\nmax_starting = '2'\nmax_wait = 'never'\n";
+    let read = check(rule).await.unwrap();
+    assert!(
+        read.ends_with("names = [\"ci-*\"]\nrate = \"1.1250/s\"\nmax_starting = 2\nmax_wait = \"never\"\n"),
+        "{read}"
+    );
+    assert_eq!(check(&read).await.unwrap(), read);
+    assert!(check(format!("{rule}exempt = true")).await.unwrap_err().contains("is exempt, so remove its limits"));
 }

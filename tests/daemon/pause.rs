@@ -81,3 +81,30 @@ async fn a_pause_that_cannot_be_stored_is_in_force_and_says_so() {
     assert!(complaint(&node, &["pause"]).await.contains("a restart of cripace may undo it: cannot write"));
     assert_eq!(node.status().await["paused"], true);
 }
+
+#[tokio::test]
+async fn a_pause_keeps_its_length_when_the_calendar_has_jumped_under_a_restart() {
+    for jump in [-100_000, 100_000] {
+        let (mut node, _) = Node::start("").await;
+        node.ask(&["pause", "--for", "1h"]).await;
+        node.stop().await;
+        let mut stored: serde_json::Value = fs::read_to_string(node.path("state/pause.json")).unwrap().parse().unwrap();
+        stored["until"] = (stored["until"].as_i64().unwrap() + jump).into();
+        write(&node.path("state/pause.json"), &stored.to_string());
+        node.spawn(node.command()).await;
+        let until: jiff::Timestamp = node.status().await["paused_until"].as_str().unwrap().parse().unwrap();
+        assert!((50..=60).contains(&jiff::Timestamp::now().duration_until(until).as_mins()));
+    }
+}
+
+#[tokio::test]
+async fn the_fleets_pause_is_a_pause_everywhere_and_no_resume_ends_it() {
+    let (node, kubelet) = Node::start(cripace::unstable::config::FLEET_PAUSE).await;
+    for name in ["a", "b", "c", "d", "e"] {
+        kubelet.launch(&Pod::new(name)).await;
+    }
+    let status = node.status_when("a storm", |status| status["storm"]["ongoing"] == true).await;
+    assert!(status["paused"] == true && status["storm"]["mode"] == "paused", "{status}");
+    assert_eq!((node.metric("paused").await, node.metric("observing").await), (1.0, 0.0));
+    assert!(node.ask(&["resume"]).await.contains("still paused"));
+}

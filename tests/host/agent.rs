@@ -74,6 +74,7 @@ async fn bad_settings_change_nothing_and_the_off_switch_works_in_spite_of_them()
         until(cause, async || cluster.events().contains(cause).then_some(())).await;
         assert_eq!(agent.machine.read(TOML), good);
     }
+    agent.becomes("rejected").await;
     assert!(agent.get("/readyz").await.contains(" 503 "));
     assert!(agent.get("/metrics").await.contains("\ncripace_agent_settings_ok 0\n"));
 
@@ -81,6 +82,25 @@ async fn bad_settings_change_nothing_and_the_off_switch_works_in_spite_of_them()
     agent.is_configured_with("mode = \"observe\"").await;
     cluster.set("paused", "false");
     agent.is_configured_with(&good).await;
+}
+
+#[tokio::test]
+async fn a_pool_can_be_paused_whatever_is_wrong_with_its_settings() {
+    let (cluster, agent) = active().await;
+    cluster.configure("pools: [{name: other, nodeSelector: {pool: b}, paused: true}]\nconfig: {pacing: {burst: 2}}");
+    agent.is_configured_with("burst = 2").await;
+    cluster.configure("pools: [{name: mine, nodeSelector: {pool: a}, paused: true, config: {pacing: {burst: 0}}}]");
+    agent.is_configured_with("the fleet is paused").await;
+    agent.becomes("paused").await;
+}
+
+#[tokio::test]
+async fn settings_that_the_first_release_accepted_stay_in_force_with_a_warning() {
+    let (cluster, agent) = active().await;
+    cluster.configure("config: {mode: observe, pacing: {max_wait: '1,200s'}}");
+    agent.is_configured_with("mode = \"observe\"").await;
+    until("a warning", async || cluster.events().contains("the comma could mark").then_some(())).await;
+    assert!(agent.get("/readyz").await.contains(" 200 ") && cluster.events().contains("CripaceSettingsWarning"));
 }
 
 #[tokio::test]

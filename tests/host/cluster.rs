@@ -42,8 +42,8 @@ fn line(value: &Value) -> Chunk {
 
 fn merge(object: &mut Value, patch: &Value) {
     match patch.as_object() {
-        Some(patch) => patch.iter().for_each(|(key, value)| merge(&mut object[key], value)),
-        None => *object = patch.clone(),
+        Some(patch) if object.is_object() => patch.iter().for_each(|(key, value)| merge(&mut object[key], value)),
+        _ => *object = patch.clone(),
     }
 }
 
@@ -128,6 +128,9 @@ impl State {
                 let pods = self.objects.iter().filter(|(it, _)| it.starts_with(path)).map(|(_, pod)| pod);
                 list(pods.filter(|pod| pod["metadata"]["labels"]["cripace/state"] != "absent").collect())
             }
+            ("GET", None) if query.contains("limit=") => {
+                list(self.objects.iter().filter(|(it, _)| it.starts_with(path)).map(|(_, object)| object).collect())
+            }
             ("GET", None) => self.objects.get(path).ok_or((404, "NotFound"))?.clone(),
             ("POST", _) => {
                 let name = body["metadata"]["name"].as_str().map_or(self.history.len().to_string(), str::to_owned);
@@ -137,6 +140,8 @@ impl State {
                 }
                 self.patch(&path, &body)
             }
+            ("PATCH", _) if query.contains("fieldManager") => self.patch(path, &body),
+            ("DELETE", _) => self.objects.remove(path).ok_or((404, "NotFound"))?,
             _ => {
                 let (old, version) =
                     (self.objects.get(path).ok_or((404, "NotFound"))?, &body["metadata"]["resourceVersion"]);

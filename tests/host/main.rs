@@ -14,5 +14,6 @@ mod fleet;
 mod install;
 mod machine;
 mod platforms;
+mod records;
 mod released;
 mod rollout;

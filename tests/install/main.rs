@@ -7,6 +7,7 @@ mod deb;
 #[allow(dead_code, unused_imports, reason = "these tests use its pod watch and its manifests")]
 #[path = "../lab/driver/mod.rs"]
 mod driver;
+mod fleet;
 mod gitops;
 mod guest;
 mod lifecycle;

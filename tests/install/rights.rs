@@ -31,6 +31,8 @@ const ONE_TAINT: &str = "denied request: an agent may only take the start-up tai
 const OWN_EVENTS: &str = "denied request: an agent may write events only about its own Node";
 const ONE_LEASE: &str = "denied request: an agent may write only the Lease cripace-rollout";
 const NO_FINALIZER: &str = "denied request: an agent may not keep the Lease from being deleted";
+const OWN_RECORDS: &str = "denied request: an agent may write only its own node's records";
+const BARE_RECORDS: &str = "denied request: an agent may add nothing to a record's metadata";
 const ONLY_ABSENT: &str = "denied request: the removal may only set state to absent";
 
 struct Write(Method, String, Value);
@@ -174,6 +176,7 @@ fn an_agents_token_writes_only_what_is_its_own() -> Result<()> {
     )?;
     agent.may(lease())?;
     ensure_one_lease(&agent)?;
+    ensure_own_records(&agent)?;
     agent.has_no_role_to(("patch", "configmaps"), patch(MAP, json!({"data": {"state": "absent"}})))?;
     let daemon_set = "/apis/apps/v1/namespaces/cripace/daemonsets/cripace";
     agent.has_no_role_to(("patch", "daemonsets"), metadata(daemon_set, json!({"labels": {"a": "b"}})))?;
@@ -269,6 +272,42 @@ fn ensure_one_lease(agent: &Caller) -> Result<()> {
     agent.has_no_role_to(("create", "leases"), create(&of_nodes, json!({"metadata": {"name": "cripace-rollout"}})))
 }
 
+fn ensure_own_records(agent: &Caller) -> Result<()> {
+    let path = |kind: &str| format!("/apis/fleet.cripace/v1/{}s", kind.trim_end_matches('s').to_lowercase());
+    let record = |kind, name: &str, node: &str| {
+        let spec = if kind == "NodeWeights" { json!({}) } else { json!({"node": node}) };
+        create(
+            &path(kind),
+            json!({"apiVersion": "fleet.cripace/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
+        )
+    };
+    eventually("one's record", || kubectl(&["get", "pacednode", "one"]).map(|_| true))?;
+    agent.may_not(
+        OWN_RECORDS,
+        [
+            patch(&format!("{}/one", path("PacedNode")), json!({"spec": {"state": "down"}})),
+            record("PacedNode", "two", "one"),
+            record("NodeWeights", "three", ""),
+            record("Storm", "one.7", "one"),
+            record("Storm", "two.0", "one"),
+            record("Storm", "two.8", "two"),
+        ],
+    )?;
+    for (kind, name) in [("PacedNode", "two"), ("NodeWeights", "two"), ("Storm", "two.7")] {
+        agent.may(record(kind, name, "two"))?;
+        let own = format!("{}/{name}", path(kind));
+        let changes = [
+            json!({"labels": {"a": "b"}}),
+            json!({"annotations": {"a": "b"}}),
+            json!({"finalizers": ["example.com/stay"]}),
+            json!({"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "one", "uid": "one"}]}),
+        ];
+        agent.may_not(BARE_RECORDS, changes.map(|change| metadata(&own, change)))?;
+        agent.may_not("cannot delete", [delete(&own)])?;
+    }
+    Ok(())
+}
+
 fn ensure_the_removal_only_removes() -> Result<()> {
     let overrides = r#"--overrides={"spec": {"serviceAccountName": "cripace-uninstall", "nodeName": "two"}}"#;
     chart::in_namespace(&["run", "removal", "--image=lab.local/cripace:1", overrides])?;
@@ -323,7 +362,8 @@ fn an_upgrade_that_reuses_the_first_releases_values_narrows_its_rights() -> Resu
 
     chart::uninstall()?;
     worker.ensure_restored(&before)?;
-    let left = kubectl(&["get", "validatingadmissionpolicies,validatingadmissionpolicybindings", "--output=name"])?;
+    let kinds = "validatingadmissionpolicies,validatingadmissionpolicybindings,customresourcedefinitions";
+    let left = kubectl(&["get", kinds, "--output=name"])?;
     ensure!(!left.contains("cripace"), "these are left:\n{left}");
     Ok(())
 }

@@ -20,9 +20,9 @@ use crate::{
 
 /// Requires that every measured pod is up within `limit`, and that no pod comes to harm. Returns the last one's time.
 fn ensure_unharmed(lab: &Lab, case: &Case, limit: Duration) -> Result<Duration> {
-    let Outcome { timeline, damage } = case.run(lab, Cutoff { time: limit, kills: Some(1) })?;
-    let summary = timeline.summary();
-    print!("{} of {} up after {:.1?} ", summary.ready, summary.pods, timeline.end);
+    let Outcome { storm, damage } = case.run(lab, Cutoff { time: limit, kills: Some(1) })?;
+    let summary = storm.summary();
+    print!("{} of {} up after {:.1} s ", summary.up, summary.pods, storm.seconds);
     ensure!(damage.is_none(), "{damage:?}");
     summary.last.with_context(|| format!("some pods were not up after {limit:.0?}"))
 }

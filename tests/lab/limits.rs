@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     driver::{
-        Setup, node, secs, timeline,
+        Setup, node, secs, storm_of,
         workload::{PORT, Workload, probe, serve, shell},
     },
     ensure_no_restarts, most_starting, on_the_node,
@@ -75,7 +75,7 @@ fn one_slot_is_enough_for_init_containers_sidecars_and_hooks() -> Result<()> {
         lab.create(&[init, sidecar, hook].map(|workload| workload.deployment(2)))?;
         lab.wait_until_held(4)?;
         let pods = lab.wait_until_ready("", 6, secs(90))?;
-        print!("{:.1?} ", timeline("", &pods).summary());
+        print!("{:.1?} ", storm_of("", &pods).summary());
         ensure_no_restarts(&pods)
     })
 }

@@ -65,8 +65,8 @@ fn no_probe_kills_tomcats_that_their_limit_alone_would_fail_and_each_is_limited_
     on_the_node(|lab| {
         lab.pace(&Setup::boost(""))?;
         let outcome = cases::capped_probe().run(lab, Cutoff { time: secs(180), kills: Some(1) })?;
-        let summary = outcome.timeline.summary();
-        ensure!(outcome.damage.is_none() && summary.ready == 20, "{} are up: {:?}", summary.ready, outcome.damage);
+        let summary = outcome.storm.summary();
+        ensure!(outcome.damage.is_none() && summary.up == 20, "{} are up: {:?}", summary.up, outcome.damage);
         let pods = lab.pods("capped");
         pods.iter().try_for_each(|pod| wait_for_quotas(&pod.name, 25_000))?;
         let cores = pods.chunks(4).map(|four| {
@@ -77,8 +77,8 @@ fn no_probe_kills_tomcats_that_their_limit_alone_would_fail_and_each_is_limited_
         });
         let cores = cores.collect::<Result<Vec<_>>>()?.concat();
         print!(
-            "up after {:.0?}; a busy loop then got {:.2} cores at most ",
-            outcome.timeline.end,
+            "up after {:.0} s; a busy loop then got {:.2} cores at most ",
+            outcome.storm.seconds,
             cores.iter().fold(0.0, |a: f64, b| a.max(*b))
         );
         ensure!(cores.iter().all(|cores| (0.05..0.32).contains(cores)), "busy loops got {cores:?} cores");

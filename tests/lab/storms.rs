@@ -9,7 +9,7 @@ use nix::{
 };
 
 use crate::{
-    driver::{History, Setup, node, secs, timeline, workload::Workload},
+    driver::{History, Setup, node, secs, storm_of, workload::Workload},
     ensure_no_restarts, most_starting, on_the_node,
 };
 
@@ -22,7 +22,7 @@ fn thirty_tomcats(watch: bool) -> Result<()> {
         // One kill decides the test, so there is no waiting for that pod to be Ready.
         let decided = |pod: &History| pod.ready().is_some() || pod.kills() > 0;
         let pods = lab.wait_for_pods("tomcat", 30, secs(360), decided)?;
-        print!("{:.1?} ", timeline("", &pods).summary());
+        print!("{:.1?} ", storm_of("", &pods).summary());
         ensure!(lab.status()?.watching() == watch, "the watch changed during the storm");
         ensure_no_restarts(&pods)
     })

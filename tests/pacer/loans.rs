@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cripace::unstable::{
-    journal::Journal,
     pacer::*,
+    record::Record,
     sim::{self, Scenario},
 };
 
@@ -59,7 +59,7 @@ fn only_those_borrow_whom_the_operator_and_their_owners_allow() {
     assert!(!borrows(on(), "shop/a", |_, _| ()));
     assert!(!borrows(Settings::default(), "pay-eu/a", |_, _| ()));
     assert!(!borrows(Settings { observe: true, ..on() }, "pay-eu/a", |_, _| ()));
-    assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.wishes.no_loan = true));
+    assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.annotations.no_loan = true));
     assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.completes = true));
     assert!(!borrows(on(), "pay-eu/a", |_, container| container.pinned = true));
     assert!(!borrows(on(), "pay-eu/a", |_, container| container.cpu_limit = None));
@@ -202,7 +202,7 @@ fn borrowers_go_in_waves_that_pass_a_probe_which_their_limit_alone_would_fail() 
     let scenario = Scenario::load(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/capped.toml").as_ref()).unwrap();
     let run = |settings| sim::run(&scenario, Some(&mut Pacer::new(settings, 2.0)), "");
     let lent = run(lending(Boost::default()));
-    assert_eq!((lent.kills(), lent.timeline.summary().ready), (0, 20));
+    assert_eq!((lent.kills(), lent.storm.summary().up), (0, 20));
     assert!(run(Settings::default()).kills() >= 20);
 }
 
@@ -213,17 +213,17 @@ fn a_loan_is_in_the_pods_story_and_events_and_one_that_failed_is_not_claimed() {
         (Some(Repayment::Failed), vec!["repaid"], vec!["CPUNotLent"]),
     ] {
         let mut node = node(2.0);
-        node.journal = Some(Journal::default());
+        node.record = Some(Record::default());
         launch(&mut node, "a", 0.2);
         reason.into_iter().for_each(|reason| node.send(Event::LoanVoid { id: "app".into(), reason }));
         node.wait(3.0);
         node.show("a", State::Ready);
-        let (now, journal) = (node.now, node.look());
-        let story: Vec<_> = journal.story("a").unwrap().describe_timeline().collect();
-        let of_loans = story.iter().filter(|(_, word, _)| ["lent", "repaid"].contains(word));
+        let (now, record) = (node.now, node.look());
+        let history: Vec<_> = record.history("a").unwrap().describe_timeline().collect();
+        let of_loans = history.iter().filter(|(_, word, _)| ["lent", "repaid"].contains(word));
         assert_eq!(of_loans.clone().map(|(_, word, _)| *word).collect::<Vec<_>>(), words);
         assert_eq!(of_loans.clone().any(|(.., text)| text.ends_with("up to 800m more for 3s")), reason.is_none());
-        let notices = std::iter::from_fn(|| journal.next_notice(now + Duration::from_secs(1)));
+        let notices = std::iter::from_fn(|| record.next_notice(now + Duration::from_secs(1)));
         assert_eq!(notices.map(|notice| notice.reason).collect::<Vec<_>>(), events);
     }
 }

@@ -1,11 +1,14 @@
 //! The pacer in virtual time.
 
+mod advice;
+mod annotations;
 mod auto;
 mod bounds;
 mod census;
 mod deadlines;
+mod estimates;
+mod exports;
 mod generated;
-mod journal;
 mod learning;
 mod lifting;
 mod loans;
@@ -13,8 +16,9 @@ mod node;
 mod order;
 mod properties;
 mod rate;
+mod record;
+mod replay;
+mod rules;
 mod scenarios;
 mod slots;
 mod storms;
-mod warnings;
-mod wishes;

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use cripace::unstable::{journal::Journal, pacer::*};
+use cripace::unstable::{pacer::*, record::Record};
 
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 const SAMPLE: Duration = Duration::from_millis(200);
@@ -39,7 +39,7 @@ pub struct Node {
     pub lent: BTreeMap<(Name, Name), Loan>,
     pub repaid: Vec<Repayment>,
     /// If there is one, it hears everything and looks once a second.
-    pub journal: Option<Journal>,
+    pub record: Option<Record>,
     /// Recorded if there is a list.
     pub turns: Option<Vec<Turn>>,
     closed: BTreeSet<CallId>,
@@ -96,7 +96,7 @@ impl Node {
             slowed: Vec::new(),
             lent: BTreeMap::new(),
             repaid: Vec::new(),
-            journal: None,
+            record: None,
             turns: None,
             closed: BTreeSet::new(),
             measured: BTreeSet::new(),
@@ -112,9 +112,8 @@ impl Node {
         if let Event::Closed { call, .. } = event {
             self.closed.insert(call);
         }
-        self.journal.iter_mut().for_each(|journal| _ = journal.hear_event(event.clone(), self.now));
         for effect in self.pacer.handle(event, self.now) {
-            self.journal.iter_mut().for_each(|journal| _ = journal.hear_effect(effect.clone(), self.now));
+            self.record.iter_mut().for_each(|record| _ = record.note(effect.clone(), self.now));
             match effect {
                 Effect::Release { answer, reason } => {
                     released.push(answer.call);
@@ -132,6 +131,7 @@ impl Node {
                     assert!(self.lent.remove(&(loan.pod.uid.clone(), loan.container)).is_some());
                     self.repaid.push(reason);
                 }
+                Effect::Moved { .. } => {}
                 Effect::Slowed(signal) => self.slowed.push(signal),
                 Effect::Measure(pod) => assert!(self.measured.insert(pod.uid.clone())),
                 Effect::Unmeasure(uid) => assert!(self.measured.remove(&uid)),
@@ -226,18 +226,17 @@ impl Node {
             let busy = self.weather.busy.map(|busy| busy + pods.iter().map(|(_, usage)| usage.cpu).sum::<f64>());
             let busy = busy.map(|busy| busy.min(self.weather.cores.unwrap()));
             self.send(Event::Sampled(Sample { pods, busy, ..self.weather.clone() }));
-            if self.journal.is_some() && self.now.subsec_nanos() < SAMPLE.subsec_nanos() {
+            if self.record.is_some() && self.now.subsec_nanos() < SAMPLE.subsec_nanos() {
                 self.look();
             }
         }
     }
 
-    /// Brings the journal up to date.
-    pub fn look(&mut self) -> &mut Journal {
-        let (state, journal) = (self.snapshot(), self.journal.as_mut().unwrap());
-        journal.profiles = self.pacer.profiles();
-        journal.look(&state, self.now, self.now.as_secs_f64());
-        journal
+    /// Brings the record up to date.
+    pub fn look(&mut self) -> &mut Record {
+        let (state, record) = (self.snapshot(), self.record.as_mut().unwrap());
+        record.look(&state, self.now, self.now.as_secs_f64());
+        record
     }
 
     /// The pods whose calls of `kind` were released, in order.

@@ -9,7 +9,7 @@ use std::{
 use cripace::unstable::{
     pacer::{Pacer, Settings},
     sim::{self, Run, Scenario},
-    timeline::Summary,
+    storm::Summary,
 };
 
 /// The period of the scenarios' readiness probes.
@@ -33,7 +33,7 @@ fn does_no_harm(name: &str) -> [Summary; 2] {
     let scenario = load(name);
     let (unpaced, paced) = (sim::run(&scenario, None, ""), paced_run(&scenario));
     assert!(paced.fates.iter().all(|fate| fate.kills + fate.refused_creates == 0 && !fate.failed), "{name}");
-    let [unpaced, paced] = [unpaced, paced].map(|run| run.timeline.summary());
+    let [unpaced, paced] = [unpaced, paced].map(|run| run.storm.summary());
     assert!(paced.last.unwrap() <= unpaced.last.unwrap().mul_f64(1.25) + PERIOD, "{name}: {paced:?}, {unpaced:?}");
     [unpaced, paced]
 }
@@ -44,15 +44,15 @@ fn median_ratio([unpaced, paced]: [Summary; 2]) -> f64 {
 
 /// Checks that every pod became Ready with no restart.
 fn paced(scenario: &Scenario) -> Summary {
-    let summary = paced_run(scenario).timeline.summary();
-    assert_eq!((summary.ready, summary.restarts), (summary.pods, 0), "{summary:?}");
+    let summary = paced_run(scenario).storm.summary();
+    assert_eq!((summary.up, summary.restarts), (summary.pods, 0), "{summary:?}");
     summary
 }
 
 /// For long enough to see whether probes kill pods.
 fn unpaced_restarts(scenario: &Scenario) -> usize {
     sim::run(&Scenario { give_up_after: Duration::from_secs(240), ..scenario.clone() }, None, "")
-        .timeline
+        .storm
         .summary()
         .restarts
 }
@@ -94,7 +94,7 @@ fn a_drain_causes_no_restart() {
 fn a_first_reboot_without_the_api_server_ends_with_a_fraction_of_the_kills() {
     let scenario = load("reboot");
     let (unpaced, paced) = (sim::run(&scenario, None, ""), paced_run(&scenario));
-    assert_eq!([&unpaced, &paced].map(|run| run.timeline.summary().last.is_some()), [false, true]);
+    assert_eq!([&unpaced, &paced].map(|run| run.storm.summary().last.is_some()), [false, true]);
     assert!(5 * paced.kills() < unpaced.kills(), "{} of {}", paced.kills(), unpaced.kills());
 }
 
@@ -129,7 +129,7 @@ fn warming_up_after_ready_causes_no_restart() {
 fn an_overloaded_node_recovers_no_later_than_unpaced() {
     let scenario = load("overloaded");
     let last = paced(&scenario).last.unwrap();
-    let unpaced = sim::run(&Scenario { give_up_after: last, ..scenario }, None, "").timeline.summary();
+    let unpaced = sim::run(&Scenario { give_up_after: last, ..scenario }, None, "").storm.summary();
     assert_eq!(unpaced.last, None, "{unpaced:?}");
 }
 
@@ -172,7 +172,7 @@ fn jvms_that_take_a_minute_halve_their_median_the_first_time() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, text).unwrap();
         let scenario = Scenario::load(file.path()).unwrap();
-        let ratio = median_ratio([sim::run(&scenario, None, "").timeline.summary(), paced(&scenario)]);
+        let ratio = median_ratio([sim::run(&scenario, None, "").storm.summary(), paced(&scenario)]);
         assert!(ratio <= 0.55, "{ratio}: {text}");
     }
 }
@@ -186,12 +186,12 @@ fn a_mix_of_jvms_has_its_median_pod_sooner() {
 fn a_mix_ends_far_sooner_than_under_one_slot_a_core() {
     let scenario = load("lab/mixed");
     let mut fixed = Pacer::new(Settings { max_starting: Some(2), ..Settings::default() }, 2.0);
-    let fixed = sim::run(&scenario, Some(&mut fixed), "").timeline.summary();
+    let fixed = sim::run(&scenario, Some(&mut fixed), "").storm.summary();
     assert!(paced(&scenario).last.unwrap() < fixed.last.unwrap().mul_f64(0.6));
 }
 
 #[test]
 fn a_scenario_gives_the_same_result_every_time() {
-    let ready = || paced_run(&load("drain")).timeline.pods.into_iter().map(|pod| pod.ready).collect::<Vec<_>>();
+    let ready = || paced_run(&load("drain")).storm.pods.into_iter().map(|pod| pod.up_at()).collect::<Vec<_>>();
     assert_eq!(ready(), ready());
 }

@@ -1,21 +1,21 @@
 //! When a storm begins and ends, and what is recorded of it.
 
 use cripace::unstable::{
-    journal::News,
     pacer::*,
-    report::{Phase, Storm},
+    record::Milestone,
     store::Storms,
+    storm::{Phase, Storm},
 };
 
 use crate::{
-    journal::journalled,
+    advice::{fragile, stop},
     node::*,
-    warnings::{fragile, stop},
+    record::recorded,
 };
 
 fn ended(node: &mut Node) -> Vec<Storm> {
-    let news = node.look().take_news().into_iter();
-    news.filter_map(|news| if let News::StormOver(storm) = news { Some(storm) } else { None }).collect()
+    let news = node.look().take_milestones().into_iter();
+    news.filter_map(|news| if let Milestone::StormOver(storm) = news { Some(storm) } else { None }).collect()
 }
 
 /// Each start takes 2 s.
@@ -31,14 +31,14 @@ fn storm_of(node: &mut Node, pods: usize) {
 
 #[test]
 fn a_few_pods_that_hardly_wait_are_no_storm() {
-    let mut node = journalled(slots(1), 4.0);
+    let mut node = recorded(slots(1), 4.0);
     storm_of(&mut node, 3);
     assert_eq!(ended(&mut node), []);
 }
 
 #[test]
 fn a_storm_is_recorded_from_its_first_pod_until_the_calm_after_its_last() {
-    let mut node = journalled(slots(1), 4.0);
+    let mut node = recorded(slots(1), 4.0);
     node.wait(100.0);
     storm_of(&mut node, 6);
     let [storm] = ended(&mut node).try_into().unwrap();
@@ -52,7 +52,7 @@ fn a_storm_is_recorded_from_its_first_pod_until_the_calm_after_its_last() {
 
 #[test]
 fn a_storm_lasts_while_a_slow_runtime_makes_its_sandboxes() {
-    let mut node = journalled(Settings { max_starting: None, ..slots(1) }, 64.0);
+    let mut node = recorded(Settings { max_starting: None, ..slots(1) }, 64.0);
     node.prompt = false;
     let calls: Vec<_> = (0..6).map(|number| node.sandbox(&format!("web-{number}"))).collect();
     node.wait(60.0);
@@ -64,13 +64,13 @@ fn a_storm_lasts_while_a_slow_runtime_makes_its_sandboxes() {
 
 #[test]
 fn an_observed_storm_lasts_through_back_offs_and_shows_kills_and_limits() {
-    let mut node = journalled(Settings { observe: true, ..slots(2) }, 4.0);
+    let mut node = recorded(Settings { observe: true, ..slots(2) }, 4.0);
     let uids = ["a", "b", "c", "d", "e"];
     let tell = |node: &mut Node, state| uids.iter().for_each(|uid| node.tell(fragile(uid, state)));
     tell(&mut node, State::Running);
     uids.iter().for_each(|uid| _ = node.create(uid, "app"));
     node.wait(11.0);
-    stop(&mut node);
+    uids.iter().for_each(|_| stop(&mut node));
     tell(&mut node, State::Failed);
     node.wait(40.0);
     tell(&mut node, State::Running);
@@ -90,32 +90,62 @@ fn an_observed_storm_lasts_through_back_offs_and_shows_kills_and_limits() {
 
 #[test]
 fn pods_that_a_new_daemon_finds_running_are_no_storm() {
-    let mut node = journalled(slots(1), 4.0);
+    let mut node = recorded(slots(1), 4.0);
     node.count(&["a", "b", "c", "d", "e", "f"].map(|uid| (uid, 20.0)));
-    assert_eq!(node.look().story("a").unwrap().describe().0, "starting");
+    assert_eq!(node.look().history("a").unwrap().describe().0, "starting");
     node.wait(60.0);
     assert_eq!((ended(&mut node), node.look().is_busy()), (vec![], false));
-    assert_eq!(node.look().story("a").unwrap().describe().0, "quiet");
+    assert_eq!(node.look().history("a").unwrap().describe().0, "quiet");
 }
 
 #[test]
 fn a_storm_keeps_500_pods_and_counts_the_rest() {
-    let mut node = journalled(slots(1), 4.0);
+    let mut node = recorded(slots(1), 4.0);
     (0..900).for_each(|number| _ = node.launch(&format!("web-{number}")));
     node.wait(3.0);
     let now = node.now;
-    let storm = node.look().storm_outline(now).unwrap();
+    let storm = node.look().storm(now).unwrap();
     assert_eq!((storm.pods.len(), storm.omitted_pods, storm.ongoing), (500, 400, true));
 }
 
 #[test]
-fn five_storms_are_kept_and_the_largest_is_spared_for_a_week() {
+fn the_latest_four_storms_are_kept_and_for_a_week_the_worst_four_with_one_of_each_mode() {
     let mut kept = Storms::default();
-    let mut add = |hour: i64, pods: usize| {
-        kept.add(Storm { began: hour * 3600, pods: vec![Default::default(); pods], ..Storm::default() });
+    let mut add = |hour: i64, mode: &str, pods: usize| {
+        let (mode, pods) = (mode.to_owned(), vec![Default::default(); pods]);
+        kept.add(Storm { began: hour * 3600, mode, pods, ..Storm::default() });
         kept.storms.iter().map(|storm| storm.began / 3600).collect::<Vec<_>>()
     };
-    (0..10).for_each(|hour| _ = add(hour, if hour == 2 { 100 } else { 5 }));
-    assert_eq!(add(9, 6), [2, 6, 7, 8, 9]);
-    assert_eq!(add(200, 5), [6, 7, 8, 9, 200]);
+    add(0, "observe", 6);
+    (1..30).for_each(|hour| _ = add(hour, "enforce", if hour < 10 { 100 + hour as usize } else { 5 }));
+    assert_eq!(add(29, "enforce", 6), [0, 7, 8, 9, 26, 27, 28, 29]);
+    (200..207).for_each(|hour| _ = add(hour, "enforce", 5));
+    assert_eq!(add(207, "enforce", 5), Vec::from_iter(200..208));
+}
+
+#[test]
+fn a_storm_that_is_paused_half_way_is_two_storms() {
+    let mut node = recorded(slots(1), 4.0);
+    (0..20).for_each(|number| _ = node.launch(&format!("web-{number}")));
+    node.wait(10.0);
+    node.send(Event::Configured(Settings { paused: true, ..slots(1) }));
+    node.wait(20.0);
+    assert!(node.snapshot().paused);
+    node.let_all_through();
+    node.wait(10.0);
+    assert_eq!(ended(&mut node).iter().map(|storm| &*storm.mode).collect::<Vec<_>>(), ["enforce", "paused"]);
+}
+
+#[test]
+fn pods_that_the_kubelet_gives_up_on_leave_the_queue_and_their_storm_ends() {
+    let mut node = recorded(Settings { rate: Some(0.001), ..slots(1) }, 4.0);
+    let calls: Vec<_> = (0..6).map(|number| node.sandbox(&format!("web-{number}"))).collect();
+    node.wait(10.0);
+    calls.into_iter().skip(1).for_each(|call| node.send(Event::Closed { call, succeeded: false }));
+    node.wait(50.0);
+    assert_eq!(node.snapshot().pods.iter().filter(|pod| pod.position.is_some()).count(), 5);
+    node.wait(20.0);
+    assert_eq!((node.snapshot().pods.len(), ended(&mut node).len()), (1, 1));
+    let (.., last) = node.look().history("web-3").unwrap().describe_timeline().last().unwrap();
+    assert_eq!(last, "left the queue, since the kubelet stopped asking for it");
 }

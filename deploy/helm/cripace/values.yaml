@@ -26,6 +26,7 @@ pools: []
 #  - name: batch
 #    nodeSelector: {pool: batch}
 #    config: {pacing: {rate: 30/min}}
+#    paused: true
 #  - name: gpu
 #    nodeSelector: {pool: gpu}
 #    state: absent
@@ -35,6 +36,13 @@ rollout:
   maxNodes: 5
   # A kubelet that is not healthy by then is rolled back.
   kubeletTimeout: 90s
+
+fleet:
+  # Agents keep each node's state, storms and weights in the cluster, for `kubectl cripace`. false deletes them all.
+  enabled: true
+  # An hourly CronJob deletes the storms beyond these limits.
+  keepDays: 7
+  maxStorms: 10000
 
 startupTaint:
   # A taint that new nodes register with. The agent takes it off when the install has ended, well or not.

@@ -44,6 +44,9 @@ pub struct Agent {
     /// Have every agent uninstall, and wait until those on reachable nodes have
     #[arg(long)]
     remove_all: bool,
+    /// Keep this node's state, storms and weights in the cluster, as custom resources
+    #[arg(long)]
+    records: bool,
     #[command(flatten)]
     target: Target,
     /// In place of the pod's service account.
@@ -53,6 +56,8 @@ pub struct Agent {
     binary: PathBuf,
     #[arg(long, hide = true, default_value = "127.0.0.1:9757")]
     daemon_metrics: SocketAddr,
+    #[arg(long, hide = true, default_value = "/run/cripace/cri.sock")]
+    daemon_socket: PathBuf,
 }
 
 impl Agent {
@@ -72,6 +77,7 @@ impl Agent {
                 binary: self.binary,
                 address: SocketAddr::new(self.address, self.port),
                 daemon_metrics: self.daemon_metrics,
+                records: self.records.then_some(self.daemon_socket),
                 taint: self.startup_taint.map(|key| (key, self.taint_timeout)),
             };
             agent::run(node, client, options).await

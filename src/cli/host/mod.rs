@@ -31,7 +31,7 @@ pub enum Host {
     /// Switch the kubelet back, and remove the service
     Uninstall(uninstall::Uninstall),
     /// Keep this node installed and configured, from a DaemonSet's pod
-    Agent(agent::Agent),
+    Agent(Box<agent::Agent>),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }
@@ -49,8 +49,8 @@ impl Host {
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {
-    let is_sane = |time: &Duration| *time <= Duration::from_secs(86_400);
-    values::duration(text).filter(is_sane).ok_or("give a time with its unit, such as 90s or 5m, of at most 24h")
+    let fix = "give a time with its unit, such as 90s or 5m, of at most 24h";
+    values::flag_time(text, Duration::ZERO..=Duration::from_secs(86_400), fix)
 }
 
 /// For tests, which stand a folder in for the node.

@@ -43,7 +43,7 @@ async fn answer(path: String, daemon: SocketAddr, report: Report) -> Page {
 fn registry(report: &Report, daemon_up: bool) -> Registry {
     let states = Family::<[(&str, &str); 1], Gauge>::default();
     for phase in Phase::ALL {
-        states.get_or_create(&[("state", phase.word())]).set((phase.word() == report.phase.word()).into());
+        states.get_or_create(&[("state", phase.word())]).set((phase.word() == report.state().word()).into());
     }
     let flag = |is: bool| ConstGauge::new(i64::from(is));
     let mut registry = Registry::with_prefix("cripace_agent");

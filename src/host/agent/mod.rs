@@ -1,15 +1,16 @@
 //! The DaemonSet's process. The kubelet never depends on it: it can be evicted, and pacing goes on.
 
 pub mod api;
+mod desired;
 mod http;
 mod job;
 mod phase;
+mod publish;
 pub mod removal;
 mod report;
 mod rollout;
 pub mod settings;
 mod turns;
-mod wish;
 mod work;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
@@ -24,7 +25,7 @@ use tokio::{
     time::sleep,
 };
 
-use self::{phase::Report, report::Reporter, rollout::Rollout, work::Worker};
+use self::{phase::Report, publish::Publisher, report::Reporter, rollout::Rollout, work::Worker};
 use super::node::Node;
 
 /// The name of the ConfigMap. There is one release in a cluster, since two would fight over its nodes.
@@ -39,10 +40,12 @@ pub struct Options {
     pub daemon_metrics: SocketAddr,
     /// Its key, and when to take it off at the latest.
     pub taint: Option<(String, Duration)>,
+    /// The daemon's socket, if this node's records are to be kept in the cluster.
+    pub records: Option<PathBuf>,
 }
 
 pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
-    let Options { name, pod, binary, address, daemon_metrics, taint } = options;
+    let Options { name, pod, binary, address, daemon_metrics, taint, records } = options;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut map = api::follow(Api::<core::ConfigMap>::default_namespaced(client.clone()), NAME);
     let mut object = api::follow(Api::<core::Node>::all(client.clone()), &name);
@@ -52,6 +55,10 @@ pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     tracing::info!(address = %listener.local_addr()?, "serving metrics");
     tokio::spawn(http::serve(listener, daemon_metrics, reports.clone()));
+    if let Some(socket) = records {
+        let (client, node, object, reports) = (client.clone(), node.clone(), object.clone(), reports.clone());
+        tokio::spawn(Publisher { client, node, socket, object, reports }.run(name.clone(), period));
+    }
     tokio::spawn(Reporter { client: client.clone(), pod, node: object.clone(), taint }.run(reports, period));
 
     let mut worker = Worker::new(node, binary, Rollout::new(client, name), report);

@@ -17,12 +17,14 @@ pub enum Phase {
     Foreign,
     RolledBack,
     Halted,
+    /// Active, but on the last good settings.
+    Rejected,
     Node(State),
 }
 
 impl Phase {
     /// One for each word.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Starting,
         Self::Waiting,
         Self::Installing,
@@ -31,6 +33,7 @@ impl Phase {
         Self::Unsupported,
         Self::RolledBack,
         Self::Halted,
+        Self::Rejected,
         Self::Node(State::Absent),
         Self::Node(State::Active),
         Self::Node(State::Bypassed),
@@ -48,6 +51,7 @@ impl Phase {
             Self::Unsupported | Self::Foreign => "unsupported",
             Self::RolledBack => "rolled-back",
             Self::Halted => "halted",
+            Self::Rejected => "rejected",
             Self::Node(state) => state.word(),
         }
     }
@@ -74,4 +78,14 @@ pub struct Report {
     pub detail: String,
     /// Why the ConfigMap is not in force.
     pub rejected: Option<String>,
+    /// What is amiss in one that is.
+    pub warning: Option<String>,
+    pub pool: String,
+}
+
+impl Report {
+    /// The phase, unless that would make rejected settings look well.
+    pub fn state(&self) -> Phase {
+        if self.rejected.is_some() && self.phase == Phase::Node(State::Active) { Phase::Rejected } else { self.phase }
+    }
 }

@@ -48,14 +48,17 @@ impl Reporter {
 
     /// The label is on the pod, so that nothing is left on the Node when the pod has gone.
     async fn tell(&self, old: Option<&Report>, new: &Report) -> Result<()> {
-        let Report { phase, detail, rejected } = new;
-        tracing::info!(state = phase.word(), detail, rejected);
+        let Report { phase, detail, rejected, warning, .. } = new;
+        tracing::info!(state = new.state().word(), detail, rejected, warning);
         let pods = Api::<Pod>::default_namespaced(self.client.clone());
-        let label = Patch::Merge(json!({"metadata": {"labels": {LABEL: phase.word()}}}));
+        let label = Patch::Merge(json!({"metadata": {"labels": {LABEL: new.state().word()}}}));
         call(pods.patch(&self.pod, &PatchParams::default(), &label)).await?;
         if !phase.is_passing() && old.is_none_or(|old| old.phase != *phase) {
             let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
             self.event(&phase.word().split('-').map(capital).collect::<String>(), phase.is_well(), detail).await?;
+        }
+        if let Some(warning) = warning.as_ref().filter(|_| old.is_none_or(|old| old.warning != *warning)) {
+            self.event("SettingsWarning", false, warning).await?;
         }
         match rejected.as_ref().filter(|_| old.is_none_or(|old| old.rejected != *rejected)) {
             Some(problem) => self.event("SettingsRejected", false, problem).await,

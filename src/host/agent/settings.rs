@@ -20,6 +20,8 @@ type Strings = BTreeMap<String, String>;
 pub const BARE: Settings = Settings {
     pool: String::new(),
     is_absent: false,
+    is_paused: false,
+    warning: None,
     config: String::new(),
     max_nodes: 5,
     kubelet_timeout: Duration::from_secs(90),
@@ -31,6 +33,9 @@ pub struct Settings {
     pub pool: String,
     /// The node's pool does without cripace.
     pub is_absent: bool,
+    pub is_paused: bool,
+    /// About a value that is ignored.
+    pub warning: Option<String>,
     /// The text of `config.toml`.
     pub config: String,
     pub max_nodes: usize,
@@ -68,6 +73,8 @@ struct Pool {
     name: String,
     node_selector: Strings,
     state: Option<String>,
+    #[serde(default)]
+    paused: bool,
     #[serde(default)]
     config: Map<String, Value>,
 }
@@ -113,15 +120,18 @@ impl Settings {
         let kubelet_timeout = values::duration(&rollout.kubelet_timeout)
             .filter(|timeout| (1..=600).contains(&timeout.as_secs()))
             .context("rollout.kubeletTimeout must be a time with its unit, from 1s to 10m")?;
+        let warning =
+            values::doubt(&rollout.kubelet_timeout).map(|it| format!("rollout.kubeletTimeout is ignored: {it}"));
+        let kubelet_timeout = if warning.is_some() { BARE.kubelet_timeout } else { kubelet_timeout };
 
         let selects = |pool: &Pool| pool.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value));
-        let (mut name, mut is_absent) = (String::new(), false);
+        let (mut name, mut is_absent, mut is_paused) = (String::new(), false, false);
         if let Some(pool) = pools.into_iter().find(selects) {
             is_absent = absent(pool.state.as_ref()).with_context(|| format!("pool {}", pool.name))?;
             merge(&mut config, pool.config);
-            name = pool.name;
+            (name, is_paused) = (pool.name, pool.paused);
         }
         let config = toml::to_string(&config).context("a key of config has no value")?;
-        Ok(Self { pool: name, is_absent, config, max_nodes: rollout.max_nodes, kubelet_timeout })
+        Ok(Self { pool: name, is_absent, is_paused, warning, config, max_nodes: rollout.max_nodes, kubelet_timeout })
     }
 }

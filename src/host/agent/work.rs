@@ -11,13 +11,13 @@ use kube::Resource;
 use tokio::sync::watch;
 
 use super::{
+    desired::Desired,
     job::{Failure, Task, tend},
     on_node,
     phase::{Phase, Report},
     rollout::{LEASE, Rollout},
     settings::BARE,
     turns::{Answer, Job, Outcome},
-    wish::Wish,
 };
 use crate::host::{
     install::{State, Switch, uninstall},
@@ -36,7 +36,7 @@ pub struct Worker {
     binary: PathBuf,
     rollout: Rollout,
     report: watch::Sender<Report>,
-    wish: Wish,
+    desired: Desired,
     beaten: Option<Instant>,
     /// The service is this agent's version, or why that failed. Each agent tries once.
     upgrade: Option<Result<(), String>>,
@@ -51,8 +51,8 @@ pub struct Worker {
 impl Worker {
     pub fn new(node: Node, binary: PathBuf, rollout: Rollout, report: watch::Sender<Report>) -> Self {
         // An agent that was killed may have held a turn.
-        let (wish, owed) = (Wish::default(), Some(Outcome::Untried));
-        Self { node, binary, rollout, report, wish, beaten: None, upgrade: None, lapsed: None, owed, rest: 0 }
+        let (desired, owed) = (Desired::default(), Some(Outcome::Untried));
+        Self { node, binary, rollout, report, desired, beaten: None, upgrade: None, lapsed: None, owed, rest: 0 }
     }
 
     pub fn hurry(&mut self) {
@@ -62,13 +62,13 @@ impl Worker {
     pub async fn round(&mut self, inputs: Option<(core::ConfigMap, core::Node)>) -> Result<()> {
         if let Some((map, object)) = &inputs {
             self.rollout.owner = map.owner_ref(&());
-            self.wish.update(map, object);
-            self.report
-                .send_if_modified(|it| std::mem::replace(&mut it.rejected, self.wish.rejected.clone()) != it.rejected);
+            self.desired.update(map, object);
+            let Report { phase, detail, .. } = self.report.borrow().clone();
+            self.say(phase, &detail);
             // Such a node may not even let the agent in.
             let system = object.status.as_ref().and_then(|status| status.node_info.as_ref());
             if let Some(refusal) = system.and_then(|it| Platform::sealed(&it.os_image)?.refusal()) {
-                self.say(if self.wish.is_absent() { Phase::Node(State::Absent) } else { Phase::Foreign }, refusal);
+                self.say(if self.desired.is_absent() { Phase::Node(State::Absent) } else { Phase::Foreign }, refusal);
                 return Ok(());
             }
         }
@@ -77,7 +77,7 @@ impl Worker {
         let mut tended = Ok(());
         if state != State::Absent {
             let beat = self.beaten.is_none_or(|then| then.elapsed() >= HEARTBEAT);
-            tended = tend(&self.node, self.wish.config(), beat).await;
+            tended = tend(&self.node, self.desired.config(), beat).await;
             self.beaten = if beat && tended.is_ok() { Some(Instant::now()) } else { self.beaten };
         }
         if inputs.is_some() {
@@ -92,7 +92,7 @@ impl Worker {
     }
 
     async fn advance(&mut self, state: State, has_traces: bool) -> Result<()> {
-        if self.wish.is_absent() {
+        if self.desired.is_absent() {
             (self.lapsed, self.upgrade) = (None, None);
             if has_traces {
                 return self.take_turn(Job::Remove).await;
@@ -108,10 +108,10 @@ impl Worker {
         } else if let (Some(Err(problem)), State::Active | State::Absent | State::Bypassed) = (&self.upgrade, state) {
             return self.give_up(Phase::RolledBack, problem.clone());
         } else if let (State::Absent | State::Bypassed, None) = (state, self.lapsed) {
-            if self.wish.is_paused {
-                self.say(Phase::Paused, "no kubelet is switched while the fleet is paused");
+            if self.desired.is_paused() {
+                self.say(Phase::Paused, "no kubelet is switched while pacing is paused");
                 return Ok(());
-            } else if self.wish.rejected.is_none() {
+            } else if self.desired.rejected.is_none() {
                 return self.take_turn(Job::Install).await;
             }
         }
@@ -122,7 +122,7 @@ impl Worker {
     fn observe(&mut self, state: State) {
         self.lapsed = if state == State::Active { Some(0) } else { self.lapsed.map(|it| it.saturating_add(1)) };
         match (state, self.lapsed) {
-            (State::Active, _) if self.wish.is_paused => self.say(Phase::Paused, "cripace holds no pod"),
+            (State::Active, _) if self.desired.is_paused() => self.say(Phase::Paused, "cripace holds no pod"),
             (_, Some(1..=GRACE)) => {}
             (State::Absent, Some(_)) => self.say(Phase::Node(State::Bypassed), "cripace was uninstalled by hand"),
             _ => self.say(Phase::Node(state), state.meaning()),
@@ -140,7 +140,7 @@ impl Worker {
                 Err(Failure::Failed(problem)) => return self.give_up(Phase::Unsupported, problem),
             }
         }
-        let answer = self.rollout.ask(job, self.wish.settings.as_ref().unwrap_or(&BARE)).await;
+        let answer = self.rollout.ask(job, self.desired.settings.as_ref().unwrap_or(&BARE)).await;
         // A request whose answer is lost may still have taken a turn.
         match answer.inspect_err(|_| self.owed = Some(Outcome::Untried))? {
             Answer::Wait => self.say(Phase::Waiting, "other nodes are restarting their kubelets"),
@@ -180,8 +180,8 @@ impl Worker {
     }
 
     fn task(&self, job: Job, switch: Switch) -> Task {
-        let timeout = self.wish.settings.as_ref().unwrap_or(&BARE).kubelet_timeout;
-        Task { job, switch, binary: self.binary.clone(), config: self.wish.config(), timeout }
+        let timeout = self.desired.settings.as_ref().unwrap_or(&BARE).kubelet_timeout;
+        Task { job, switch, binary: self.binary.clone(), config: self.desired.config(), timeout }
     }
 
     fn give_up(&mut self, phase: Phase, problem: String) -> Result<()> {
@@ -191,7 +191,9 @@ impl Worker {
     }
 
     fn say(&self, phase: Phase, detail: &str) {
-        let report = Report { phase, detail: detail.to_owned(), rejected: self.wish.rejected.clone() };
+        let Desired { rejected, warning, pool, .. } = &self.desired;
+        let (rejected, warning, pool) = (rejected.clone(), warning.clone(), pool.clone());
+        let report = Report { phase, detail: detail.to_owned(), rejected, warning, pool };
         self.report.send_if_modified(|old| std::mem::replace(old, report) != *old);
     }
 }

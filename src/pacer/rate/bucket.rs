@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::pacer::Time;
 
 #[derive(Debug)]
-pub(super) struct Bucket {
+pub(in crate::pacer) struct Bucket {
     tokens: f64,
     rate: f64,
     burst: f64,

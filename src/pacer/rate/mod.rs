@@ -7,8 +7,8 @@ mod throttle;
 
 use std::time::Duration;
 
-use self::{bucket::Bucket, flight::Flight, pressure::Pressure, throttle::Throttle};
-pub(super) use self::{flight::Forwarded, pressure::Ours};
+pub(super) use self::{bucket::Bucket, flight::Forwarded, pressure::Ours};
+use self::{flight::Flight, pressure::Pressure, throttle::Throttle};
 use super::{CallId, Kind, Name, Obstacle, Sample, Settings, Signal, Time, Tuning};
 
 /// A create goes this long before its start's token is due, which is about as long as a create takes.

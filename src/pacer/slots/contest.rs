@@ -42,7 +42,7 @@ impl<'a> Contest<'a> {
 }
 
 impl Entrant<'_> {
-    pub(super) fn claim(&self) -> Claim {
+    pub(in crate::pacer) fn claim(&self) -> Claim {
         Claim::new(self.demand.want, self.request)
     }
 }

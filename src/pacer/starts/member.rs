@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::meter::Meter;
+use super::{hindrance::Hindrance, meter::Meter};
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Cost, Name, Outcome, PodFacts, Role, State, Time, Tuning,
     profiles::{Expectation, Lesson, outruns},
@@ -20,6 +20,9 @@ pub(super) struct Member {
     /// Its ID and the time, once the runtime has started it.
     pub running: Option<(Name, Time)>,
     pub meter: Meter,
+    pub hindrance: Hindrance,
+    /// It is up or has ended, and that has been told.
+    pub told: bool,
     /// As of the last sample.
     pub expected: Expectation,
     /// It was running before the pacer was there, so its meter has missed some or all of its work.
@@ -38,6 +41,8 @@ impl Member {
             spec,
             running: None,
             meter: Meter::default(),
+            hindrance: Hindrance::default(),
+            told: false,
             expected,
             recovered: false,
             passed: false,

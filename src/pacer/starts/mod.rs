@@ -1,5 +1,6 @@
 //! The pods that are measured: those that are starting, and those that go on working after they are up.
 
+mod hindrance;
 mod member;
 mod meter;
 mod start;

@@ -1,10 +1,10 @@
 //! One pod's start, from its first create until its CPU use has settled. That may be long after it gave up its slot.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::member::Member;
 use crate::pacer::{
-    ContainerSpec, Live, Name, Outcome, PodFacts, PodSpec, Role, State, Time, Tuning, Usage,
+    ContainerSpec, Live, Name, Outcome, PodFacts, PodSpec, Role, Run, State, Time, Tuning, Usage,
     pods::SAME_SYNC,
     profiles::{Expectation, Owner, Profiles},
     slots::Demand,
@@ -112,11 +112,13 @@ impl Start {
         usage: Option<Usage>,
         seconds: f64,
         cores: f64,
+        contended: bool,
         facts: Option<&PodFacts>,
         tuning: &Tuning,
     ) {
         let most = self.most(facts, cores);
         for member in self.members.iter_mut().filter(|member| member.running.is_some()) {
+            member.hindrance.absorb(usage.unwrap_or_default().cpu, seconds, member.spec.cpu_limit, contended);
             if usage.is_some() || member.meter.measured > 0.0 {
                 member.meter.absorb(usage.unwrap_or_default(), seconds, most, tuning);
             }
@@ -189,6 +191,53 @@ impl Start {
             !member && facts.role != Role::Ephemeral && matches!(facts.state, State::Absent | State::Failed)
         });
         more && !failed
+    }
+
+    /// The starts of those of its containers that have come up since this was last asked.
+    pub fn take_runs(&mut self, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Vec<Run> {
+        let over = |member: &Member| member.outcome(facts, now, tuning).is_some();
+        let mut runs = self.tell(over, facts, now, tuning);
+        runs.retain(|run| {
+            facts.and_then(|it| it.container(&run.container.name)).is_none_or(|it| it.state != State::Failed)
+        });
+        runs
+    }
+
+    /// The start of container `id`, which the kubelet is stopping, if it had not come up.
+    pub fn take_stopped(&mut self, id: &Name, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Option<Run> {
+        self.tell(|member| member.running.as_ref().is_some_and(|(own, _)| own == id), facts, now, tuning).pop()
+    }
+
+    fn tell(
+        &mut self,
+        which: impl Fn(&Member) -> bool,
+        pod: Option<&PodFacts>,
+        now: Time,
+        tuning: &Tuning,
+    ) -> Vec<Run> {
+        let untold = self.members.iter_mut().filter(|member| !member.told && !member.recovered && which(member));
+        let run = |member: &mut Member| {
+            member.told = true;
+            let facts = pod.and_then(|pod| pod.container(&member.spec.name));
+            Run {
+                pod: self.spec.clone(),
+                workload: self.workload.clone(),
+                owner: pod.and_then(|pod| pod.owner.clone()),
+                container: member.spec.clone(),
+                killed: false,
+                took: Duration::from_secs_f64(member.age(now)),
+                ago: Duration::ZERO,
+                cost: member.meter.whole_cost(tuning),
+                budget: facts.and_then(|facts| facts.budget),
+                probed: facts.is_some_and(|facts| facts.probed),
+                init: facts.is_some_and(|facts| facts.role == Role::Init),
+                task: pod.map_or(self.spec.job, |pod| pod.completes),
+                priority: pod.map_or(0, |pod| pod.priority),
+                solo: member.hindrance.was_solo(),
+                throttled: member.hindrance.throttled(),
+            }
+        };
+        untold.map(run).collect()
     }
 
     /// `up` says that `review` has just found it so.

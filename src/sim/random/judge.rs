@@ -58,8 +58,7 @@ pub fn judge(number: u64, storm: &Storm, pacer: impl Fn(f64) -> Pacer) -> Verdic
     let [free, held] = &runs;
     let counted: Vec<usize> =
         (0..).zip(&free.fates).filter(|(_, it)| !hopeless.contains(&it.workload)).map(|it| it.0).collect();
-    let ready =
-        |run: &Run, pod: usize| run.timeline.pods[pod].ready.as_ref().map_or(f64::INFINITY, Duration::as_secs_f64);
+    let ready = |run: &Run, pod: usize| run.fates[pod].ready.as_ref().map_or(f64::INFINITY, Duration::as_secs_f64);
     let sorted = runs.each_ref().map(|run| {
         let mut pods = counted.clone();
         pods.sort_by(|a, b| ready(run, *a).total_cmp(&ready(run, *b)));
@@ -72,9 +71,9 @@ pub fn judge(number: u64, storm: &Storm, pacer: impl Fn(f64) -> Pacer) -> Verdic
 
     // A task survives unpaced if it has the slack to spare.
     let survives = |pod: &usize| {
-        let (fate, track) = (&free.fates[*pod], &free.timeline.pods[*pod]);
-        let due = scenario.workloads[fate.workload].deadline.map(|deadline| track.arrived + deadline - SLACK);
-        fate.kills == 0 && track.ready.is_some_and(|ready| due.is_none_or(|due| ready <= due))
+        let fate = &free.fates[*pod];
+        let due = scenario.workloads[fate.workload].deadline.map(|deadline| fate.arrived + deadline - SLACK);
+        fate.kills == 0 && fate.ready.is_some_and(|ready| due.is_none_or(|due| ready <= due))
     };
     let is_cheap = |pod: &&usize| {
         let (fate, workload) = (&free.fates[**pod], &scenario.workloads[free.fates[**pod].workload]);
@@ -110,6 +109,7 @@ fn cause(storm: &Storm, run: &Run, pod: usize) -> &'static str {
         _ if workloads[fate.workload].needs.is_some() || workloads[fate.workload].quorum > 1 => "waited for a held pod",
         Some(Obstacle::Full) => "held for CPU",
         Some(Obstacle::Probes) => "held for a probe",
+        Some(Obstacle::Namespace) => "held by its namespace's rule",
         Some(Obstacle::Disk) => "held for the disk",
         Some(Obstacle::Tokens | Obstacle::InFlight | Obstacle::Runtime) => "held by the rate",
         None => "slowed by pods that came later",

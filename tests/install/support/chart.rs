@@ -56,6 +56,11 @@ pub fn upgrade(values: &[&str]) -> Result<()> {
     with_chart(&["upgrade", "--install", "--create-namespace"], values).map(drop)
 }
 
+/// Adds the values of a file to the release's.
+pub fn upgrade_from(file: &Path) -> Result<()> {
+    with_chart(&["upgrade", "--reset-then-reuse-values", &format!("--values={}", file.display())], &[]).map(drop)
+}
+
 pub fn uninstall() -> Result<()> {
     note("helm uninstall");
     output(helm()?.args(["uninstall", "cripace", "--wait"])).map(drop)

@@ -12,7 +12,7 @@ use super::{
     History, Lab,
     outcome::{Cutoff, Damage, Outcome},
     secs,
-    watch::timeline_since,
+    watch::storm_since,
     within,
 };
 
@@ -54,7 +54,7 @@ impl Case {
             Ok(measured.iter().filter(|pod| pod.is_settled()).count() >= count || cutoff.has_enough_kills(&all))
         })?;
         ensure!(measured.len() == count, "the case had {} measured pods, not {count}", measured.len());
-        Ok(Outcome { timeline: timeline_since(began, "", &measured), damage: Damage::to(&all)? })
+        Ok(Outcome { storm: storm_since(began, "", &measured), damage: Damage::to(&all)? })
     }
 
     /// A pod's name begins with its owner's.

@@ -19,6 +19,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use cripace::unstable::{store::StormsFile, storm::Storm};
 use nix::{sys::signal::Signal, unistd::Pid};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -27,7 +28,7 @@ use daemon::Daemon;
 #[allow(unused_imports, reason = "the storm benchmark needs only some")]
 pub use daemon::{SOCKET, Setup, Status, cripace};
 use watch::Watch;
-pub use watch::{History, timeline};
+pub use watch::{History, storm_of};
 
 pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -134,6 +135,12 @@ impl Lab {
     pub fn bypass(&mut self) -> Result<()> {
         node::point_kubelet(node::CONTAINERD, node::REQUEST_TIMEOUT)?;
         self.stop_daemon()
+    }
+
+    /// Stops cripace, which then stores even a storm that is not over.
+    pub fn last_storm(&mut self) -> Result<Option<Storm>> {
+        self.bypass()?;
+        Ok(StormsFile::new(self.state.path()).all().storms.pop())
     }
 
     fn stop_daemon(&mut self) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use cripace::unstable::timeline::Timeline;
+use cripace::unstable::storm::Storm;
 use k8s_openapi::api::batch::v1::Job;
 use kube::core::ObjectList;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ impl Cutoff {
 
 pub struct Outcome {
     /// Of the pods that are measured.
-    pub timeline: Timeline,
+    pub storm: Storm,
     /// To all of the storm's pods.
     pub damage: Damage,
 }

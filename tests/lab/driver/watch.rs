@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cripace::unstable::timeline::{Timeline, Track};
+use cripace::unstable::storm::{self, Storm};
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{self as core, Container, Pod};
 use kube::{
@@ -140,23 +140,19 @@ impl History {
 }
 
 /// The storm of `pods`, from the first one's arrival until now.
-pub fn timeline(title: &str, pods: &[History]) -> Timeline {
+pub fn storm_of(title: &str, pods: &[History]) -> Storm {
     let began = pods.iter().map(History::arrived).min().unwrap_or_else(Instant::now);
-    timeline_since(began, title, pods)
+    storm_since(began, title, pods)
 }
 
 /// What happened to `pods` before `began` is put at zero.
-pub fn timeline_since(began: Instant, title: &str, pods: &[History]) -> Timeline {
+pub fn storm_since(began: Instant, title: &str, pods: &[History]) -> Storm {
     let since = |at: Instant| at.saturating_duration_since(began);
-    #[allow(clippy::needless_update, reason = "the lab fills in only what the API server shows")]
-    let track = |pod: &History| Track {
-        name: pod.name.clone(),
-        arrived: since(pod.arrived()),
-        starts: pod.starts.iter().copied().map(since).collect(),
-        ready: pod.up().map(since),
-        ..Track::default()
+    let pod = |pod: &History| {
+        let starts: Vec<_> = pod.starts.iter().copied().map(since).collect();
+        storm::Pod::of(&pod.name, since(pod.arrived()), &starts, pod.up().map(since))
     };
-    Timeline { title: title.to_owned(), end: began.elapsed(), pods: pods.iter().map(track).collect() }
+    Storm::of(title, began.elapsed(), pods.iter().map(pod).collect())
 }
 
 /// By UID.

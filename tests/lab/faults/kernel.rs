@@ -4,10 +4,11 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::storm::{SLOTS, Storm};
 use crate::{
-    driver::{Lab, Setup, node},
+    driver::{Lab, Setup, cripace, node, secs, wait_for, within},
     on_the_node,
 };
 
@@ -79,6 +80,14 @@ fn the_clock_jumps_forwards_and_backwards() -> Result<()> {
             set_clock(days)?;
             storm.goes_on("after the jump")?;
             ensure!(days_ahead(lab)? == days, "cripace's clock did not jump: is libfaketime installed?");
+        }
+        for days in [30, -30] {
+            let is_paused =
+                || anyhow::Ok(node::output(cripace().args(["status", "--json"]))?.parse::<Value>()?["paused"] == true);
+            node::output(cripace().args(["pause", "--for", "10s"]))?;
+            set_clock(days)?;
+            ensure!(!within(secs(5), || Ok(!is_paused()?))?, "a jump to {days:+} days ended the pause");
+            wait_for("the pause's end", secs(30), || Ok(!is_paused()?))?;
         }
         storm.finish_whole(lab)
     })

@@ -21,7 +21,7 @@ groups:
           (
             cripace_pacer_up
             unless ignoring (method) rate(cripace_calls_total{method="Status"}[5m]) > 0
-            unless ignoring (state) cripace_agent_state{state!~"active|paused"} == 1
+            unless ignoring (state) cripace_agent_state{state!~"active|paused|rejected"} == 1
           )
         for: 10m
         labels:
@@ -46,7 +46,7 @@ groups:
         expr: |
           up{job="cripace"} == 0
           or
-          (cripace_agent_daemon_up == 0 and ignoring (state) cripace_agent_state{state=~"active|paused"} == 1)
+          (cripace_agent_daemon_up == 0 and ignoring (state) cripace_agent_state{state=~"active|paused|rejected"} == 1)
         for: 10m
         labels:
           severity: warning

@@ -24,6 +24,11 @@ dnsPolicy: Default
 # The way to the node's files and systemd is the mount namespace of its first process.
 hostPID: true
 priorityClassName: {{ .Values.priorityClassName | quote }}
+{{ include "cripace.placement" . }}
+{{- end }}
+
+{{/* What all of the chart's pods have in common. */}}
+{{- define "cripace.placement" -}}
 enableServiceLinks: false
 nodeSelector:
   {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 2 }}
@@ -56,13 +61,17 @@ affinity:
   {{- set $affinity "nodeAffinity" $nodes | toYaml | nindent 2 }}
 {{- end }}
 
-{{/* What the agent's container and the hook's have in common. It ends in the list of arguments. */}}
-{{- define "cripace.container" -}}
+{{- define "cripace.image" -}}
 {{- $image := .Values.image }}
 {{- $repository := required "set image.repository to where you pushed the image" $image.repository }}
 {{- $version := ternary (print "@" $image.digest) (print ":" ($image.tag | default .Chart.AppVersion)) (not (empty $image.digest)) -}}
 image: {{ print $repository $version | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
+{{- end }}
+
+{{/* What the agent's container and the hook's have in common. It ends in the list of arguments. */}}
+{{- define "cripace.container" -}}
+{{ include "cripace.image" . }}
 securityContext:
   privileged: true
   runAsUser: 0
@@ -91,6 +100,7 @@ kind: ServiceAccount
 metadata:
   {{- $metadata | nindent 2 }}
 {{- range $kind := list "Role" "ClusterRole" }}
+{{- if hasKey $ $kind }}
 {{- $metadata := ternary $metadata (omit (fromYaml $metadata) "namespace" | toYaml) (eq $kind "Role") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -109,6 +119,7 @@ subjects:
   - {kind: ServiceAccount, name: {{ $.name }}, namespace: {{ $.root.Release.Namespace | quote }}}
 {{- end }}
 {{- end }}
+{{- end }}
 
 {{/*
 Not empty if the removal Job is rendered. kubectl knows no hooks and would run it at once, so a bare `helm template`
@@ -119,6 +130,11 @@ After `helm upgrade --reuse-values` from a chart that lacked it, this value is m
 {{- if kindIs "bool" .Values.removalHook }}
 {{- if .Values.removalHook }}true{{ end }}
 {{- else if .Capabilities.APIVersions.Has "batch/v1/Job" }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if the agents keep records in the cluster, as they do if the value is missing. */}}
+{{- define "cripace.hasFleet" -}}
+{{- if dig "enabled" true (.Values.fleet | default dict) }}true{{ end }}
 {{- end }}
 
 {{/* Not empty if MachineConfigs are rendered. */}}

@@ -37,6 +37,9 @@ spec:
             - --pod-name=$(POD_NAME)
             - --address=$(NODE_IP)
             - --port={{ .Values.metrics.port | int }}
+            {{- if include "cripace.hasFleet" . }}
+            - --records
+            {{- end }}
             {{- if .Values.startupTaint.key }}
             - {{ print "--startup-taint=" .Values.startupTaint.key | quote }}
             - --taint-timeout={{ .Values.startupTaint.timeout }}

@@ -54,6 +54,24 @@ An entry names an account and a resource. Its checks are CEL, and may use:
         object.metadata.?finalizers.orValue([]).all(name,
         oldObject != null && name in oldObject.metadata.?finalizers.orValue([]))
 
+{{- /* These are there with no records too, since an upgrade that turns those on changes the role first. */}}
+{{- range $resource := list "pacednodes" "storms" "nodeweights" }}
+- account: cripace
+  group: fleet.cripace
+  resource: {{ $resource }}
+  checks:
+    - message: an agent may write only its own node's records
+      expression: >-
+        object.metadata.name in {{ eq $resource "storms" | ternary "[0, 1, 2, 3, 4, 5, 6, 7].map(place, variables.node + '.' + string(place))" "[variables.node]" }}
+        {{- if ne $resource "nodeweights" }} && object.spec.?node.orValue('') == variables.node{{ end }}
+    - message: an agent may add nothing to a record's metadata but its Node as the owner
+      expression: >-
+        [dyn(object.metadata)].all(it, ['labels', 'annotations', 'finalizers'].all(field,
+        !(field in it) || (oldObject != null && it[?field] == dyn(oldObject.metadata)[?field])) &&
+        it.?ownerReferences.orValue([]).all(owner, owner.kind == 'Node' && owner.name == variables.node) &&
+        size(it.?ownerReferences.orValue([])) <= 1)
+{{- end }}
+
 {{- if include "cripace.hasHook" . }}
 - account: cripace-uninstall
   group: ""

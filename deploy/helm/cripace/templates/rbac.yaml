@@ -11,6 +11,9 @@
 {{- define "cripace.agent.clusterRole" }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch{{ if .Values.startupTaint.key }}, patch{{ end }}]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
+{{- if include "cripace.hasFleet" . }}
+- {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights], verbs: [get, create, patch]}
+{{- end }}
 {{- end }}
 
 {{- $rules := dict "Role" (include "cripace.agent.role" .) "ClusterRole" (include "cripace.agent.clusterRole" .) }}

@@ -1,0 +1,68 @@
+//! Weights as a configuration gives them, and as they are exported for one.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{doubts::is_workload, file, values};
+use crate::pacer::{Cost, MAX_PROFILES, Name, Profile};
+
+/// An export leaves this much of a file's limit for the other settings.
+const ROOM: usize = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "a table, under a [[weights]] line")]
+pub struct Weight {
+    #[serde(deserialize_with = "values::workload")]
+    pub workload: Name,
+    #[serde(deserialize_with = "values::name")]
+    pub container: Name,
+    #[serde(default, deserialize_with = "values::name", skip_serializing_if = "str::is_empty")]
+    pub image: Name,
+    #[serde(deserialize_with = "values::amount")]
+    pub cores: f64,
+    #[serde(deserialize_with = "values::amount")]
+    pub cpu_seconds: f64,
+    #[serde(default, deserialize_with = "values::amount")]
+    pub idle_seconds: f64,
+}
+
+impl From<Weight> for Profile {
+    fn from(Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight) -> Self {
+        let cost = Cost { weight: cores, work: cpu_seconds, idle: idle_seconds };
+        Self { workload, container, image, cost, clean: false }
+    }
+}
+
+#[derive(Serialize)]
+struct Export<'a> {
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    weights: &'a [Weight],
+}
+
+/// Those of `profiles` that a configuration accepts, in order of their names. If they are too many, the cheapest go.
+pub fn exportable(mut profiles: Vec<Profile>) -> Vec<Weight> {
+    let amount = |value: f64| (value.max(0.0).min(values::MAX_COUNT as f64) * 100.0).round() / 100.0;
+    let weight = |Profile { workload, container, image, cost, .. }: Profile| Weight {
+        workload,
+        container,
+        image,
+        cores: amount(cost.weight),
+        cpu_seconds: amount(cost.work),
+        idle_seconds: amount(cost.idle),
+    };
+    profiles.retain(|it| is_workload(&it.workload) && values::is_namespace(&it.container));
+    profiles.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
+    let mut bytes = ROOM;
+    let fits = |weight: &Weight| {
+        bytes += toml::to_string(&Export { weights: std::slice::from_ref(weight) }).map_or(0, |text| text.len() + 1);
+        bytes <= file::MAX_BYTES
+    };
+    let mut weights: Vec<Weight> = profiles.into_iter().take(MAX_PROFILES).map(weight).take_while(fits).collect();
+    weights.sort_by(|a, b| (&a.workload, &a.container).cmp(&(&b.workload, &b.container)));
+    weights
+}
+
+/// `profiles` as lines to add to a configuration file.
+pub fn export_weights(profiles: Vec<Profile>) -> Result<String> {
+    Ok(toml::to_string(&Export { weights: &exportable(profiles) })?)
+}

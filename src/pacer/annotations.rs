@@ -1,0 +1,27 @@
+//! What a pod asks for in its annotations.
+
+use super::{PodFacts, PodSpec, Settings};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Annotations {
+    pub skip_queue: bool,
+    /// In cores.
+    pub weight: Option<f64>,
+    /// It wants no more CPU than its limit. That harms no other pod, so it counts in every namespace.
+    pub no_loan: bool,
+    /// An annotation has a value that makes no sense, and counts as absent.
+    pub unreadable: bool,
+}
+
+impl Annotations {
+    /// The API server's view wins, so that a pod can be annotated while it waits.
+    pub fn of(spec: &PodSpec, facts: Option<&PodFacts>) -> Self {
+        facts.map_or(spec.annotations, |facts| facts.annotations)
+    }
+}
+
+impl Settings {
+    pub fn honours_annotations(&self, namespace: &str) -> bool {
+        self.annotation_namespaces.iter().any(|allowed| allowed == namespace)
+    }
+}

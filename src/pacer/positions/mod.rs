@@ -1,0 +1,179 @@
+//! Each waiting pod's place, and an estimate of its wait: a copy of the queue is played forward under the rules of the
+//! slots, with what is known of each start. Times are in seconds from now.
+
+mod future;
+
+use std::{collections::HashMap, time::Duration};
+
+use self::future::{Future, Rest};
+use super::{
+    CallId, Name, Pacer, Time,
+    admit::LOOKAHEAD,
+    pods::Pod,
+    queue::{Class, Place, Queue},
+    slots::{Applicant, Demand, Line, Load, Standing},
+};
+
+/// The kubelet repeats a refused call after 10 to 15 s.
+const RETRY: f64 = 12.5;
+/// What a start takes besides its work: the runtime's calls, and the kubelet's noticing that it is up.
+const OVERHEAD: f64 = 1.0;
+/// Bounds the cost of one play, in starts that are weighed, and what a question costs besides those. That is enough for
+/// a queue of several hundred pods. Any that are left are taken to go at the pace of those before them.
+const EFFORT: (usize, usize) = (200_000, 10);
+/// Workloads whose time in a slot is remembered.
+const MAX_SLOT_TIMES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Position {
+    /// From 1, among `of` waiting pods.
+    pub place: usize,
+    pub of: usize,
+    /// Until it has a slot. `None` if that depends on nothing that can be seen.
+    pub estimate: Option<Duration>,
+}
+
+/// A running mean of how long each workload's pods have kept their slots.
+#[derive(Debug, Default)]
+pub(super) struct SlotTimes(HashMap<Name, f64>);
+
+impl SlotTimes {
+    pub fn note(&mut self, workload: &Name, took: Duration) {
+        if self.0.len() >= MAX_SLOT_TIMES {
+            self.0.clear();
+        }
+        let mean = self.0.entry(workload.clone()).or_insert(took.as_secs_f64());
+        *mean += (took.as_secs_f64() - *mean) / 4.0;
+    }
+}
+
+struct Waiter<'a> {
+    pod: &'a Pod,
+    place: Place,
+    /// When the kubelet will be asking for it, and its image will be there.
+    back: f64,
+    applicant: Applicant<'a>,
+    rest: Rest,
+}
+
+impl Pacer {
+    pub(super) fn positions(&self, now: Time) -> HashMap<Name, Position> {
+        let load = self.load(now);
+        // A workload's other sandboxes wait for its pull, which is taken to be half way through.
+        let pulls = load.entrants.iter().filter(|it| it.standing == Standing::Stuck { pulling: true });
+        let mut pulls: Vec<_> = pulls.map(|it| (it.workload, it.demand.age)).collect();
+        pulls.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let pulls: HashMap<_, _> = pulls.into_iter().collect();
+        let mut waiters: Vec<_> = self.pods.iter().filter_map(|pod| self.waiter(pod, now)).collect();
+        for waiter in waiters.iter_mut().filter(|it| it.place.class == Class::Sandbox) {
+            waiter.back = waiter.back.max(pulls.get(&waiter.pod.workload).copied().unwrap_or(0.0));
+        }
+        waiters.sort_by_key(|it| it.place);
+        // Those that need no room, or that their rule holds, are passed over and keep nobody waiting.
+        let (in_line, aside): (Vec<_>, Vec<_>) = waiters.into_iter().partition(|it| {
+            let needs_room = it.place.class > Class::Admitted && !self.needs_no_slot(&it.pod.spec);
+            needs_room && self.check_rule(it.pod, it.place.class, now).is_ok()
+        });
+        let mut turns = self.play(&in_line, load);
+        turns.extend(self.play_aside(&aside));
+        for (at, pod) in &mut turns {
+            *at = at.min(self.overdue(pod).saturating_sub(now).as_secs_f64());
+        }
+        turns.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+        let (of, is_paced) = (turns.len(), self.is_runtime_up() && self.lifted().is_none());
+        let position = |(place, (at, pod)): (usize, (f64, &Pod))| {
+            let estimate = Duration::try_from_secs_f64(at).ok().filter(|_| is_paced);
+            (pod.spec.uid.clone(), Position { place, of, estimate })
+        };
+        (1..).zip(turns).map(position).collect()
+    }
+
+    fn waiter<'a>(&self, pod: &'a Pod, now: Time) -> Option<Waiter<'a>> {
+        let class = Class::of(pod.waits_at?, pod.pod_stage());
+        let held = pod.held.first().and_then(|call| self.queue.place(*call));
+        let back = if held.is_some() { 0.0 } else { RETRY - now.saturating_sub(pod.heard).as_secs_f64() };
+        let applicant = Applicant { sandbox: None, ..self.applicant(pod, None, Line::default(), now) };
+        Some(Waiter {
+            pod,
+            place: held.unwrap_or_else(|| Place::new(0, pod.rank, class, self.price(pod))),
+            // One that is late is in a back-off, and is taken to be half way through.
+            back: back.abs(),
+            rest: self.rest(&pod.workload, &applicant.demand, self.expect_pod(pod, None).work),
+            applicant,
+        })
+    }
+
+    /// Unknown work is taken to be twice the most that has been `seen` of it. A start that has outlasted what was
+    /// expected of it is, at a guess, half way through.
+    fn rest(&self, workload: &Name, demand: &Demand, seen: f64) -> Rest {
+        if let Some(in_slot) = self.slot_times.0.get(workload).filter(|_| self.settings.max_starting.is_some()) {
+            let left = if *in_slot > demand.age { in_slot - demand.age } else { demand.age };
+            return Rest { work: 0.0, wait: (left - demand.pause).max(OVERHEAD) };
+        }
+        let work = demand.work.unwrap_or((2.0 * seen).max(self.tuning.fade * demand.want));
+        let is_quiet = demand.want < self.tuning.quiet;
+        Rest { work: if is_quiet { 0.0 } else { (work - demand.done).abs() }, wait: OVERHEAD }
+    }
+
+    /// Lets `waiters`, which are in order, in as the slots would.
+    fn play<'a>(&self, waiters: &[Waiter<'a>], load: Load<'a>) -> Vec<(f64, &'a Pod)> {
+        let mut future = Future::new(load, |it| self.rest(it.workload, &it.demand, it.demand.done));
+        let mut left: Vec<Option<&Waiter<'a>>> = waiters.iter().map(Some).collect();
+        let mut away: Vec<(CallId, &Waiter<'a>)> = (0..).zip(waiters).collect();
+        away.sort_by(|a, b| b.1.back.total_cmp(&a.1.back));
+        let ((rate, tokens), mut queue, mut turns, mut effort) = (self.rate.starts(), Queue::default(), Vec::new(), 0);
+        while turns.len() < waiters.len() && effort < EFFORT.0 {
+            let clock = future.clock;
+            while let Some((call, Waiter { pod, place, .. })) = away.pop_if(|(_, it)| it.back <= clock) {
+                queue.insert(call, pod.rank, &pod.workload, place.class, self.price(pod));
+            }
+            let heads = || queue.heads().map(|(place, _)| place).take(LOOKAHEAD);
+            (future.load.queued, future.load.firsts) = (queue.len(), heads().filter(|it| it.rank.round == 0).count());
+            let applicant = |place: &Place| {
+                let applicant = &waiters.get(place.call as usize)?.applicant;
+                Some(Applicant { waited: applicant.waited + clock, ..applicant.clone() })
+            };
+            let is_oldests = (self.turns.taken + turns.len() as u64).is_multiple_of(self.tuning.oldest_every);
+            let starves = |place: &Place| applicant(place).is_some_and(|it| it.waited >= self.tuning.starving);
+            let (cost, has_token) =
+                (EFFORT.1 + future.load.entrants.len(), turns.len() as f64 + 1.0 <= tokens + rate * clock);
+            let goes = |place: &Place| {
+                effort += cost;
+                applicant(place).is_some_and(|it| self.slots(|slots| slots.room(&it, &future.load)).is_ok())
+            };
+            let oldest = is_oldests.then(|| queue.oldest().filter(starves)).flatten();
+            let next = oldest.into_iter().chain(heads()).filter(|_| has_token).find(goes);
+            if let Some((call, waiter)) = next.and_then(|it| Some((it.call, left.get_mut(it.call as usize)?.take()?))) {
+                queue.remove(call);
+                future.admit(&waiter.applicant, waiter.rest);
+                turns.push((clock, waiter.pod));
+            } else {
+                effort += cost;
+                // Some rules go by time alone. The further ahead, the less it matters when exactly.
+                future.advance(if has_token { self.tuning.patience.max(clock / 10.0) } else { 1.0 / rate });
+            }
+        }
+        let pace = (future.clock / turns.len().max(1) as f64).max(1.0 / rate);
+        let late =
+            (1..).zip(left.into_iter().flatten()).map(|(turn, it)| (future.clock + f64::from(turn) * pace, it.pod));
+        turns.into_iter().chain(late).collect()
+    }
+
+    /// These go at the node's rate, and at their rule's rate and in waves of its size.
+    fn play_aside<'a>(&self, waiters: &[Waiter<'a>]) -> Vec<(f64, &'a Pod)> {
+        let ((rate, tokens), mut ahead) = (self.rate.starts(), HashMap::<Option<usize>, f64>::new());
+        let turn = |waiter: &Waiter<'a>| {
+            let count = *ahead.entry(waiter.pod.rule).and_modify(|count| *count += 1.0).or_insert(1.0);
+            let rule = self.rule_of(waiter.pod).filter(|_| waiter.place.class > Class::Admitted);
+            let by_rule = rule.map_or(0.0, |rule| {
+                let waves = rule.max_starting.map_or(0.0, |most| (count / most as f64).ceil() - 0.5);
+                let Demand { pause, want, .. } = waiter.applicant.demand;
+                let length = pause + waiter.rest.work / want.max(self.tuning.quiet) + waiter.rest.wait;
+                rule.rate.map_or(0.0, |rate| (count - 0.5) / rate).max(waves * length)
+            });
+            (((count - tokens) / rate).max(by_rule).max(waiter.back), waiter.pod)
+        };
+        waiters.iter().map(turn).collect()
+    }
+}

@@ -1,0 +1,58 @@
+//! What the pacer says has become of a pod. With its answers to calls, this is all that the record is made from.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{ContainerSpec, Controller, Cost, Kind, Name, Outcome, PodSpec};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transition {
+    /// A call of it has arrived. It waits from now until a call of it is released.
+    Held {
+        pod: Arc<PodSpec>,
+        workload: Name,
+        call: Kind,
+    },
+    /// It was starting before the pacer was there.
+    Found {
+        pod: Arc<PodSpec>,
+        workload: Name,
+    },
+    /// Such a pod gave up its slot.
+    Left(Outcome),
+    Pulling,
+    /// The runtime started this container.
+    Started(Name),
+    /// The runtime failed a call.
+    Failed(Kind),
+    Ran(Box<Run>),
+    /// The API server shows all of its containers as ready, and did not before.
+    Ready,
+    /// The kubelet has stopped asking for it.
+    GivenUp,
+    Deleted,
+}
+
+/// One container's start, which ended in its being up or in a probe's killing it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub pod: Arc<PodSpec>,
+    pub workload: Name,
+    pub owner: Option<Arc<Controller>>,
+    pub container: ContainerSpec,
+    pub killed: bool,
+    pub took: Duration,
+    /// How long ago it ended.
+    pub ago: Duration,
+    /// The whole pod's, in that time.
+    pub cost: Cost,
+    /// How soon a probe could have killed it.
+    pub budget: Option<Duration>,
+    pub probed: bool,
+    pub init: bool,
+    pub task: bool,
+    pub priority: i32,
+    /// The node was contended for a quarter of the time at most.
+    pub solo: bool,
+    /// The time that it ran at its CPU limit, if that was enough to matter.
+    pub throttled: Option<Duration>,
+}

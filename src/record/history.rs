@@ -1,0 +1,179 @@
+//! What happened to one pod, in order.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    loans::Repaid,
+    notices::Schedule,
+    wait::{Wait, Waited},
+};
+use crate::{
+    pacer::{Annotations, Kind, Limit, Name, Outcome, PodSpec, PodView, Position, Release, Time},
+    storm::Phase,
+};
+
+/// Room for an hour of crash looping. The oldest go first.
+const MAX_ENTRIES: usize = 64;
+/// A pod that was heard from this recently may be newer than the pacer's snapshot.
+const UNLISTED: Duration = Duration::from_secs(3);
+/// The kubelet asks for a container again within its longest back-off.
+const BACK_OFF: Duration = Duration::from_secs(330);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    /// It was starting before this daemon heard of it.
+    Found,
+    Waited(Box<Wait>),
+    WouldWait(Limit),
+    Sandbox(Release),
+    Pull,
+    Slot(Release),
+    Started(Name),
+    /// With the limit that the container had.
+    Lent(Name, f64),
+    Repaid(Repaid),
+    Failed(Kind),
+    Killed(Name, Duration),
+    Settled(Outcome),
+    GivenUp,
+    Deleted,
+}
+
+impl Entry {
+    /// The phase that begins with it, if one does.
+    pub(super) fn phase(&self) -> Option<Phase> {
+        Some(match self {
+            Self::Waited(_) => Phase::Waiting,
+            Self::Sandbox(_) => Phase::Preparing,
+            Self::Found | Self::Slot(_) => Phase::Starting,
+            Self::Settled(Outcome::Ready) => Phase::Ready,
+            Self::Settled(Outcome::Quiet) => Phase::Quiet,
+            Self::Settled(Outcome::Ended) | Self::GivenUp => Phase::Ended,
+            Self::Settled(Outcome::Expired) => Phase::Expired,
+            Self::Deleted => Phase::Deleted,
+            Self::WouldWait(_) | Self::Pull | Self::Started(_) | Self::Failed(_) | Self::Killed(..) => return None,
+            Self::Lent(..) | Self::Repaid(_) => return None,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct PodHistory {
+    pub spec: Arc<PodSpec>,
+    pub workload: Name,
+    /// When its latest way up began, and when it was last heard of.
+    pub began: Time,
+    pub(super) heard: Time,
+    pub(super) entries: Vec<(Time, Entry)>,
+    pub(super) wait: Option<Wait>,
+    /// Its finished waits for its latest slot, and whether they have led to it.
+    pub(super) waited: Waited,
+    pub(super) waited_for_slot: bool,
+    /// It has got a slot, and has not settled since.
+    pub(super) admitted: bool,
+    /// When the first container of its latest way up started.
+    pub(super) launched: Option<Time>,
+    pub(super) schedule: Schedule,
+    /// The IDs of its containers that have been lent CPU and have yet to return it.
+    pub(super) loans: Vec<Name>,
+    /// Events that are owed about those, each with its time, reason and text.
+    pub(super) loan_events: Vec<(Time, &'static str, String)>,
+    pub would_hold: Option<Limit>,
+    /// As of the last look.
+    pub(super) active: bool,
+    pub(super) annotations: Annotations,
+    pub exempt: bool,
+    pub position: Option<Position>,
+}
+
+impl PodHistory {
+    pub(super) fn new(spec: Arc<PodSpec>, workload: Name, now: Time) -> Self {
+        Self {
+            annotations: spec.annotations,
+            spec,
+            workload,
+            began: now,
+            heard: now,
+            entries: Vec::new(),
+            wait: None,
+            waited: Waited::default(),
+            waited_for_slot: false,
+            admitted: false,
+            launched: None,
+            schedule: Schedule::default(),
+            loans: Vec::new(),
+            loan_events: Vec::new(),
+            would_hold: None,
+            active: false,
+            exempt: false,
+            position: None,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.spec.namespace, self.spec.name)
+    }
+
+    pub fn phase(&self) -> Phase {
+        let last = || self.entries.iter().rev().find_map(|(_, entry)| entry.phase());
+        self.wait.map(|_| Phase::Waiting).or_else(last).unwrap_or(Phase::Preparing)
+    }
+
+    /// What holds it now.
+    pub fn limit(&self) -> Option<Limit> {
+        self.wait.map(|wait| wait.limit)
+    }
+
+    /// All of its waiting for its latest slot.
+    pub fn waited(&self) -> Waited {
+        self.wait.map_or(self.waited, |wait| wait.waited.plus(self.waited))
+    }
+
+    /// Its entries, with the wait that is not over.
+    pub(super) fn timeline(&self) -> impl Iterator<Item = (Time, Entry)> {
+        self.entries.iter().cloned().chain(self.wait.map(|wait| (wait.since, Entry::Waited(wait.into()))))
+    }
+
+    /// Whether the kubelet may yet come back to it.
+    pub(super) fn is_recent(&self, now: Time) -> bool {
+        now < self.heard + BACK_OFF
+    }
+
+    pub(super) fn note(&mut self, at: Time, entry: Entry) {
+        let place = self.entries.partition_point(|(other, _)| *other <= at);
+        self.entries.insert(place, (at, entry));
+        if self.entries.len() > MAX_ENTRIES {
+            self.entries.remove(0);
+        }
+    }
+
+    /// `pod` is the pacer's view of it, if it has one.
+    pub(super) fn seen(&mut self, pod: Option<&PodView>, now: Time) {
+        (self.active, self.position) = (pod.is_some_and(|pod| pod.active), pod.and_then(|pod| pod.position));
+        if let Some(pod) = pod {
+            (self.exempt, self.annotations) = (pod.exempt, pod.annotations);
+            self.wait.iter_mut().for_each(|wait| wait.count(pod.limit, now));
+            self.heard = if pod.active { now } else { self.heard };
+        } else if matches!(self.phase(), Phase::Waiting | Phase::Starting) && now > self.heard + UNLISTED {
+            // The note of how it ended was dropped.
+            self.admitted = false;
+            self.end(Entry::Settled(Outcome::Quiet), now);
+        }
+    }
+
+    pub(super) fn end_wait(&mut self, limit: Option<Limit>, now: Time) {
+        let Some(mut wait) = self.wait.take() else { return };
+        wait.count(limit, now);
+        if wait.is_noticeable(now) {
+            self.waited = self.waited.plus(wait.waited);
+            self.note(wait.since, Entry::Waited(wait.into()));
+        }
+    }
+
+    pub(super) fn end(&mut self, entry: Entry, now: Time) {
+        self.end_wait(None, now);
+        if self.phase() != Phase::Deleted {
+            self.note(now, entry);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! One page for the storms of many nodes.
+
+use maud::{Markup, html};
+
+use super::{
+    axis::{Axis, LEFT, WIDTH},
+    bars::shorten,
+    chart::key,
+    page::{DATE, account, document, figures},
+    simulated,
+    tables::{MAX_OPEN_ROWS, some},
+    words::{clock, count, duration, visible},
+};
+use crate::storm::{Incident, NodeStorm, Totals};
+
+/// Rows of a table, and nodes in the picture. The worst come first, and `--json` has them all.
+const MAX_ROWS: usize = 200;
+const MAX_NODES: usize = 40;
+const ROW: f32 = 18.0;
+/// Each mode's word, its class in the picture, and what it means.
+const MODES: [(&str, &str, &str); 3] = [
+    ("observe", "starting", "Not paced: observe mode"),
+    ("paused", "ended", "Not paced: paused"),
+    ("enforce", "ready", "Paced"),
+];
+
+fn outcome(totals: &Totals) -> String {
+    let waits = format!(", {} waited for up to {}", totals.held, duration(totals.longest_wait_seconds as f32));
+    format!(
+        "{} on {}: {} of {} up, {} killed by probes{}.",
+        count(totals.storms, "storm"),
+        count(totals.nodes, "node"),
+        totals.up,
+        count(totals.pods, "pod"),
+        count(totals.probe_kills, "start"),
+        if totals.held > 0 { &waits } else { "" },
+    )
+}
+
+fn simulated(incident: &Incident, mode: &str) -> Vec<String> {
+    let storms = incident.storms.iter().filter(|storm| storm.overview.mode == mode);
+    let forecasts: Vec<_> = storms.clone().filter_map(|storm| storm.simulated.as_ref()).collect();
+    let (all, some) = (storms.count(), forecasts.len());
+    let part = (some > 0 && some < all).then(|| format!("The simulation covers {some} of these {all} storms."));
+    simulated::sentences(mode, &forecasts).into_iter().chain(part).collect()
+}
+
+/// What the page says first, for a terminal.
+pub fn incident_findings(incident: &Incident) -> Vec<String> {
+    let of_mode = |(mode, _, name): &(&str, &str, &str)| {
+        let totals = incident.totals.get(*mode)?;
+        let simulated = simulated(incident, mode).into_iter().map(|sentence| format!("  {sentence}"));
+        Some([format!("{name}. {}", outcome(totals))].into_iter().chain(simulated))
+    };
+    let advice = incident.workloads.iter().flat_map(|it| it.advice.iter().map(|advice| (&it.name, &advice.text)));
+    let advice = advice.take(MAX_OPEN_ROWS).map(|(name, text)| visible(&format!("{name}: {text}")));
+    MODES.iter().filter_map(of_mode).flatten().chain(advice).collect()
+}
+
+pub fn render_incident(incident: &Incident) -> String {
+    let began = incident.storms.iter().map(|storm| storm.overview.began_at()).min().unwrap_or_default();
+    let ended = incident.storms.iter().map(|storm| storm.overview.ended_at()).max().unwrap_or_default();
+    let title = format!("{} on {}", count(incident.storms.len(), "storm"), count(incident.nodes, "node"));
+    let body = html! {
+        h1 { (title) }
+        p.context { (clock(began, DATE)) " to " (clock(ended, DATE)) }
+        @for (mode, _, name) in MODES { @if let Some(totals) = incident.totals.get(mode) {
+            h2 { (name) }
+            (figures([
+                ("Storms", format!("{} on {}", totals.storms, count(totals.nodes, "node")), false),
+                ("Pods up", format!("{} of {}", totals.up, totals.pods), false),
+                ("Starts killed by probes", totals.probe_kills.to_string(), totals.probe_kills > 0),
+                ("Restarts", totals.restarts.to_string(), totals.restarts > 0),
+                ("Pods that waited", totals.held.to_string(), false),
+                ("Longest wait", duration(totals.longest_wait_seconds as f32), false),
+            ]))
+            ul { @for sentence in simulated(incident, mode) { li { (sentence) } } }
+        } }
+        h2 { "When and where" }
+        figure { (timeline(incident, began, ended)) }
+        (storms(incident))
+        h2 { "Workloads, and advice for their owners" }
+        (workloads(incident))
+        h2 { "The worst storms, pod by pod" }
+        @for storm in &incident.storms { @if let Some(detail) = &storm.detail {
+            details.storm {
+                summary {
+                    (visible(&storm.node)) ", " (clock(detail.began, DATE)) ", " (visible(&detail.mode)) ": "
+                    (count(storm.overview.pods, "pod")) ", " (count(storm.overview.probe_kills, "kill"))
+                }
+                (account(detail, storm.simulated.as_ref()))
+            }
+        } }
+    };
+    document(&format!("{title}, {}", clock(began, DATE)), body)
+}
+
+/// A row for each node, with a bar for each of its storms.
+fn timeline(incident: &Incident, began: i64, ended: i64) -> Markup {
+    let mut nodes: Vec<&str> = Vec::new();
+    for storm in &incident.storms {
+        if nodes.len() < MAX_NODES && !nodes.contains(&storm.node.as_str()) {
+            nodes.push(&storm.node);
+        }
+    }
+    nodes.sort_unstable();
+    let (axis, top) = (Axis::new(ended.saturating_sub(began) as f32), 50.0);
+    let bottom = top + ROW * nodes.len() as f32;
+    let bar = |storm: &NodeStorm, y: f32| {
+        let (from, it) = (storm.overview.began_at().saturating_sub(began) as f32, &storm.overview);
+        let class = MODES.iter().find(|(mode, ..)| *mode == it.mode).map_or("waiting", |(_, class, _)| class);
+        let span = from..from + it.seconds as f32;
+        html! { g.pod {
+            title { (count(it.pods, "pod")) ", " (count(it.probe_kills, "kill")) }
+            (axis.block(&span, class, y, ROW - 4.0))
+            @if it.probe_kills > 0 { (axis.block(&span, "restart", y + ROW - 7.0, 3.0)) }
+        } }
+    };
+    let looks = MODES
+        .into_iter()
+        .filter(|(mode, ..)| incident.totals.contains_key(*mode))
+        .map(|(mode, class, _)| (class, mode));
+    html! {
+        svg.chart viewBox={ "0 0 " (WIDTH) " " (bottom + 26.0) } role="img"
+            aria-label="When each node had a storm. The table has the figures." {
+            (key(looks.chain([("restart", "probes killed starts")])))
+            (axis.grid(Some(began), top, bottom))
+            @for (row, node) in nodes.iter().enumerate() {
+                @let y = top + ROW * row as f32;
+                text.name.end x=(LEFT - 8.0) y=(y + ROW / 2.0 - 2.0) { (shorten(&visible(node))) }
+                @for storm in incident.storms.iter().filter(|storm| storm.node == *node) { (bar(storm, y)) }
+            }
+        }
+        @if incident.nodes > nodes.len() { p.context { "The " (nodes.len()) " worst of " (incident.nodes) " nodes." } }
+    }
+}
+
+fn rest(rows: usize) -> Markup {
+    html! { @if rows > MAX_ROWS { p.context { "--json has the other " (rows - MAX_ROWS) "." } } }
+}
+
+fn storms(incident: &Incident) -> Markup {
+    html! { details open[incident.storms.len() <= MAX_OPEN_ROWS] { summary { "Storms, the worst first" } table {
+        thead { tr {
+            th.words { "Node" }
+            @for name in ["Pool", "Mode", "Began, UTC", "Lasted", "Pods up", "Kills", "Longest wait", "Simulated kills, unpaced / paced"] {
+                th { (name) }
+            }
+        } }
+        tbody { @for NodeStorm { node, pool, overview: it, simulated, .. } in incident.storms.iter().take(MAX_ROWS) { tr {
+            td.words { (visible(node)) }
+            td { @if pool.is_empty() { "–" } @else { (visible(pool)) } }
+            td { (visible(&it.mode)) }
+            td { (clock(it.began_at(), "%m-%d %H:%M:%S")) }
+            td { (duration(it.seconds as f32)) @if it.ongoing { " or more" } }
+            td { (it.up) " of " (it.pods) }
+            td.bad[it.probe_kills > 0] { (some(it.probe_kills)) }
+            td { (duration(it.longest_wait_seconds as f32)) }
+            td { @if let Some(it) = simulated { (it.unpaced.kills) " / " (it.paced.kills) } @else { "–" } }
+        } } }
+    } (rest(incident.storms.len())) } }
+}
+
+fn workloads(incident: &Incident) -> Markup {
+    html! { table {
+        thead { tr {
+            th.words { "Workload" }
+            @for name in ["Pods", "Kills, not paced", "Kills, paced", "Longest wait"] { th { (name) } }
+        } }
+        tbody { @for it in incident.workloads.iter().take(MAX_ROWS) { tr {
+            td.words { (visible(&it.name)) @for advice in &it.advice { p { (visible(&advice.text)) } } }
+            td { (it.pods) }
+            @for kills in [it.unpaced_kills, it.paced_kills] { td.bad[kills > 0] { (some(kills)) } }
+            td { (duration(it.longest_wait_seconds)) }
+        } } }
+    } (rest(incident.workloads.len())) }
+}

@@ -1,0 +1,135 @@
+//! The records that an agent keeps in the cluster, and the kubectl plugin that reads them.
+
+use std::{fs, os::unix::fs::symlink};
+
+use cripace::unstable::{
+    config::Weight,
+    fleet::resources::{NodeWeights, StormRecord},
+    storm::Storm,
+};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::{
+    cluster::Cluster,
+    fleet::Agent,
+    support::{
+        node::{Node, output},
+        pod::Pod,
+        until,
+    },
+};
+
+const RECORDS: &str = "/apis/fleet.cripace/v1";
+
+impl Cluster {
+    /// `kubectl cripace ...`
+    async fn plugin(&self, arguments: &str) -> Result<String, String> {
+        let folder = tempfile::tempdir().unwrap();
+        let config = json!({
+            "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", self.address)}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+            "current-context": "it",
+        });
+        let (plugin, kubeconfig) = (folder.path().join("kubectl-cripace"), folder.path().join("config"));
+        fs::write(&kubeconfig, config.to_string()).unwrap();
+        symlink(env!("CARGO_BIN_EXE_cripace"), &plugin).unwrap();
+        output(Command::new(plugin).env_clear().env("KUBECONFIG", kubeconfig).args(arguments.split(' '))).await
+    }
+
+    fn record(&self, path: &str, spec: impl serde::Serialize) {
+        self.patch(&format!("{RECORDS}/{path}"), &json!({"spec": spec}));
+    }
+
+    fn old_storm(&self, name: &str, hours_ago: i64, pods: usize) {
+        let began = jiff::Timestamp::now().as_second() - hours_ago * 3600;
+        let storm =
+            Storm { began, mode: "enforce".to_owned(), pods: vec![Default::default(); pods], ..Storm::default() };
+        self.record(&format!("storms/{name}"), StormRecord::new("a", "", storm, false).unwrap());
+    }
+}
+
+#[tokio::test]
+async fn a_nodes_state_and_storm_reach_the_cluster_in_the_place_of_the_storm_least_worth_keeping() {
+    let (cluster, (daemon, kubelet)) = (Cluster::with_chart().await, Node::start("mode = 'observe'").await);
+    cluster.configure("pools: [{name: batch, nodeSelector: {}, config: {pacing: {exempt_namespaces: []}}}]");
+    (0..8).for_each(|place| cluster.old_storm(&format!("a.{place}"), 20 - place, if place == 2 { 5 } else { 50 }));
+    let mut agent = Agent::new(&cluster, "a").await;
+    cluster.patch(&agent.node(), &json!({"metadata": {"uid": "node-uid"}}));
+    symlink(format!("{}.ctl", daemon.listen), agent.machine.path("/fake/daemon.ctl")).unwrap();
+    agent.start("--records --daemon-socket /fake/daemon").await;
+    agent.becomes("active").await;
+    for name in ["cart", "b", "c", "d", "e"] {
+        kubelet.launch(&Pod::new(name)).await;
+    }
+    let storm = || cluster.get(&format!("{RECORDS}/storms/a.2"));
+    until("the storm", async || (storm()["spec"]["mode"] == "observe").then_some(())).await;
+    assert!(storm()["spec"]["pool"] == "batch" && storm()["metadata"]["ownerReferences"].is_null(), "{}", storm());
+
+    let status = async || cluster.plugin("status").await.ok().filter(|text| text.contains("1 active"));
+    let text = until("the node's state", status).await;
+    let row: Vec<&str> = text.lines().nth(1).unwrap().split_whitespace().collect();
+    assert!(
+        row.starts_with(&["a", "active", "batch", "observe", "0"]) && text.contains("kube-system is not exempt"),
+        "{text}"
+    );
+    assert_eq!(cluster.get(&format!("{RECORDS}/pacednodes/a"))["metadata"]["ownerReferences"][0]["uid"], "node-uid");
+
+    let report: Value = cluster.plugin("report --since 1h --json").await.unwrap().parse().unwrap();
+    assert_eq!((report["storms"].as_array().unwrap().len(), &report["totals"]["observe"]["pods"]), (1, &json!(5)));
+    assert!(cluster.plugin("report --since 2d --out -").await.unwrap().contains("8 storms on 1 node"));
+    assert!(cluster.plugin("report --pool other").await.unwrap_err().contains("of 8 in the cluster"));
+    assert!(cluster.plugin("report --since 1,5h").await.unwrap_err().contains("the comma"));
+    assert!(
+        cluster.plugin("explain shop/cart").await.unwrap().contains("one of 5 pods in a storm on a, in mode observe")
+    );
+    assert!(cluster.plugin("explain shop/other").await.unwrap_err().contains("no event and no recorded storm"));
+}
+
+#[tokio::test]
+async fn a_pod_that_waits_is_explained_from_its_events_alone_and_their_text_stays_text() {
+    let cluster = Cluster::start().await;
+    let event = json!({
+        "involvedObject": {"uid": "1"}, "reportingComponent": "cripace", "reason": "StartQueued",
+        "message": "It is number 3\u{1b}[2J.", "lastTimestamp": "2026-01-01T00:00:00Z", "source": {"host": "a"},
+    });
+    cluster.patch("/api/v1/namespaces/shop/events/one", &event);
+    let text = cluster.plugin("explain shop/cart").await.unwrap();
+    assert!(text.contains(r"As of 2026-01-01T00:00:00.0Z: It is number 3\u{1b}[2J."), "{text}");
+}
+
+#[tokio::test]
+async fn a_node_whose_agent_has_stopped_writing_is_not_shown_as_active() {
+    let cluster = Cluster::start().await;
+    cluster.record("pacednodes/a", json!({"node": "a", "state": "active", "updated": "2020-01-01T00:00:00Z"}));
+    assert!(cluster.plugin("status").await.unwrap().contains("Nodes: 1 silent."));
+}
+
+#[tokio::test]
+async fn the_fleets_weights_are_the_middle_ones_of_the_usual_image() {
+    let cluster = Cluster::start().await;
+    assert_eq!(cluster.plugin("weights").await.unwrap(), "# Nothing has been learned yet.\n");
+    for (node, image, cpu_seconds) in [("a", "v2", 5.0), ("b", "v2", 90.0), ("c", "v2", 7.0), ("d", "v1", 1.0)] {
+        let (workload, container, image) = ("shop/cart".into(), "no".into(), image.into());
+        let weight = Weight { workload, container, image, cores: 2.0, cpu_seconds, idle_seconds: 0.0 };
+        cluster.record(&format!("nodeweights/{node}"), NodeWeights::new(vec![weight]).unwrap());
+    }
+    cluster.record("nodeweights/damaged", json!({"data": "AAAA"}));
+    let text = cluster.plugin("weights").await.unwrap();
+    let weight = json!({"workload": "shop/cart", "container": "no", "image": "v2", "cores": 2.0, "cpu_seconds": 7.0, "idle_seconds": 0.0});
+    assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), json!({"config": {"weights": [weight]}}));
+}
+
+#[tokio::test]
+async fn storms_are_pruned_by_age_and_then_by_number() {
+    let cluster = Cluster::start().await;
+    [("gone.0", 200), ("gone.1", 30), ("a.0", 20), ("a.1", 1)]
+        .into_iter()
+        .for_each(|(name, hours)| cluster.old_storm(name, hours, 5));
+    let left =
+        || ["gone.0", "gone.1", "a.0", "a.1"].map(|name| !cluster.get(&format!("{RECORDS}/storms/{name}")).is_null());
+    assert_eq!(cluster.plugin("prune").await.unwrap(), "Storms deleted: 1\n");
+    assert_eq!(left(), [false, true, true, true]);
+    cluster.plugin("prune --max-storms 2").await.unwrap();
+    assert_eq!(left(), [false, false, true, true]);
+}

@@ -1,0 +1,211 @@
+//! The fleet's records and the kubectl plugin, as somebody with the role `view` has them.
+
+use std::{env, fs, os::unix::fs::symlink, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    driver::{
+        node::{self, kubectl, output},
+        workload::Workload,
+    },
+    support::{
+        chart, eventually, note, packages,
+        pods::{Pods, most_starting, slow},
+        worker::{Layout, Worker},
+    },
+};
+
+/// Tomcats in each node's storm, for each core.
+const CROWD: usize = 6;
+
+/// Has a kubeconfig of its own, and the plugin on its PATH.
+struct Reader(TempDir);
+
+impl Reader {
+    fn new() -> Result<Self> {
+        kubectl(&["create", "serviceaccount", "reader"])?;
+        kubectl(&["create", "clusterrolebinding", "reader", "--clusterrole=view", "--serviceaccount=default:reader"])?;
+        let mut config: Value =
+            kubectl(&["config", "view", "--raw", "--minify", "--flatten", "--output=json"])?.parse()?;
+        config["users"][0]["user"] = json!({"token": kubectl(&["create", "token", "reader"])?.trim()});
+        let folder = node::scratch()?;
+        fs::write(folder.path().join("kubeconfig"), config.to_string())?;
+        symlink(packages::binary(), folder.path().join("kubectl-cripace"))?;
+        Ok(Self(folder))
+    }
+
+    fn kubectl(&self, line: &str) -> Result<String> {
+        let (home, mut command) = (self.0.path(), Command::new("kubectl"));
+        command.env("PATH", format!("{}:{}", home.display(), env::var("PATH")?)).current_dir(home);
+        output(command.env("HOME", home).env("KUBECONFIG", home.join("kubeconfig")).args(line.split(' ')))
+    }
+
+    /// Waits until the command prints all of `words`.
+    fn sees(&self, line: &str, words: &[&str]) -> Result<String> {
+        let mut text = String::new();
+        eventually(&format!("{words:?} from kubectl {line}"), || {
+            text = self.kubectl(line)?;
+            ensure!(words.iter().all(|word| text.contains(word)), "{text}");
+            Ok(true)
+        })?;
+        println!("{text}");
+        Ok(text)
+    }
+
+    fn json(&self, line: &str) -> Result<Value> {
+        Ok(self.kubectl(&format!("{line} --json"))?.parse()?)
+    }
+
+    /// Waits until every node's record has these fields.
+    fn sees_nodes(&self, expected: &[Value]) -> Result<()> {
+        eventually(&json!(expected).to_string(), || {
+            let status = self.json("cripace status")?;
+            let nodes = status["nodes"].as_array().context("no nodes")?;
+            let has = |(node, fields): (&Value, &Value)| {
+                fields.as_object().into_iter().flatten().all(|(field, value)| node[field] == *value)
+            };
+            ensure!(nodes.len() == expected.len() && nodes.iter().zip(expected).all(has), "{status}");
+            Ok(true)
+        })
+    }
+
+    /// The report, once it has that many storms of `mode` and all are over.
+    fn report_of(&self, mode: &str, count: usize) -> Result<Value> {
+        let mut report = Value::Null;
+        eventually(&format!("{count} finished storms in mode {mode}"), || {
+            report = self.json("cripace report")?;
+            Ok(storms(&report, mode).filter(|storm| storm["ongoing"] == false).count() == count)
+        })?;
+        Ok(report)
+    }
+}
+
+fn storms<'a>(report: &'a Value, mode: &'a str) -> impl Iterator<Item = &'a Value> {
+    report["storms"].as_array().into_iter().flatten().filter(move |storm| storm["mode"] == mode)
+}
+
+fn on(worker: &Worker, workload: Workload) -> Workload {
+    workload.with("nodeSelector", json!({"kubernetes.io/hostname": worker.name}))
+}
+
+fn scale(pods: &Pods, name: &str, replicas: usize) -> Result<()> {
+    kubectl(&["scale", "deployment", name, &format!("--replicas={replicas}")])?;
+    eventually(&format!("{replicas} of {name}"), || {
+        Ok(pods.named(name).iter().filter(|pod| pod.gone.is_none()).count() == replicas)
+    })
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() -> Result<()> {
+    let workers = [Worker::joined("one", Layout::InstanceConfig)?, Worker::joined("two", Layout::InstanceConfig)?];
+    for worker in &workers {
+        worker.load_cripace(&packages::binary(), "1")?;
+        worker.load(&node::folder()?.with_file_name("images").join("tomcat.tar"))?;
+    }
+    kubectl(&["label", "node", "two", "pool=web"])?;
+    let pool = ["pools[0].name=web", "pools[0].nodeSelector.pool=web"];
+    chart::install(&[&pool[..], &["config.mode=observe"]].concat())?;
+    let (reader, pods, crowd) = (Reader::new()?, Pods::watch()?, CROWD * node::cores()?);
+    let observing = |pool| json!({"state": "active", "mode": "observe", "pool": pool});
+    reader.sees_nodes(&[observing(""), observing("web")])?;
+    ensure!(reader.kubectl("auth can-i create pods --subresource=exec --namespace=cripace").is_err(), "it may exec");
+
+    // The workers share the machine's cores, so their storms take turns.
+    let apps = [(&workers[0], "cart"), (&workers[1], "search")];
+    for (worker, app) in apps {
+        pods.create(&[on(worker, Workload::tomcat(app)).deployment(1)])?;
+        pods.wait_until_ready(app, 1)?;
+        scale(&pods, app, 1 + crowd)?;
+        eventually("kills", || Ok(worker.status()?["storm"]["probe_kills"].as_u64() >= Some(crowd as u64)))?;
+        scale(&pods, app, 1)?;
+    }
+    let observed = reader.report_of("observe", 2)?;
+    for storm in storms(&observed, "observe") {
+        let (kills, prevented) = (storm["probe_kills"].as_u64(), storm["simulated"]["kills_prevented"].as_u64());
+        ensure!(kills >= Some(crowd as u64) && prevented > Some(0), "{storm}");
+    }
+    reader.sees("cripace report", &["Simulated: enforcing would have prevented", "longest wait"])?;
+
+    chart::upgrade(&pool)?;
+    reader.sees_nodes(&[json!({"mode": "enforce"}), json!({"mode": "enforce"})])?;
+    for (_, app) in apps {
+        scale(&pods, app, 1 + crowd)?;
+        pods.wait_until_ready(app, 1 + crowd)?;
+    }
+    let last = pods.named("search").into_iter().max_by_key(|pod| pod.ready()).context("no pods")?.name;
+    let review = reader.report_of("enforce", 2)?;
+    let paced = &review["totals"]["enforce"];
+    ensure!(review["nodes"] == 2 && paced["up"] == 2 * crowd && paced["probe_kills"] == 0, "{review}");
+    ensure!(storms(&review, "enforce").all(|it| it["simulated"]["unpaced"]["kills"].as_u64() > Some(0)), "{review}");
+    ensure!(reader.json("cripace report --pool=web")?["nodes"] == 1, "--pool selects nothing");
+    reader.sees("get storms", &["NODE", "POOL", "MODE", "PODS", "KILLS", "LONGEST-WAIT", "observe", "enforce"])?;
+    reader.sees("cripace status", &["2 active"])?;
+    reader.sees(&format!("cripace explain default/{last}"), &["It waited", "on two", "in the queue"])?;
+    reader.sees("describe deployment cart", &["CPURequestLow", "Request "])?;
+    reader.sees("cripace report --since=1h --out=review.html", &["Simulated: without pacing"])?;
+    fs::copy(reader.0.path().join("review.html"), node::folder()?.join("log/review.html"))?;
+    fs::write(node::folder()?.join("log/review.json"), review.to_string())?;
+
+    let weights = reader.sees("cripace weights", &["default/cart", "default/search"])?;
+    let values = reader.0.path().join("weights.yaml");
+    fs::write(&values, weights)?;
+    chart::upgrade_from(&values)?;
+    eventually("another node's weight", || workers[0].run("grep default/search /etc/cripace/config.toml").map(|_| true))
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn records_come_with_an_upgrade_say_how_a_node_stands_and_are_pruned() -> Result<()> {
+    let (worker, pods) = (Worker::joined("one", Layout::InstanceConfig)?, Pods::watch()?);
+    worker.load_cripace(&packages::binary(), "1")?;
+    chart::install_released(&[])?;
+    let reader = Reader::new()?;
+    let refusal = reader.kubectl("cripace status").err().context("the first release has no records")?;
+    note(&format!("{refusal:#}"));
+    chart::upgrade_reusing_values(&[])?;
+    reader.sees_nodes(&[json!({"state": "active", "mode": "enforce", "reason": ""})])?;
+
+    for value in ["slot_timeout=5M", r"max_wait=1\,200s", "slot_timeout=25h", "rate=1.000/min"] {
+        ensure!(chart::upgrade(&[&format!("config.pacing.{value}")]).is_err(), "Helm took {value}");
+    }
+    let settings = json!({"data": {"settings.yaml": "{version: 1, config: {pacing: {slot_timeout: 5M}}}"}});
+    chart::in_namespace(&["patch", "configmap", "cripace", "--field-manager=helm", "--patch", &settings.to_string()])?;
+    reader.sees("cripace status", &["rejected", "slot_timeout"])?;
+    chart::wait_for_state(&worker, "rejected")?;
+    chart::in_namespace(&["delete", "configmap", "cripace"])?;
+
+    let pool = ["pools[0].name=all", r"pools[0].nodeSelector.kubernetes\.io/os=linux"];
+    chart::upgrade(&[&pool[..], &["pools[0].config.pacing.exempt_namespaces={mesh}"]].concat())?;
+    reader.sees("cripace status", &["active", "kube-system is not exempt"])?;
+    for switch in ["paused=true", "pools[0].paused=true"] {
+        chart::upgrade(&[&pool[..], &[switch]].concat())?;
+        reader.sees_nodes(&[json!({"state": "paused", "mode": "paused"})])?;
+        let metrics = worker.agent_metrics()?;
+        ensure!(metrics.contains("\ncripace_paused 1") && metrics.contains("\ncripace_observing 0"), "{switch}");
+    }
+    ensure!(pods.storm("unpaced", 6)? > 1, "a paused pool is paced");
+    reader.report_of("paused", 1)?;
+
+    let server = kubectl(&["config", "view", "--minify", "--output=jsonpath={.clusters[0].cluster.server}"])?;
+    let rule = ["config.namespaces[0].names={def*}", "config.namespaces[0].max_starting=1"];
+    chart::upgrade(&[&rule[..], &["fleet.maxStorms=1", &format!("apiServer={server}")]].concat())?;
+    reader.sees_nodes(&[json!({"state": "active", "mode": "enforce"})])?;
+    pods.create(&[slow("ruled").deployment(6)])?;
+    ensure!(most_starting(&pods.wait_until_ready("ruled", 6)?) == 1, "the namespace's rule does not hold");
+    reader.sees("get events --field-selector=reason=StartReleased", &["limit: namespace"])?;
+    reader.report_of("enforce", 1)?;
+
+    chart::in_namespace(&["create", "job", "prune", "--from=cronjob/cripace-prune"])?;
+    chart::in_namespace(&["wait", "job/prune", "--for=condition=Complete", "--timeout=2m"])?;
+    ensure!(kubectl(&["get", "storms", "--output=jsonpath={.items[*].spec.mode}"])? == "enforce", "the old one stays");
+
+    worker.run("systemctl stop kubelet")?;
+    kubectl(&["delete", "node", "one"])?;
+    reader.sees_nodes(&[])?;
+    ensure!(reader.json("cripace report")?["nodes"] == 1, "the storm went with its node");
+    Ok(())
+}
