@@ -1,4 +1,4 @@
-//! What cripace costs, beside the direct socket and HAProxy. It needs no root. See docs/cost.md.
+//! What cripace costs, beside the direct socket and HAProxy. It needs no root. See docs/benchmarks.md.
 
 mod api_server;
 mod idle;

@@ -1,4 +1,11 @@
-//! What the fuzz targets share. docs/failure-modes.md says how to run them.
+//! What the fuzz targets share. They need cargo-fuzz and a C++ compiler, and work on stable Rust:
+//!
+//! ```sh
+//! cp Cargo.lock fuzz/ && mkdir -p fuzz/corpus/grpc
+//! cargo fuzz run --dev --sanitizer none grpc fuzz/corpus/grpc fuzz/seeds/grpc -- -max_total_time=600
+//! ```
+//!
+//! `scenarios` has more seeds for `settings`, and `tests/daemon/fixtures` for `stored`.
 
 use std::{
     fs,

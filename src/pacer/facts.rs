@@ -73,6 +73,10 @@ impl Facts {
         self.removed.next()
     }
 
+    pub fn shrink(&mut self) {
+        self.pods.shrink_to_fit();
+    }
+
     pub fn len(&self) -> usize {
         self.pods.len() + self.removed.len()
     }

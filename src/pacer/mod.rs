@@ -183,6 +183,7 @@ impl Pacer {
         self.pods.shrink();
         self.calls.shrink();
         self.queue.shrink();
+        self.facts.shrink();
     }
 
     pub fn is_runtime_up(&self) -> bool {

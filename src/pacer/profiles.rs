@@ -102,7 +102,8 @@ struct Entry {
 
 #[derive(Debug, Default)]
 pub(super) struct Profiles {
-    workloads: HashMap<Name, BTreeMap<Name, Entry>>,
+    /// Boxed, since a map takes room for eleven at once.
+    workloads: HashMap<Name, BTreeMap<Name, Box<Entry>>>,
     by_age: BTreeMap<u64, (Name, Name)>,
     revision: u64,
     /// The workload of the last one-off pod of each kin that taught something.
@@ -151,7 +152,7 @@ impl Profiles {
         self.of(owner).into_iter().flat_map(BTreeMap::keys).chain(seen)
     }
 
-    fn of(&self, owner: Owner<'_>) -> Option<&BTreeMap<Name, Entry>> {
+    fn of(&self, owner: Owner<'_>) -> Option<&BTreeMap<Name, Box<Entry>>> {
         self.workloads.get(owner.workload).or_else(|| self.workloads.get(self.teachers.get(owner.kin)?))
     }
 
@@ -247,7 +248,8 @@ impl Profiles {
         self.revision += 1;
         let (workload, container) = (profile.workload.clone(), profile.container.clone());
         let containers = self.workloads.entry(workload.clone()).or_default();
-        if let Some(old) = containers.insert(container.clone(), Entry { profile, revision: self.revision, since }) {
+        let entry = Box::new(Entry { profile, revision: self.revision, since });
+        if let Some(old) = containers.insert(container.clone(), entry) {
             self.by_age.remove(&old.revision);
         }
         self.by_age.insert(self.revision, (workload, container));

@@ -8,7 +8,6 @@ use crate::{
 };
 
 const CONFIGURATION: &str = include_str!("../../docs/configuration.md");
-const EXPLAINING: &str = include_str!("../../docs/explaining.md");
 const METRICS: &str = include_str!("../../docs/metrics.md");
 
 /// The cells of each row in the table under `heading`, without the backticks around them.
@@ -18,8 +17,9 @@ fn table<'a>(page: &'a str, heading: &str) -> Vec<Vec<&'a str>> {
     rows.map(|row| row.split('|').skip(1).map(|cell| cell.trim().trim_matches('`')).collect()).collect()
 }
 
+/// Those in the first column, where a row may have several.
 fn names<'a>(page: &'a str, heading: &str) -> BTreeSet<&'a str> {
-    table(page, heading).iter().map(|row| row[0]).collect()
+    table(page, heading).iter().flat_map(|row| row[0].split("`, `")).collect()
 }
 
 #[tokio::test]
@@ -79,12 +79,12 @@ async fn every_field_of_the_status_is_documented() {
     }
     let status = node.status().await;
     let explanation = serde_json::from_str(&node.ask(&["explain", "shop/cart", "--json"]).await).unwrap();
-    for (page, heading, object) in [
-        (METRICS, "`cripace status --json`", &status),
-        (METRICS, "Each pod", &status["pods"][0]),
-        (METRICS, "The storm", &status["storm"]),
-        (EXPLAINING, "`cripace explain --json`", &explanation),
+    for (heading, object) in [
+        ("`cripace status --json`", &status),
+        ("Each pod", &status["pods"][0]),
+        ("The storm", &status["storm"]),
+        ("`cripace explain --json`", &explanation),
     ] {
-        assert_eq!(names(page, heading), object.as_object().unwrap().keys().map(String::as_str).collect());
+        assert_eq!(names(METRICS, heading), object.as_object().unwrap().keys().map(String::as_str).collect());
     }
 }

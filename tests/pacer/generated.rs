@@ -1,4 +1,4 @@
-//! A quick slice of the generated storms. `docs/simulator.md` has the figures for a thousand.
+//! A quick slice of the generated storms. `docs/benchmarks.md` has the figures for a thousand.
 
 use cripace::unstable::{
     pacer::{Pacer, Settings},
