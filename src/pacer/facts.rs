@@ -1,6 +1,9 @@
 //! What the API server has said of each pod.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
 use super::{
     Name, PodFacts, PodSpec, Time,
@@ -10,6 +13,9 @@ use super::{
 
 /// Removed pods that are remembered: several nodes' worth of deletions at once.
 const MAX_REMOVED: usize = 2048;
+
+/// All that is kept of any of them.
+static REMOVED: LazyLock<PodFacts> = LazyLock::new(|| PodFacts { deleted: true, ended: true, ..PodFacts::default() });
 
 #[derive(Debug, Default)]
 pub(super) struct Facts {
@@ -22,7 +28,7 @@ pub(super) struct Facts {
 impl Facts {
     /// The last that was heard, however long ago.
     pub fn get(&self, uid: &Name) -> Option<&PodFacts> {
-        self.pods.get(uid).map(Arc::as_ref)
+        self.pods.get(uid).map(Arc::as_ref).or_else(|| self.removed.contains(uid).then(|| &*REMOVED))
     }
 
     /// `None` while the watch is away, since the states of the containers are then out of date.
@@ -45,28 +51,27 @@ impl Facts {
     }
 
     pub fn insert(&mut self, facts: Arc<PodFacts>) {
-        if self.pods.len() < MAX_PODS + MAX_REMOVED || self.pods.contains_key(&facts.uid) {
+        if self.pods.len() < MAX_PODS || self.pods.contains_key(&facts.uid) {
+            self.removed.cancel(&facts.uid);
             self.pods.insert(facts.uid.clone(), facts);
         }
     }
 
     pub fn remove(&mut self, uid: Name, now: Time) {
         if self.removed.len() >= MAX_REMOVED {
-            self.removed.pop_due(Time::MAX).and_then(|oldest| self.pods.remove(&oldest));
+            self.removed.pop_due(Time::MAX);
         }
-        self.removed.set(uid.clone(), now.saturating_add(ABSENCE));
-        self.insert(Arc::new(PodFacts { uid, deleted: true, ended: true, ..PodFacts::default() }));
+        self.pods.remove(&uid);
+        self.removed.set(uid, now.saturating_add(ABSENCE));
     }
 
     /// The pods that the API server has on this node.
     pub fn scheduled(&self) -> impl Iterator<Item = &PodFacts> {
-        self.pods.values().filter(|pod| !self.removed.contains(&pod.uid)).map(Arc::as_ref)
+        self.pods.values().map(Arc::as_ref)
     }
 
     pub fn expire(&mut self, now: Time) {
-        while let Some(uid) = self.removed.pop_due(now) {
-            self.pods.remove(&uid);
-        }
+        while self.removed.pop_due(now).is_some() {}
     }
 
     pub fn next_wake(&self) -> Option<Time> {
