@@ -64,16 +64,16 @@ fn kubectl_and_explain_say_why_a_pod_waits_and_an_annotation_or_a_pause_ends_the
         println!("{}", line_with(&["StartReleased", "let this pod start after", "exempt"], describe)?);
         ensure!(lab.status()?.held_calls == QUEUED - 1, "the others did not stay in the queue");
 
-        ask(&["pause"])?;
-        lab.wait_until_ready("queued", QUEUED, secs(30))?;
-        line_with(&["got a slot; pacing is paused"], || ask(&["explain", "default/queued-0"]))?;
-        ask(&["resume"])?;
-
         let folder = node::scratch()?;
         let page = folder.path().join("storm.html");
         let outcome = ask(&["report", "--out", &page.to_string_lossy()])?;
         ensure!(outcome.contains("7 pods") && outcome.contains("1 start killed by probes"), "{outcome}");
         ensure!(fs::read_to_string(page)?.contains("queued-3"), "the report lacks a pod");
+
+        ask(&["pause"])?;
+        lab.wait_until_ready("queued", QUEUED, secs(30))?;
+        line_with(&["got a slot; pacing is paused"], || ask(&["explain", "default/queued-0"]))?;
+        ask(&["resume"])?;
         Ok(())
     })
 }

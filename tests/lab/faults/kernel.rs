@@ -81,6 +81,7 @@ fn the_clock_jumps_forwards_and_backwards() -> Result<()> {
             storm.goes_on("after the jump")?;
             ensure!(days_ahead(lab)? == days, "cripace's clock did not jump: is libfaketime installed?");
         }
+        storm.finish_whole(lab)?;
         for days in [30, -30] {
             let is_paused =
                 || anyhow::Ok(node::output(cripace().args(["status", "--json"]))?.parse::<Value>()?["paused"] == true);
@@ -89,6 +90,6 @@ fn the_clock_jumps_forwards_and_backwards() -> Result<()> {
             ensure!(!within(secs(5), || Ok(!is_paused()?))?, "a jump to {days:+} days ended the pause");
             wait_for("the pause's end", secs(30), || Ok(!is_paused()?))?;
         }
-        storm.finish_whole(lab)
+        Ok(())
     })
 }
