@@ -145,7 +145,7 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
     reader.sees("get storms", &["NODE", "POOL", "MODE", "PODS", "KILLS", "LONGEST-WAIT", "observe", "enforce"])?;
     reader.sees("cripace status", &["2 active"])?;
     reader.sees(&format!("cripace explain default/{last}"), &["It waited", "on two", "in the queue"])?;
-    reader.sees("describe deployment cart", &["CPURequestLow", "Request "])?;
+    reader.sees("events --for deployment/cart", &["CPURequestLow", "Request "])?;
     reader.sees("cripace report --since=1h --out=review.html", &["Simulated: without pacing"])?;
     fs::copy(reader.0.path().join("review.html"), node::folder()?.join("log/review.html"))?;
     fs::write(node::folder()?.join("log/review.json"), review.to_string())?;
