@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::{
     support::{client::*, node::*, pod::Pod, until, within},
-    watch::{object, ready, watched},
+    watch::{object, ready, schedule, watched},
 };
 
 async fn explained(node: &Node, state: &str) -> Value {
@@ -23,7 +23,7 @@ pub async fn complaint(node: &Node, arguments: &[&str]) -> String {
 #[tokio::test]
 async fn a_pod_is_explained_while_it_waits_and_once_it_is_ready() {
     let ((node, kubelet, server), pod) = (watched().await, Pod::new("cart"));
-    server.emit("ADDED", object("cart"));
+    schedule(&node, &server, object("cart")).await;
     let occupant = kubelet.occupy_slot().await;
     kubelet.call(SANDBOX, pod.sandbox()).succeeds().await;
     let held = kubelet.call(CREATE, pod.create("app"));
@@ -50,9 +50,8 @@ async fn a_pod_that_cripace_has_not_seen_gets_a_reason() {
     let (node, _, server) = watched().await;
     assert!(complaint(&node, &["explain", "cart"]).await.contains("give the pod with its namespace"));
     assert!(complaint(&node, &["explain", "shop/cart"]).await.contains("on node-7 has not seen shop/cart"));
-    server.emit("ADDED", object("cart"));
-    let scheduled = async || complaint(&node, &["explain", "shop/cart"]).await.contains("It is on this node");
-    until("the pod to be known", async || scheduled().await.then_some(())).await;
+    schedule(&node, &server, object("cart")).await;
+    assert!(complaint(&node, &["explain", "shop/cart"]).await.contains("It is on this node"));
 }
 
 #[tokio::test]
@@ -60,7 +59,7 @@ async fn a_start_that_its_probe_kills_is_counted_and_explained() {
     let ((node, kubelet, server), pod) = (watched().await, Pod::new("cart"));
     let mut hasty = object("cart");
     hasty["spec"]["containers"][0]["livenessProbe"] = json!({"failureThreshold": 1});
-    server.emit("ADDED", hasty);
+    schedule(&node, &server, hasty).await;
     kubelet.launch(&pod).await;
     node.shows("in_flight", 0).await;
     let stop = framed(&api::StopContainerRequest { container_id: pod.container_id("app") });

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{api_server::ApiServer, client::*, node::*, pod::Pod, until};
+use crate::{
+    explain::complaint,
+    support::{api_server::ApiServer, client::*, node::*, pod::Pod, until},
+};
 
 /// A pod with one container, `app`, that has a readiness probe.
 pub fn object(name: &str) -> Value {
@@ -29,6 +32,13 @@ pub async fn watched() -> (Node, Client, ApiServer) {
     let kubelet = node.boot().await;
     server.is_watched().await;
     (node, kubelet, server)
+}
+
+/// Adds the pod `shop/cart`, and waits until the daemon has heard of it. The kubelet's calls can outrun the watch.
+pub async fn schedule(node: &Node, server: &ApiServer, cart: Value) {
+    server.emit("ADDED", cart);
+    let known = async || complaint(node, &["explain", "shop/cart"]).await.contains("It is on this node");
+    until("the pod to be known", async || known().await.then_some(())).await;
 }
 
 /// Takes the only slot. The daemon has heard by then that the pods of `lasting` are always restarted.
@@ -128,7 +138,7 @@ async fn a_higher_priority_goes_first_and_a_critical_one_at_once() {
 async fn a_deletion_while_the_server_was_away_is_seen_when_it_returns() {
     let (node, kubelet, server) = watched().await;
     kubelet.occupy_slot().await;
-    server.emit("ADDED", object("cart"));
+    schedule(&node, &server, object("cart")).await;
     let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
     node.holds(1, "slots").await;
     server.set_away(true);
@@ -179,7 +189,7 @@ async fn rotated_credentials_are_taken_up_without_a_list() {
 async fn lists_come_from_the_cache_and_never_go_back_in_time() {
     let (node, kubelet, server) = watched().await;
     kubelet.occupy_slot().await;
-    server.emit("ADDED", object("cart"));
+    schedule(&node, &server, object("cart")).await;
     let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
     node.holds(1, "slots").await;
     server.set_away(true);
@@ -201,7 +211,7 @@ async fn lists_come_from_the_cache_and_never_go_back_in_time() {
 async fn a_cluster_that_was_restored_to_an_earlier_version_is_listed_afresh() {
     let (node, kubelet, server) = watched().await;
     kubelet.occupy_slot().await;
-    server.emit("ADDED", object("cart"));
+    schedule(&node, &server, object("cart")).await;
     let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
     node.holds(1, "slots").await;
     server.restore_empty();
