@@ -14,7 +14,7 @@ use libfuzzer_sys::fuzz_target;
 const NAME: &str = "file.toml";
 
 fn configuration(config: Config, text: &str) {
-    let Config { settings, weights } = config.clone();
+    let Config { settings, weights, .. } = config.clone();
     let times = Duration::from_secs(1)..=Duration::from_secs(86_400);
     assert!(settings.max_wait.iter().chain([&settings.slot_timeout]).all(|time| times.contains(time)));
     let counts = [settings.max_starting, settings.burst, settings.max_in_flight];
