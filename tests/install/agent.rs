@@ -42,11 +42,13 @@ fn settings_and_the_off_switch_arrive_with_no_restart() -> Result<()> {
     eventually("one started", || Ok(started() == 1))?;
     worker.wait_until_holding()?;
     chart::upgrade(&[ONE_SLOT, "paused=true"])?;
-    worker.wait_for_status("mode", "observe")?;
+    worker.wait_for_status("paused", true)?;
+    let status = worker.status()?;
+    ensure!(status["fleet_paused"] == true && status["mode"] == "enforce", "the paused node says {status}");
     eventually("all started", || Ok(started() == 4))?;
 
     chart::upgrade(&[ONE_SLOT])?;
-    worker.wait_for_status("mode", "enforce")?;
+    worker.wait_for_status("paused", false)?;
     ensure!(running()? == before, "of the kubelet, the daemon and the agent, one restarted");
     pods.ensure_no_restarts()
 }
