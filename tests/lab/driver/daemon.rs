@@ -104,6 +104,10 @@ impl Status {
     pub fn starting(&self) -> usize {
         self.pods.iter().filter(|pod| pod.stage == "starting").count()
     }
+
+    pub fn queued(&self) -> impl Iterator<Item = &PacedPod> {
+        self.pods.iter().filter(|pod| pod.stage == "queued")
+    }
 }
 
 pub struct Daemon(Child);

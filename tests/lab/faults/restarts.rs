@@ -22,9 +22,9 @@ fn in_mid_storm(restart: impl FnOnce(&Lab) -> Result<Status>) -> Result<()> {
         storm.prime(lab)?;
         // Calls that fail as an end goes free their slots, and a few pods leave the queue. More than that must be in it.
         storm.add(lab, 6 * SLOTS)?;
-        let in_queue = |status: &Status| status.pods.iter().filter(|pod| pod.stage == "queued").count();
-        storm.reach(lab, |status| status.in_flight > 0 && in_queue(status) > 3 * SLOTS)?;
-        let queued: Vec<_> = restart(lab)?.pods.into_iter().filter(|pod| pod.stage == "queued").collect();
+        storm.reach(lab, |status| status.in_flight > 0 && status.queued().count() > 3 * SLOTS)?;
+        let status = restart(lab)?;
+        let queued: Vec<_> = status.queued().collect();
         ensure!(!queued.is_empty(), "no pod was in the queue");
         // A start that is open when either end goes is lost, and containerd can lose the exit code of a Job that ends
         // while it is away. A server that had run must not be touched.
