@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use procfs::{CurrentSI, KernelStats, net::UnixState};
 use tempfile::TempDir;
 
-use super::{secs, within};
+use super::{secs, wait_for, within};
 
 pub const ADDRESS: &str = "192.0.2.1";
 pub const CONTAINERD: &str = "/run/containerd/containerd.sock";
@@ -67,7 +67,19 @@ pub fn has_client(socket: &str) -> Result<bool> {
 }
 
 /// The process id of each sandbox and container that containerd runs, by its ID.
+///
+/// containerd lists 0 for a task whose shim does not answer, so this waits for every shim. One can be silent for 30 s:
+/// see docs/failure-modes.md.
 pub fn tasks() -> Result<HashMap<String, i32>> {
+    let mut tasks = HashMap::new();
+    wait_for("every shim to answer", secs(60), || {
+        tasks = list_tasks()?;
+        Ok(tasks.values().all(|pid| *pid > 0))
+    })?;
+    Ok(tasks)
+}
+
+fn list_tasks() -> Result<HashMap<String, i32>> {
     let table = output(Command::new("ctr").args(["-n", "k8s.io", "tasks", "list"]))?;
     let task = |line: &str| {
         let mut columns = line.split_whitespace();
