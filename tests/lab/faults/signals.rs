@@ -23,6 +23,24 @@ fn log_of(program: &str) -> Result<String> {
     Ok(fs::read_to_string(node::folder()?.join("log").join(program))?)
 }
 
+/// Whether containerd's `log` shows a call to start that container.
+fn was_started(log: &str, container: &str) -> bool {
+    log.contains(&format!(r#"StartContainer for \"{container}"#))
+}
+
+/// Whether containerd's `log` shows a container of `pod` that was created and never started.
+fn has_unstarted_container(log: &str, pod: &str) -> bool {
+    let returned = |kind: &str, about: &str| -> Vec<&str> {
+        let answer = format!(r#"returns {kind} id \""#);
+        log.lines()
+            .filter(|line| line.contains(about))
+            .filter_map(|line| line.split_once(&answer)?.1.split('\\').next())
+            .collect()
+    };
+    let sandboxes = returned("sandbox", &format!("Name:{pod},"));
+    sandboxes.into_iter().flat_map(|sandbox| returned("container", sandbox)).any(|id| !was_started(log, id))
+}
+
 fn readiness() -> Result<String> {
     let ready = r#"{range .status.conditions[?(@.type=="Ready")]}{.status} since {.lastTransitionTime}{end}"#;
     node::kubectl(&["get", "node", "lab", "-o", &format!("jsonpath={ready}")])
@@ -37,7 +55,8 @@ fn beside_a_running_pod(lab: &mut Lab, setup: &Setup, body: impl FnOnce(&mut Lab
     let (tasks, node_was) = (node::tasks()?, readiness()?);
     body(lab)?;
     let (tasks_now, node_is) = (node::tasks()?, readiness()?);
-    ensure!(tasks.iter().all(|(id, pid)| tasks_now.get(id) == Some(pid)), "the running pod's processes changed");
+    let are_kept = tasks.iter().all(|(id, pid)| tasks_now.get(id) == Some(pid));
+    ensure!(are_kept, "the running pod's processes were {tasks:?}, and the node's are {tasks_now:?}");
     ensure!(lab.pods("running")[0].states[since - 1..].iter().all(|it| it.ready), "the running pod was not Ready");
     ensure!(node_is.starts_with("True") && node_is == node_was, "the node's Ready was {node_was}, and is {node_is}");
     Ok(())
@@ -106,15 +125,24 @@ fn sigkill_costs_only_starts_that_are_open() -> Result<()> {
             print!("{repeats} times, {busy} with a call in the runtime, back within {back:.1?}; ");
             let lost = storm.finish(lab)?;
             let cut: Vec<_> = log_of("kubelet")?.lines().skip(logged).map(str::to_owned).collect();
+            let runtime = log_of("containerd")?;
+            let mut only_counted = 0;
             for pod in &lost {
-                let is_cut = |line: &String| line.contains("RunContainerError") && line.contains(&pod.name);
-                ensure!(cut.iter().any(is_cut), "{} was lost, and not to a cut start", pod.name);
+                let met = |error: &str| cut.iter().any(|line| line.contains(error) && line.contains(&pod.name));
+                if met("RunContainerError") {
+                    continue;
+                }
+                // If a create's answer is lost, the kubelet creates another container, and counts that as a restart.
+                let lost_an_answer = met("CreateContainerError") && has_unstarted_container(&runtime, &pod.name);
+                ensure!(lost_an_answer, "{} was lost, and not to a cut start or create", pod.name);
+                ensure!(pod.now().phase != "Failed" && storm.worked_once(pod)?, "a cut create harmed {}", pod.name);
+                only_counted += 1;
             }
+            print!("{only_counted} of the restarts only counted, after a cut create; ");
             // How long a start takes inside the runtime is not up to cripace. How long it is held is.
             let failed = cut.iter().filter(|line| line.contains("StartContainer from runtime service failed"));
             let ids: Vec<_> = failed.filter_map(|line| line.rsplit('"').nth(1)).collect();
-            let runtime = log_of("containerd")?;
-            let held = ids.iter().filter(|id| !runtime.contains(&format!(r#"StartContainer for \"{id}"#))).count();
+            let held = ids.iter().filter(|id| !was_started(&runtime, id)).count();
             print!("{} starts cut, {held} of them before they reached the runtime ", ids.len());
             ensure!(held <= 1 + repeats as usize / 10, "starts are held too long");
             ensure!(back <= secs(2), "pacing took {back:?} to resume");

@@ -90,6 +90,10 @@ impl Storm {
         Ok(self.notes()?.len())
     }
 
+    pub fn worked_once(&self, pod: &History) -> Result<bool> {
+        Ok(self.notes()?.get(&pod.name).is_some_and(|spans| spans.len() == 1))
+    }
+
     /// Queues enough pods for `goes_on`, and returns in the middle of them.
     pub fn prime(&mut self, lab: &Lab) -> Result<()> {
         self.add(lab, 3 * SLOTS + 1)?;
@@ -114,10 +118,10 @@ impl Storm {
 
         let (lost, whole): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|pod| pod.now().restarts + pod.kills() > 0 || pod.now().phase == "Failed");
-        let notes = self.notes()?;
         for pod in &whole {
-            ensure!(notes.get(&pod.name).is_some_and(|it| it.len() == 1), "{} did not do its work once", pod.name);
+            ensure!(self.worked_once(pod)?, "{} did not do its work once", pod.name);
         }
+        let notes = self.notes()?;
         let spans: Vec<_> = notes.values().flatten().collect();
         let working = |at: u64| spans.iter().filter(|(began, ended)| (*began..*ended).contains(&at)).count();
         let most = spans.iter().map(|(began, _)| working(*began)).max().unwrap_or(0);
