@@ -121,7 +121,8 @@ impl Storm {
         for pod in &whole {
             ensure!(self.worked_once(pod)?, "{} did not do its work once", pod.name);
         }
-        let notes = self.notes()?;
+        let (mut notes, log) = (self.notes()?, lab.log()?);
+        notes.retain(|pod, _| !was_forwarded_by_a_stop(&log, pod));
         let spans: Vec<_> = notes.values().flatten().collect();
         let working = |at: u64| spans.iter().filter(|(began, ended)| (*began..*ended).contains(&at)).count();
         let most = spans.iter().map(|(began, _)| working(*began)).max().unwrap_or(0);
@@ -136,6 +137,35 @@ impl Storm {
         let lost: Vec<_> = self.finish(lab)?.into_iter().map(|pod| pod.name).collect();
         ensure!(lost.is_empty(), "these pods restarted or failed: {lost:?}");
         Ok(())
+    }
+}
+
+/// A stop forwards a Job's held create, since a refusal could fail the Job. That pod works without a slot.
+fn was_forwarded_by_a_stop(log: &str, pod: &str) -> bool {
+    let released = format!(r#"released pod="default/{pod}" call="CreateContainer""#);
+    let stops = log.split("INFO stopping").skip(1).filter_map(|rest| rest.split("serving CRI").next());
+    let is_forwarded = |line: &str| line.contains(&released) && line.contains(r#"reason="deadline""#);
+    pod.starts_with("storm-job") && stops.flat_map(str::lines).any(is_forwarded)
+}
+
+#[test]
+fn only_a_job_that_a_stop_forwards_works_without_a_slot() {
+    let release = |pod: &str, reason: &str| {
+        format!("INFO released pod=\"default/{pod}\" call=\"CreateContainer\" held_seconds=0.0 reason=\"{reason}\"\n")
+    };
+    let log = [
+        release("storm-job-before", "deadline"),
+        "INFO stopping\n".to_owned(),
+        release("storm-job-during", "deadline"),
+        release("storm-job-in-turn", "turn"),
+        release("storm-web-during", "deadline"),
+        "INFO serving CRI\n".to_owned(),
+        release("storm-job-after", "deadline"),
+    ]
+    .concat();
+    assert!(was_forwarded_by_a_stop(&log, "storm-job-during"));
+    for pod in ["storm-job-before", "storm-job-in-turn", "storm-web-during", "storm-job-after"] {
+        assert!(!was_forwarded_by_a_stop(&log, pod), "{pod}");
     }
 }
 
