@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::storm::{Storm, two_slots};
+use super::storm::{Storm, two_slots, worked_once};
 use crate::{
     driver::{Lab, SOCKET, Setup, node, secs, wait_for, workload::Workload},
     on_the_node,
@@ -125,7 +125,7 @@ fn sigkill_costs_only_starts_that_are_open() -> Result<()> {
             print!("{repeats} times, {busy} with a call in the runtime, back within {back:.1?}; ");
             let lost = storm.finish(lab)?;
             let cut: Vec<_> = log_of("kubelet")?.lines().skip(logged).map(str::to_owned).collect();
-            let runtime = log_of("containerd")?;
+            let (runtime, notes) = (log_of("containerd")?, storm.notes()?);
             let mut only_counted = 0;
             for pod in &lost {
                 let met = |error: &str| cut.iter().any(|line| line.contains(error) && line.contains(&pod.name));
@@ -135,7 +135,7 @@ fn sigkill_costs_only_starts_that_are_open() -> Result<()> {
                 // If a create's answer is lost, the kubelet creates another container, and counts that as a restart.
                 let lost_an_answer = met("CreateContainerError") && has_unstarted_container(&runtime, &pod.name);
                 ensure!(lost_an_answer, "{} was lost, and not to a cut start or create", pod.name);
-                ensure!(pod.now().phase != "Failed" && storm.worked_once(pod)?, "a cut create harmed {}", pod.name);
+                ensure!(pod.now().phase != "Failed" && worked_once(&notes, pod), "a cut create harmed {}", pod.name);
                 only_counted += 1;
             }
             print!("{only_counted} of the restarts only counted, after a cut create; ");

@@ -35,6 +35,13 @@ fn generated(mut object: Value) -> Value {
     object
 }
 
+/// When each pod's work began and ended.
+pub type Notes = HashMap<String, Vec<(u64, u64)>>;
+
+pub fn worked_once(notes: &Notes, pod: &History) -> bool {
+    notes.get(&pod.name).is_some_and(|spans| spans.len() == 1)
+}
+
 pub struct Storm {
     notes: TempDir,
     pub server: Workload,
@@ -75,8 +82,7 @@ impl Storm {
         bail!("the storm never came to the moment for the fault")
     }
 
-    /// When each pod's work began and ended.
-    fn notes(&self) -> Result<HashMap<String, Vec<(u64, u64)>>> {
+    pub fn notes(&self) -> Result<Notes> {
         let span = |line: &str| line.split_once(' ').and_then(|(a, b)| Some((a.parse().ok()?, b.parse().ok()?)));
         let read = |file: std::io::Result<fs::DirEntry>| {
             let file = file?;
@@ -88,10 +94,6 @@ impl Storm {
 
     pub fn worked(&self) -> Result<usize> {
         Ok(self.notes()?.len())
-    }
-
-    pub fn worked_once(&self, pod: &History) -> Result<bool> {
-        Ok(self.notes()?.get(&pod.name).is_some_and(|spans| spans.len() == 1))
     }
 
     /// Queues enough pods for `goes_on`, and returns in the middle of them.
@@ -114,14 +116,15 @@ impl Storm {
         ensure!(lab.pods("storm").len() == self.pods, "a Job needed a second pod");
         let is_empty = |status: Status| status.pods.is_empty() && status.held_calls + status.in_flight == 0;
         wait_for("every slot to be given back", secs(40), || Ok(is_empty(lab.status()?)))?;
-        ensure!(!lab.log()?.contains("slot expired"), "a slot leaked until it expired");
+        let log = lab.log()?;
+        ensure!(!log.contains("slot expired"), "a slot leaked until it expired");
 
         let (lost, whole): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|pod| pod.now().restarts + pod.kills() > 0 || pod.now().phase == "Failed");
+        let mut notes = self.notes()?;
         for pod in &whole {
-            ensure!(self.worked_once(pod)?, "{} did not do its work once", pod.name);
+            ensure!(worked_once(&notes, pod), "{} did not do its work once", pod.name);
         }
-        let (mut notes, log) = (self.notes()?, lab.log()?);
         notes.retain(|pod, _| !was_forwarded_by_a_stop(&log, pod));
         let spans: Vec<_> = notes.values().flatten().collect();
         let working = |at: u64| spans.iter().filter(|(began, ended)| (*began..*ended).contains(&at)).count();
