@@ -52,7 +52,7 @@ impl Record {
         match transition {
             Transition::Held { call, .. } => history.held(call, now),
             Transition::Found { .. } => {
-                history.admitted = true;
+                (history.admitted, history.found) = (true, true);
                 history.note(now, Entry::Found);
             }
             Transition::Left(outcome) => history.settled(outcome, now, &mut self.milestones),
@@ -95,7 +95,7 @@ impl PodHistory {
         if !self.admitted && self.waited_for_slot {
             (self.waited, self.waited_for_slot) = (Waited::default(), false);
         }
-        (self.heard, self.active) = (now, true);
+        (self.heard, self.active, self.found) = (now, true, false);
         self.wait.get_or_insert(Wait::new(call, now));
     }
 

@@ -79,6 +79,10 @@ pub struct PodHistory {
     /// Events that are owed about those, each with its time, reason and text.
     pub(super) loan_events: Vec<(Time, &'static str, String)>,
     pub would_hold: Option<Limit>,
+    /// It was starting before this daemon heard of it, and has made no call since.
+    pub(super) found: bool,
+    /// It was on its way at some time between the last two looks. A light pod comes and is up in less.
+    pub(super) lately_active: bool,
     /// As of the last look.
     pub(super) active: bool,
     pub(super) annotations: Annotations,
@@ -104,6 +108,8 @@ impl PodHistory {
             loans: Vec::new(),
             loan_events: Vec::new(),
             would_hold: None,
+            found: false,
+            lately_active: false,
             active: false,
             exempt: false,
             position: None,
@@ -149,7 +155,9 @@ impl PodHistory {
 
     /// `pod` is the pacer's view of it, if it has one.
     pub(super) fn seen(&mut self, pod: Option<&PodView>, now: Time) {
-        (self.active, self.position) = (pod.is_some_and(|pod| pod.active), pod.and_then(|pod| pod.position));
+        let active = pod.is_some_and(|pod| pod.active);
+        (self.lately_active, self.active) = (self.active || active, active);
+        self.position = pod.and_then(|pod| pod.position);
         if let Some(pod) = pod {
             (self.exempt, self.annotations) = (pod.exempt, pod.annotations);
             self.wait.iter_mut().for_each(|wait| wait.count(pod.limit, now));

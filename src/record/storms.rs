@@ -5,14 +5,14 @@ use std::{
     time::Duration,
 };
 
-use super::{Milestone, PodHistory, Record, history::Entry, track::point};
+use super::{Milestone, PodHistory, Record, track::point};
 use crate::{
     config,
     pacer::{Name, Snapshot, Time},
     storm::{self, MAX_PODS, Point, Storm, short},
 };
 
-/// This many pods on their way up at once are a storm, and so is one that has waited long enough for an event.
+/// This many pods on their way up between two looks are a storm. So is one that has waited long enough for an event.
 const CROWD: usize = 5;
 /// A storm is over after this long with no pod on its way. On a node where some always are, it is over after `TRICKLE`
 /// without a crowd or a wait, and after `LONGEST` in any case.
@@ -70,9 +70,9 @@ impl Record {
             recorder.lead_in.retain(|(at, _)| *at + LEAD_IN >= now);
             recorder.lead_in.push_back((now, point(state)));
         }
-        let active: Vec<&PodHistory> = self.histories.values().filter(|history| history.active).collect();
+        let active: Vec<&PodHistory> = self.histories.values().filter(|history| history.lately_active).collect();
         // After a restart of the daemon, every young pod is found starting for a moment.
-        let arrived = active.iter().filter(|history| history.entries.last().is_none_or(|(_, it)| *it != Entry::Found));
+        let arrived = active.iter().filter(|history| !history.found);
         let crowded = arrived.count() >= CROWD || active.iter().any(|history| history.waits_notably());
         if crowded && recorder.recording.is_none() {
             let first = active.iter().map(|history| history.began).min().unwrap_or(now);
@@ -94,7 +94,6 @@ impl Record {
         for (at, point) in recorder.lead_in.drain(..).filter(|(at, _)| *at >= recording.origin) {
             recording.storm.sample(Point { at: short((at - recording.origin).as_secs_f64()), ..point });
         }
-        // A light pod may come and be up between two looks.
         for history in
             self.histories.values().filter(|history| history.began >= recording.origin).chain(active.iter().copied())
         {
@@ -106,7 +105,8 @@ impl Record {
         }
         recording.omitted.retain(|uid| self.histories.contains_key(uid));
         let members = || recording.pods.keys().filter_map(|uid| self.histories.get(uid));
-        if !active.is_empty() || members().any(|history| history.awaits_restart(now)) {
+        recording.active = active.iter().map(|history| history.heard).fold(recording.active, Time::max);
+        if members().any(|history| history.awaits_restart(now)) {
             recording.active = now;
         }
         if crowded {

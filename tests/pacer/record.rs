@@ -159,7 +159,8 @@ fn the_journal_keeps_the_latest_600_pods_and_comes_to_rest() {
         let uid = format!("web-{number}");
         node.launch(&uid);
         node.show(&uid, State::Ready);
-        node.wait(0.01);
+        // Too slowly for a storm, whose pods would be kept before later ones.
+        node.wait(0.5);
     }
     node.wait(20.0);
     let record = node.look();

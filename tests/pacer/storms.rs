@@ -1,5 +1,7 @@
 //! When a storm begins and ends, and what is recorded of it.
 
+use std::ops::Range;
+
 use cripace::unstable::{
     pacer::*,
     record::Milestone,
@@ -48,6 +50,40 @@ fn a_storm_is_recorded_from_its_first_pod_until_the_calm_after_its_last() {
     let summary = storm.summary();
     assert_eq!((summary.pods, summary.up, summary.held, summary.restarts), (6, 6, 5, 0));
     assert_eq!(storm.series.iter().filter(|point| point.admitted == 1.0 && point.strict).count(), 12);
+}
+
+/// Each is up `seconds` after it came.
+fn light_pods(node: &mut Node, numbers: Range<usize>, seconds: f64) {
+    let uids: Vec<String> = numbers.map(|number| format!("web-{number}")).collect();
+    uids.iter().for_each(|uid| _ = node.launch(uid));
+    node.wait(seconds);
+    uids.iter().for_each(|uid| node.show(uid, State::Ready));
+}
+
+#[test]
+fn five_light_pods_are_a_storm_wherever_they_fall_between_two_looks() {
+    for tenths in 0..10 {
+        let mut node = recorded(slots(10), 4.0);
+        node.wait(100.0 + f64::from(tenths) / 10.0);
+        node.launch("slow");
+        node.wait(0.3);
+        light_pods(&mut node, 0..4, 0.3);
+        node.show("slow", State::Ready);
+        node.wait(10.0);
+        assert_eq!(ended(&mut node).iter().map(|storm| storm.summary().up).collect::<Vec<_>>(), [5], "{tenths}");
+    }
+}
+
+#[test]
+fn a_storm_lasts_while_light_pods_come_and_are_up_between_looks() {
+    let mut node = recorded(slots(10), 4.0);
+    light_pods(&mut node, 0..5, 2.2);
+    for number in 5..15 {
+        light_pods(&mut node, number..number + 1, 0.4);
+        node.wait(2.6);
+    }
+    node.wait(10.0);
+    assert_eq!(ended(&mut node).iter().map(|storm| storm.summary().up).collect::<Vec<_>>(), [15]);
 }
 
 #[test]
