@@ -1,9 +1,10 @@
 //! The rate of starts under real load from outside the pods.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     hint::spin_loop,
     os::unix::fs::FileExt,
+    path::Path,
     process::Command,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
@@ -29,6 +30,8 @@ const WINDOW: Duration = secs(13);
 const PODS: usize = 26;
 /// The last starts, which show the recovered rate.
 const TAIL: usize = 9;
+/// The node's CPU cgroup, on cgroup v1. An idle thread yields only within its own group, and the test's outweighs this.
+const NODE_THREADS: &str = "/sys/fs/cgroup/cpu/tasks";
 
 #[derive(Clone, Copy, Debug)]
 enum Load {
@@ -41,7 +44,11 @@ impl Load {
         let (folder, block) = (node::scratch()?, vec![1; 1 << 20]);
         let file = File::create(folder.path().join("load"))?;
         // Tasks stall all the same, but the kubelet and the runtime get enough CPU to keep up with the ceiling.
-        node::output(Command::new("chrt").args(["--idle", "--pid", "0", &gettid().to_string()]))?;
+        let thread = gettid().to_string();
+        node::output(Command::new("chrt").args(["--idle", "--pid", "0", &thread]))?;
+        if Path::new(NODE_THREADS).exists() {
+            fs::write(NODE_THREADS, thread)?;
+        }
         while !stop.load(Relaxed) {
             match self {
                 Self::Cpu => spin_loop(),
