@@ -186,7 +186,7 @@ impl Lab {
         self.wait_for_pods(prefix, count, limit, |pod| pod.ready().is_some())
     }
 
-    /// Removes every pod, and forgets them.
+    /// Removes every pod and its events, and forgets them.
     pub fn clear(&self) -> Result<()> {
         for manifest in fs::read_dir(node::folder()?.join("manifests"))? {
             fs::remove_file(manifest?.path())?;
@@ -196,6 +196,7 @@ impl Lab {
         node::kubectl(&["delete", kinds, "--wait=false", "-l", workload::OWNERLESS])?;
         wait_for("the pods to go", secs(120), || Ok(self.pods("").iter().all(|pod| pod.gone.is_some())))?;
         wait_for("the sandboxes to stop", secs(60), || Ok(node::tasks()?.is_empty()))?;
+        node::kubectl(&["delete", "--raw", "/api/v1/namespaces/default/events"])?;
         self.watch.forget();
         Ok(())
     }
