@@ -70,7 +70,7 @@ impl<'a> Kubelet<'a> {
             let container = self.start_container(&name, &sandbox).await?;
             track.borrow_mut().started(self.began.elapsed().as_secs_f32());
             self.report(&name, Some(&container), State::Running);
-            if self.becomes_ready(&sandbox).await {
+            if self.becomes_ready(&sandbox).await? {
                 track.borrow_mut().enter(self.began.elapsed().as_secs_f32(), Phase::Ready, None);
                 self.report(&name, Some(&container), State::Ready);
                 return Ok(());
@@ -99,13 +99,14 @@ impl<'a> Kubelet<'a> {
         Ok(id)
     }
 
-    async fn becomes_ready(&self, sandbox: &str) -> bool {
+    async fn becomes_ready(&self, sandbox: &str) -> Result<bool> {
         let probing = async {
-            while !self.runtime.probe(sandbox).await {
+            while !self.runtime.probe(sandbox).await? {
                 sleep(PROBE).await;
             }
+            Ok(true)
         };
-        tokio::time::timeout(self.deadline, probing).await.is_ok()
+        tokio::time::timeout(self.deadline, probing).await.unwrap_or(Ok(false))
     }
 
     fn report(&self, uid: &str, container: Option<&str>, state: State) {

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Result, bail};
 use nix::time::ClockId;
 use tokio::{
     io::AsyncReadExt,
@@ -28,6 +29,10 @@ impl Process {
     pub fn spawn(work: Duration) -> io::Result<Self> {
         let mut command = Command::new(current_exe()?);
         command.args(["demo", "--compute", &work.as_millis().to_string()]);
+        Self::of(&mut command)
+    }
+
+    fn of(command: &mut Command) -> io::Result<Self> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let mut output = child.stdout.take().ok_or(io::ErrorKind::NotConnected)?;
         let (announce, ready) = oneshot::channel();
@@ -39,8 +44,13 @@ impl Process {
         self.child.id()
     }
 
-    pub fn is_ready(&self) -> bool {
-        !self.ready.is_empty()
+    /// Fails if the process has exited, which would otherwise pass for starvation. One that a signal killed is only not
+    /// Ready, since Ctrl-C reaches it too.
+    pub fn is_ready(&mut self) -> Result<bool> {
+        if let Some(code) = self.child.try_wait()?.and_then(|status| status.code()) {
+            bail!("a pod's process exited with status {code}: the demo must be able to run its own binary again");
+        }
+        Ok(!self.ready.is_empty())
     }
 
     pub async fn kill(mut self) -> io::Result<()> {
@@ -68,4 +78,26 @@ fn spin(work: Duration) -> io::Result<()> {
         black_box((0..50_000).map(black_box).fold(0, u64::wrapping_add));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn ended(script: &str) -> Process {
+        let mut process = Process::of(Command::new("sh").args(["-c", script])).unwrap();
+        process.child.wait().await.unwrap();
+        process
+    }
+
+    #[tokio::test]
+    async fn a_process_that_exits_is_an_error_and_not_a_slow_pod() {
+        let error = ended("exit 127").await.is_ready().unwrap_err();
+        assert!(error.to_string().contains("exited with status 127"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_process_that_a_signal_killed_is_only_not_ready() {
+        assert!(!ended("kill -KILL $$").await.is_ready().unwrap());
+    }
 }

@@ -69,8 +69,8 @@ impl Runtime {
     }
 
     /// Probes and kills are never paced, so the kubelet makes them without CRI.
-    pub async fn probe(&self, sandbox: &str) -> bool {
-        self.state.lock().await.sandboxes.get(sandbox).and_then(|it| it.process.as_ref()).is_some_and(Process::is_ready)
+    pub async fn probe(&self, sandbox: &str) -> Result<bool> {
+        self.state.lock().await.sandbox(sandbox)?.process.as_mut().map_or(Ok(false), Process::is_ready)
     }
 
     pub async fn kill(&self, sandbox: &str) -> Result<()> {
