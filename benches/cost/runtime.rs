@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use cripace::unstable::cri::{api, decode};
+use cripace_node::cri::{api, decode};
 use h2::{RecvStream, server::SendResponse};
 use http::{Request, Response};
 use prost::Message;

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use comfy_table::{Table, presets::ASCII_MARKDOWN};
-use cripace::unstable::{
+use cripace_core::{
     sim,
     storm::{Simulated, Storm},
 };

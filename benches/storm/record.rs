@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cripace::unstable::storm::{Pod, Storm};
+use cripace_core::storm::{Pod, Storm};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use anyhow::Result;
 use clap::ValueEnum;
 use comfy_table::{Table, presets::ASCII_MARKDOWN};
-use cripace::unstable::{report::svg, storm::Pod};
+use cripace_core::{report::svg, storm::Pod};
 
 use crate::{
     driver::outcome::Damage,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cripace::unstable::storm::{Phase, Storm};
+use cripace_core::storm::{Phase, Storm};
 
 use crate::{
     bystander,

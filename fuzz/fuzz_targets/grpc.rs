@@ -4,10 +4,12 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use cripace::unstable::{
-    cri::{annotations, api, decode, timeout, workload},
+use cripace_core::{
+    annotations,
     pacer::{Pacer, Settings},
+    workload,
 };
+use cripace_node::cri::{api, decode, timeout};
 use libfuzzer_sys::fuzz_target;
 use prost::Message;
 

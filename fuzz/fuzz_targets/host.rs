@@ -4,10 +4,15 @@
 
 use std::collections::BTreeMap;
 
-use cripace::unstable::host::{
-    Kubelet, Settings, Unit,
-    command::{Command, exec_start},
-    config, edit, environment,
+use cripace_install::{
+    agent::settings::Settings,
+    install::released::edit,
+    node::systemd::Unit,
+    platform::{
+        Kubelet,
+        command::{Command, exec_start},
+        config, environment,
+    },
 };
 use libfuzzer_sys::fuzz_target;
 

@@ -5,11 +5,9 @@
 
 use std::{fs, time::Duration};
 
-use cripace::unstable::{
-    pacer::{ContainerSpec, Pacer, PodSpec, Sample, Settings},
-    signals::{Request, Roots, Sampler, Survey},
-};
+use cripace_core::pacer::{ContainerSpec, Pacer, PodSpec, Sample, Settings};
 use cripace_fuzz::{folder, starts_alone};
+use cripace_node::signals::{Request, Roots, Sampler, Survey};
 use libfuzzer_sys::fuzz_target;
 
 const FILES: [&str; 21] = [

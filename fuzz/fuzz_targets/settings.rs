@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use cripace::unstable::{
+use cripace_core::{
     config::{Config, export_weights},
     sim::{self, Scenario},
 };

@@ -4,12 +4,9 @@
 
 use std::fs;
 
-use cripace::unstable::{
-    pacer::Settings,
-    report,
-    store::{Now, Pause, Stored, Storms, WeightsFile},
-};
+use cripace_core::{pacer::Settings, report};
 use cripace_fuzz::{folder, starts_with_weights, write};
+use cripace_node::store::{Now, Pause, Stored, Storms, WeightsFile};
 use libfuzzer_sys::fuzz_target;
 
 fn weights(data: &[u8]) {

@@ -14,9 +14,7 @@ use std::{
     time::Duration,
 };
 
-use cripace::unstable::pacer::{
-    Call, ContainerSpec, Effect, Event, Pacer, PodSpec, Profile, Sample, Settings, Step, Usage,
-};
+use cripace_core::pacer::{Call, ContainerSpec, Effect, Event, Pacer, PodSpec, Profile, Sample, Settings, Step, Usage};
 use tempfile::TempDir;
 
 /// This process's own folder.

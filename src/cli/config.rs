@@ -7,8 +7,7 @@ use std::{
 
 use anyhow::Result;
 use clap::Subcommand;
-
-use crate::config;
+use cripace_core::config;
 
 #[derive(Subcommand)]
 pub enum Config {

@@ -9,11 +9,9 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
+use cripace_core::report;
 
-use crate::{
-    demo::{self, Plan, narration, process},
-    report,
-};
+use crate::demo::{self, Plan, narration, process};
 
 /// The picture fits the narrowest usual terminal, as the sentences do.
 const WIDTH: usize = 79;

@@ -4,30 +4,21 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use clap::Args;
+use cripace_core::timeline::{describe, pod_name};
+use cripace_node::admin::{control, explain::Explanation};
 
-use super::{Listen, text::plain};
-use crate::admin::{
-    control,
-    explain::{Explanation, Moment},
-};
+use super::Listen;
 
 #[derive(Args)]
 pub struct Explain {
     /// The pod, such as shop/cart-6d4b75cb6d-x7k2p
-    #[arg(value_name = "NAMESPACE/POD", value_parser = pod)]
+    #[arg(value_name = "NAMESPACE/POD", value_parser = pod_name)]
     pod: String,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     socket: Listen,
-}
-
-pub(super) fn pod(text: &str) -> Result<String, String> {
-    let is_name =
-        |name: &str| (1..=253).contains(&name.len()) && !name.contains(|it: char| it == '/' || it.is_control());
-    let valid = text.split_once('/').is_some_and(|(namespace, name)| is_name(namespace) && is_name(name));
-    valid.then(|| text.to_owned()).ok_or("give the pod with its namespace, such as default/web-0".to_owned())
 }
 
 impl Explain {
@@ -40,11 +31,4 @@ impl Explain {
         };
         Ok(writeln!(stdout(), "{text}")?)
     }
-}
-
-pub(super) fn describe(pod: &str, summary: &str, timeline: &[Moment], warnings: &[String]) -> String {
-    let mut lines = vec![pod.to_owned(), summary.to_owned(), String::new()];
-    lines.extend(timeline.iter().map(|moment| format!("{}  {}", moment.time, moment.text)));
-    lines.extend(warnings.iter().flat_map(|warning| [String::new(), warning.clone()]));
-    lines.iter().map(|line| plain(line)).collect::<Vec<_>>().join("\n")
 }

@@ -3,21 +3,19 @@
 mod config;
 mod demo;
 mod explain;
-mod fleet;
 mod host;
 mod pause;
 mod report;
 mod run;
 mod simulate;
 mod status;
-mod text;
 mod weights;
 
-use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
-
-use crate::socket;
+use cripace_fleet::{exit, plugin};
+use cripace_node::socket;
 
 /// A CRI proxy that starts a Kubernetes node's pods in waves
 #[derive(Parser)]
@@ -51,7 +49,7 @@ enum Command {
     /// Print the learned weights, as lines for a configuration file
     Weights(weights::Weights),
     /// Ask a whole cluster, with your kubeconfig; under the name kubectl-cripace, this is `kubectl cripace`
-    Fleet(fleet::Fleet),
+    Fleet(plugin::Fleet),
     #[command(flatten)]
     Host(host::Host),
 }
@@ -65,7 +63,7 @@ struct Listen {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let command = fleet::as_plugin().map_or_else(|| Cli::parse().command, Command::Fleet);
+    let command = plugin::as_plugin().map_or_else(|| Cli::parse().command, Command::Fleet);
     let result = match command {
         Command::Run(command) => command.run(),
         Command::Demo(command) => command.run(),
@@ -80,15 +78,5 @@ pub fn main() -> ExitCode {
         Command::Fleet(command) => command.run(),
         Command::Host(command) => command.run(),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        // The reader, such as `head`, has seen all that it wants.
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    exit::status(result)
 }

@@ -7,12 +7,10 @@ use std::{
 
 use anyhow::{Result, bail};
 use clap::Args;
+use cripace_core::config::values;
+use cripace_node::admin::{answers::Switched, control};
 
 use super::Listen;
-use crate::{
-    admin::{answers::Switched, control},
-    config::values,
-};
 
 const LONGEST: Duration = Duration::from_secs(30 * 86_400);
 

@@ -9,13 +9,14 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
-
-use super::{Listen, text};
-use crate::{
-    admin::control,
+use cripace_core::text;
+use cripace_core::{
     report, sim,
     storm::{Overview, Storm},
 };
+use cripace_node::admin::control;
+
+use super::Listen;
 
 #[derive(Args)]
 pub struct Report {
@@ -60,7 +61,7 @@ fn list(storms: &[Overview]) -> String {
         return "No storm has been recorded on this node.".to_owned();
     }
     let row = |(number, storm): (usize, &Overview)| {
-        let lasted = format!("{}{}", text::span(storm.seconds), if storm.ongoing { " so far" } else { "" });
+        let lasted = format!("{}{}", text::seconds(storm.seconds), if storm.ongoing { " so far" } else { "" });
         [number.to_string(), storm.began.clone(), lasted, storm.mode.clone(), text::outcome(storm)]
     };
     text::table(["STORM", "BEGAN", "LASTED", "MODE", "OUTCOME"], (1..).zip(storms).map(row))

@@ -4,19 +4,19 @@ use std::{net::SocketAddr, os::unix::net::UnixListener, path::PathBuf, time::Dur
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use cripace_core::config::DEFAULT_PATH;
+use cripace_node::{
+    admin,
+    daemon::{self, ConfigFile, Daemon, Options},
+    signals::Roots,
+    socket,
+};
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
 };
 
 use super::Listen;
-use crate::{
-    admin,
-    config::DEFAULT_PATH,
-    daemon::{self, ConfigFile, Daemon, Options},
-    signals::Roots,
-    socket,
-};
 
 #[derive(Args)]
 pub struct Run {

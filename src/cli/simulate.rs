@@ -8,8 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
-
-use crate::{
+use cripace_core::{
     config::Config,
     pacer::Pacer,
     report,

@@ -8,16 +8,13 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-
-use super::{
-    Listen,
-    text::{outcome, span, table},
-};
-use crate::{
-    admin::{control, status},
+use cripace_core::{
     pacer::{Limit, Stage},
-    record::rough,
+    text::{outcome, rough, seconds, table},
 };
+use cripace_node::admin::{control, status};
+
+use super::Listen;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// Moves to the top of the terminal, and clears it.
@@ -133,8 +130,8 @@ fn overview(status: &status::Status) -> Vec<String> {
         lines.insert(1, format!("Paused      until {until}: new pods are not held"));
     }
     lines.extend(status.storm.iter().map(|storm| match storm.ongoing {
-        true => format!("Storm       for {} so far: {}", span(storm.seconds), outcome(storm)),
-        false => format!("Last storm  {}, for {}: {}", storm.began, span(storm.seconds), outcome(storm)),
+        true => format!("Storm       for {} so far: {}", seconds(storm.seconds), outcome(storm)),
+        false => format!("Last storm  {}, for {}: {}", storm.began, seconds(storm.seconds), outcome(storm)),
     }));
     lines
 }

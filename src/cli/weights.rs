@@ -4,9 +4,9 @@ use std::io::{Write, stdout};
 
 use anyhow::Result;
 use clap::Args;
+use cripace_node::admin::control;
 
 use super::Listen;
-use crate::admin::control;
 
 #[derive(Args)]
 pub struct Weights {

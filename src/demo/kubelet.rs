@@ -8,20 +8,22 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use futures_util::future::try_join_all;
-use tokio::time::sleep;
-use tonic::Request;
-
-use super::{Plan, runtime::Runtime};
-use crate::{
+use cripace_core::{
+    pacer::{ContainerFacts, Event, PodFacts, Role, State},
+    storm::{Phase, Pod, Storm},
+};
+use cripace_node::{
     cri::{
         api,
         client::{Client, client},
     },
     driver::Handle,
-    pacer::{ContainerFacts, Event, PodFacts, Role, State},
-    storm::{Phase, Pod, Storm},
 };
+use futures_util::future::try_join_all;
+use tokio::time::sleep;
+use tonic::Request;
+
+use super::{Plan, runtime::Runtime};
 
 const NAMESPACE: &str = "demo";
 /// The name of the StatefulSet, its container and its image.

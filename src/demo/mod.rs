@@ -11,20 +11,22 @@ mod runtime;
 use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 
 use anyhow::{Result, bail};
+use cripace_core::{
+    pacer::{Cost, Event},
+    storm::Storm,
+};
+use cripace_node::{
+    daemon::{self, Daemon, Options},
+    driver::Handle,
+    signals::Roots,
+    socket,
+};
 use futures_util::future::select_all;
 use tempfile::TempDir;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use self::plan::Plan;
 use self::{cgroups::Cgroups, kubelet::Kubelet, runtime::Runtime};
-use crate::{
-    daemon::{self, Daemon, Options},
-    driver::Handle,
-    pacer::{Cost, Event},
-    signals::Roots,
-    socket,
-    storm::Storm,
-};
 
 const RUNTIME_SOCKET: &str = "runtime.sock";
 const CRIPACE_SOCKET: &str = "cripace.sock";

@@ -1,7 +1,8 @@
 //! What the demo tells a newcomer, before and after. Every claim is read from the runs.
 
+use cripace_core::storm::Storm;
+
 use super::{Outcome, Plan};
-use crate::storm::Storm;
 
 pub fn before(storm: &Plan) -> String {
     let cpus = if storm.cpus.len() == 1 { "1 CPU".to_owned() } else { format!("{} CPUs", storm.cpus.len()) };
@@ -54,7 +55,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::storm::Pod;
+    use cripace_core::storm::Pod;
 
     fn told(pods: &[(&[u64], Option<u64>)]) -> String {
         let pod = |(starts, ready): &(&[u64], Option<u64>)| {

@@ -6,10 +6,9 @@ use std::{
     time::Duration,
 };
 
+use cripace_core::storm::Storm;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::time::sleep;
-
-use crate::storm::Storm;
 
 const REDRAW: Duration = Duration::from_millis(200);
 const BETWEEN_LINES: Duration = Duration::from_secs(5);

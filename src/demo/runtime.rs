@@ -3,6 +3,10 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use cripace_node::cri::api::{
+    self,
+    runtime_service_server::{RuntimeService, RuntimeServiceServer},
+};
 use tokio::{net::UnixListener, sync::Mutex, time::sleep};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::{Request, Response, Status, transport::Server};
@@ -10,10 +14,6 @@ use tonic::{Request, Response, Status, transport::Server};
 use super::{
     cgroups::{Cgroups, PodCgroup, REFRESH},
     process::Process,
-};
-use crate::cri::api::{
-    self,
-    runtime_service_server::{RuntimeService, RuntimeServiceServer},
 };
 
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use cripace::unstable::cri::api;
+use cripace_node::cri::api;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 

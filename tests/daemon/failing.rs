@@ -7,10 +7,8 @@ use std::{
     sync::{LazyLock, Mutex, mpsc},
 };
 
-use cripace::unstable::{
-    daemon::{Daemon, Options},
-    pacer::{Event, Settings},
-};
+use cripace_core::pacer::{Event, Settings};
+use cripace_node::daemon::{Daemon, Options};
 use nix::sys::signal::{Signal, kill};
 use tempfile::NamedTempFile;
 use tokio::{net::TcpStream, task::spawn_blocking};

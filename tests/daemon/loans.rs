@@ -3,7 +3,7 @@
 use std::fs;
 
 use bytes::Bytes;
-use cripace::unstable::cri::api;
+use cripace_node::cri::api;
 use nix::sys::signal::Signal;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cripace::unstable::signals::{Consumer, Group, Survey};
+use cripace_node::signals::{Consumer, Group, Survey};
 use serde_json::json;
 
 use crate::{

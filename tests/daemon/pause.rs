@@ -99,7 +99,7 @@ async fn a_pause_keeps_its_length_when_the_calendar_has_jumped_under_a_restart()
 
 #[tokio::test]
 async fn the_fleets_pause_is_a_pause_everywhere_and_no_resume_ends_it() {
-    let (node, kubelet) = Node::start(cripace::unstable::config::FLEET_PAUSE).await;
+    let (node, kubelet) = Node::start(cripace_core::config::FLEET_PAUSE).await;
     for name in ["a", "b", "c", "d", "e"] {
         kubelet.launch(&Pod::new(name)).await;
     }

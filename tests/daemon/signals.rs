@@ -2,10 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cripace::unstable::{
-    pacer::{PodSpec, Usage},
-    signals::{Request, Sampler},
-};
+use cripace_core::pacer::{PodSpec, Usage};
+use cripace_node::signals::{Request, Sampler};
 use tempfile::TempDir;
 
 use crate::support::{client::*, kernel::Kernel, node::*, pod::Pod, until};

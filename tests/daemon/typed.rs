@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, convert::Infallible, future::ready, task::Poll};
 
-use cripace::unstable::cri::{Method, api};
+use cripace_node::cri::{Method, api};
 use k8s_cri::v1::{self, image_service_client::ImageServiceClient, runtime_service_client::RuntimeServiceClient};
 use prost::Message;
 use tokio::net::UnixListener;

@@ -2,10 +2,8 @@
 
 use std::{fs, sync::Arc};
 
-use cripace::unstable::{
-    pacer::{PodSpec, Usage},
-    signals::{Request, Sampler},
-};
+use cripace_core::pacer::{PodSpec, Usage};
+use cripace_node::signals::{Request, Sampler};
 
 use crate::{
     signals::{CGROUPFS, SECOND, kernel, measuring},

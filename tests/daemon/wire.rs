@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 
 use bytes::Bytes;
-use cripace::unstable::cri::timeout;
+use cripace_node::cri::timeout;
 use h2::Reason;
 use http::Response;
 

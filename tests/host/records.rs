@@ -2,11 +2,8 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use cripace::unstable::{
-    config::Weight,
-    fleet::resources::{NodeWeights, StormRecord},
-    storm::Storm,
-};
+use cripace_core::{config::Weight, storm::Storm};
+use cripace_fleet::resources::{NodeWeights, StormRecord};
 use serde_json::{Value, json};
 use tokio::process::Command;
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use cripace::unstable::cri::{api, decode};
+use cripace_node::cri::{api, decode};
 
 use super::client::framed;
 

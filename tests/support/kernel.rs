@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use cripace::unstable::signals::Roots;
+use cripace_node::signals::Roots;
 
 #[derive(Clone)]
 pub struct Kernel(pub Roots);

@@ -1,7 +1,7 @@
 //! The requests that the kubelet makes for a pod. Its sandbox's ID is its UID.
 
 use bytes::Bytes;
-use cripace::unstable::cri::api;
+use cripace_node::cri::api;
 
 use super::client::*;
 

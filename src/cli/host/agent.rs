@@ -8,15 +8,14 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::Args;
+use cripace_install::agent::{self, Options, api, removal};
+use cripace_node::admin::sink;
+use cripace_node::daemon;
 use http::Uri;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{Target, time};
-use crate::{
-    daemon,
-    host::agent::{self, Options, api, removal},
-};
 
 #[derive(Args)]
 pub struct Agent {
@@ -62,7 +61,7 @@ pub struct Agent {
 
 impl Agent {
     pub fn run(self) -> Result<()> {
-        let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+        let ours = Targets::new().with_target(sink::TARGET, Level::INFO);
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).finish().with(ours).init();
         let node = self.target.node();
         let runtime = daemon::runtime()?;

@@ -4,9 +4,9 @@ use std::io::{Write, stdout};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use cripace_install::install::doctor::{Check, Verdict, examine};
 
 use super::{Runtime, Target};
-use crate::host::install::doctor::{Check, Verdict, examine};
 
 #[derive(Args)]
 pub struct Doctor {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use cripace_install::install::{Options, Switch, hook, install};
 
 use super::{Change, Runtime, Target};
-use crate::host::install::{Options, Switch, hook, install};
 
 #[derive(Args)]
 pub struct Install {

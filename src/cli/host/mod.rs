@@ -14,13 +14,10 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use cripace_core::config::values;
+use cripace_install::{install::Steps, node::Node};
+use cripace_node::socket;
 use nix::sys::signal::{SigSet, Signal};
-
-use crate::{
-    config::values,
-    host::{install::Steps, node::Node},
-    socket,
-};
 
 #[derive(Subcommand)]
 pub enum Host {

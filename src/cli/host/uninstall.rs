@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
+use cripace_install::install::uninstall::uninstall;
 
 use super::{Change, Runtime, Target};
-use crate::host::install::uninstall::uninstall;
 
 #[derive(Args)]
 pub struct Uninstall {

@@ -19,7 +19,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cripace::unstable::{store::StormsFile, storm::Storm};
+use cripace_core::storm::Storm;
+use cripace_node::store::StormsFile;
 use nix::{sys::signal::Signal, unistd::Pid};
 use serde_json::{Value, json};
 use tempfile::TempDir;

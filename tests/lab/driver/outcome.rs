@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use cripace::unstable::storm::Storm;
+use cripace_core::storm::Storm;
 use k8s_openapi::api::batch::v1::Job;
 use kube::core::ObjectList;
 use serde::{Deserialize, Serialize};

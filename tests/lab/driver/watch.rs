@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cripace::unstable::storm::{self, Storm};
+use cripace_core::storm::{self, Storm};
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{self as core, Container, Pod};
 use kube::{

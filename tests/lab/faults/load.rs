@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use cripace::unstable::cri::{api::VersionRequest, client::client};
+use cripace_node::cri::{api::VersionRequest, client::client};
 use serde_json::json;
 
 use super::storm::{Storm, two_slots};

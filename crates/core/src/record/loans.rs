@@ -1,0 +1,82 @@
+//! Loans in a pod's history, and the events that tell its owner of them.
+
+use std::time::Duration;
+
+use super::{PodHistory, history::Entry};
+use crate::{
+    pacer::{Loan, Name, Repayment, Time},
+    text::{millicores, span},
+};
+
+/// A loan that has ended. One that never came to any cores is in no history, unless it failed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repaid {
+    pub container: Name,
+    pub cores: f64,
+    pub lasted: Duration,
+    pub reason: Repayment,
+}
+
+pub(super) fn describe_loan(container: &str, limit: f64) -> String {
+    format!("container {container} may use idle CPU beyond its limit of {} while it starts", millicores(limit))
+}
+
+impl Repaid {
+    pub(super) fn describe(&self) -> String {
+        let Self { container, cores, lasted, reason } = self;
+        let why = match reason {
+            Repayment::Failed => return format!("container {container} could not be lent CPU; cripace's log says why"),
+            Repayment::Up => "the pod is up",
+            Repayment::Ended => "the container ended",
+            Repayment::Timeout => "boost.max_time ran out",
+            Repayment::Lifted => "lending has stopped",
+            Repayment::Resized => "the pod was resized",
+        };
+        format!(
+            "container {container} is back at its limit, since {why}; it had up to {} more for {}",
+            millicores(*cores),
+            span(*lasted)
+        )
+    }
+}
+
+impl PodHistory {
+    pub(super) fn lent(&mut self, loan: &Loan, now: Time) {
+        if loan.cores > 0.0 && !self.loans.contains(&loan.id) {
+            self.loans.push(loan.id.clone());
+            self.note(now, Entry::Lent(loan.container.clone(), loan.limit));
+            self.tell_of_loan(now, "CPULent", describe_loan(&loan.container, loan.limit));
+        }
+    }
+
+    pub(super) fn repaid(&mut self, loan: &Loan, reason: Repayment, lasted: Duration, now: Time) {
+        let was_lent = self.loans.extract_if(.., |id| *id == loan.id).count() > 0;
+        if !was_lent && reason != Repayment::Failed {
+            return;
+        }
+        let cores = if reason == Repayment::Failed { 0.0 } else { loan.peak };
+        let repaid = Repaid { container: loan.container.clone(), cores, lasted, reason };
+        if reason == Repayment::Failed {
+            // The quota was never raised, so what has not been told of it yet is untrue.
+            let (since, untrue) = (loan.since, describe_loan(&loan.container, loan.limit));
+            self.entries
+                .retain(|(at, it)| *at < since || !matches!(it, Entry::Lent(name, _) if *name == loan.container));
+            self.loan_events.retain(|(.., text)| *text != untrue);
+        }
+        self.tell_of_loan(
+            now,
+            if reason == Repayment::Failed { "CPUNotLent" } else { "CPUReturned" },
+            repaid.describe(),
+        );
+        self.note(now, Entry::Repaid(repaid));
+    }
+
+    fn tell_of_loan(&mut self, now: Time, reason: &'static str, text: String) {
+        /// While events cannot be written, a pod keeps its latest few.
+        const KEPT: usize = 4;
+        // An event is named by its time, and two containers' loans can end at once.
+        let at = self.loan_events.last().map_or(now, |(last, ..)| now.max(*last + Duration::from_nanos(1)));
+        self.loan_events.push((at, reason, text));
+        self.loan_events.drain(..self.loan_events.len().saturating_sub(KEPT));
+    }
+}

@@ -1,0 +1,150 @@
+//! Which pod is owed a Kubernetes event. None is ever queued, so each is true when it is written.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{PodHistory, Record, words};
+use crate::{
+    pacer::{Controller, Name, PodSpec, Release, Time},
+    text::span,
+};
+
+/// A shorter wait is lost in a pod's ordinary start.
+const NOTABLE: Duration = Duration::from_secs(5);
+/// The gap before an event is brought up to date doubles between these.
+const GAP: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(300));
+
+/// Between two events with the same kind of advice for one workload.
+const ADVICE_GAP: Duration = Duration::from_secs(86_400);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub pod: Arc<PodSpec>,
+    pub subject: Subject,
+    pub reason: &'static str,
+    pub message: String,
+    /// Notices with the same pod, reason and `first` are one event, of which this is number `count`.
+    pub first: Time,
+    pub count: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subject {
+    Pod,
+    /// It is advice for the pod's whole workload.
+    Workload(Name, Option<Arc<Controller>>),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    /// Of the notices about the present wait.
+    first: Time,
+    count: u32,
+    next: Time,
+    release: Option<(Time, String)>,
+}
+
+impl PodHistory {
+    pub(super) fn tell_of_release(&mut self, reason: Release, now: Time) {
+        if self.admitted && self.schedule.count == 0 {
+            return;
+        }
+        let waited = self.waited;
+        let message = waited.mostly().filter(|_| waited.total() >= NOTABLE).map(|limit| {
+            let (time, limit, why) = (span(waited.total()), words::limit(limit), words::why(reason));
+            format!("cripace let this pod start after {time}, spent mostly waiting for {limit}{why}.")
+        });
+        self.schedule = Schedule { release: message.map(|message| (now, message)), ..Schedule::default() };
+    }
+
+    /// What a pod waited for its slot does not make every later hold of it a long one.
+    pub(super) fn waits_notably(&self) -> bool {
+        self.wait.is_some_and(|wait| if self.admitted { wait.waited } else { self.waited() }.total() >= NOTABLE)
+    }
+
+    /// Lower goes first: pods that have heard nothing, then those that were released, then updates.
+    fn urgency(&self, now: Time) -> Option<(u8, Time)> {
+        match &self.schedule.release {
+            Some((at, _)) if now < *at + GAP.1 => Some((1, *at)),
+            _ if self.position.is_none() || !self.waits_notably() => None,
+            _ if self.schedule.count == 0 => Some((0, self.began)),
+            _ => (now >= self.schedule.next).then_some((2, self.schedule.next)),
+        }
+    }
+}
+
+impl Record {
+    /// The most urgent notice, which then counts as given.
+    pub fn next_notice(&mut self, now: Time) -> Option<Notice> {
+        if !std::mem::take(&mut self.owes) {
+            return None;
+        }
+        let notice =
+            self.notice_of_wait(now).or_else(|| self.notice_of_loan(now)).or_else(|| self.notice_of_advice(now));
+        self.owes = notice.is_some();
+        notice
+    }
+
+    fn notice_of_advice(&mut self, now: Time) -> Option<Notice> {
+        loop {
+            let (name, workload) = self.workloads.0.iter().find(|(_, workload)| workload.changed)?;
+            let is_due = |kind: &str| workload.advised.get(kind).is_none_or(|then| now >= *then + ADVICE_GAP);
+            let notice = self.advice(name).into_iter().find(|advice| is_due(advice.kind)).map(|advice| Notice {
+                pod: advice.run.pod.clone(),
+                subject: Subject::Workload(name.clone(), advice.run.owner.clone()),
+                reason: advice.kind,
+                message: format!("cripace: {}", advice.text),
+                first: now,
+                count: 1,
+            });
+            let workload = self.workloads.0.get_mut(&name.clone())?;
+            workload.changed = notice.is_some();
+            if let Some(notice) = notice {
+                workload.advised.insert(notice.reason, now);
+                return Some(notice);
+            }
+        }
+    }
+
+    fn notice_of_loan(&mut self, now: Time) -> Option<Notice> {
+        self.histories.values_mut().for_each(|history| history.loan_events.retain(|(at, ..)| now < *at + GAP.1));
+        let owed = self.histories.values_mut().filter_map(|history| Some((history.loan_events.first()?.0, history)));
+        let (_, history) = owed.min_by_key(|(at, _)| *at)?;
+        let (first, reason, text) = history.loan_events.remove(0);
+        // The same review may have released another of the pod's containers, and each event needs a time of its own.
+        let first = first + Duration::from_micros(1);
+        Some(Notice {
+            pod: history.spec.clone(),
+            subject: Subject::Pod,
+            reason,
+            message: format!("cripace: {text}."),
+            first,
+            count: 1,
+        })
+    }
+
+    fn notice_of_wait(&mut self, now: Time) -> Option<Notice> {
+        let owed = self.histories.values().filter_map(|history| Some((history.urgency(now)?, history)));
+        let ((urgency, _), history) = owed.min_by_key(|(urgency, _)| *urgency)?;
+        let (pod, waiting, unheeded) = (history.spec.clone(), history.describe_wait(), self.unheeded(history));
+        let schedule = &mut self.histories.get_mut(&pod.uid)?.schedule;
+        if let Some((first, message)) = schedule.release.take().filter(|_| urgency == 1) {
+            return Some(Notice { pod, subject: Subject::Pod, reason: "StartReleased", message, first, count: 1 });
+        }
+        if schedule.count == 0 {
+            schedule.first = now;
+        }
+        schedule.next = now + GAP.0.saturating_mul(2_u32.saturating_pow(schedule.count)).min(GAP.1);
+        schedule.count += 1;
+        let sentences =
+            ["cripace is pacing pod starts on this node.".to_owned()].into_iter().chain(waiting).chain(unheeded);
+        let message = sentences.collect::<Vec<_>>().join(" ");
+        Some(Notice {
+            pod,
+            subject: Subject::Pod,
+            reason: "StartQueued",
+            message,
+            first: schedule.first,
+            count: schedule.count,
+        })
+    }
+}

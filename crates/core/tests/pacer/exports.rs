@@ -1,0 +1,39 @@
+//! Whatever was learned, its export is a configuration.
+
+use std::path::Path;
+
+use cripace_core::{
+    config::{Config, export_weights},
+    pacer::{Cost, MAX_PROFILES, Profile},
+};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+fn accepted(profiles: Vec<Profile>) -> usize {
+    Config::parse(Path::new("export"), &export_weights(profiles).unwrap()).unwrap().weights.len()
+}
+
+fn profile(workload: &str, container: &str, image: &str, [weight, work, idle]: [f64; 3]) -> Profile {
+    let (workload, container, image) = (workload.into(), container.into(), image.into());
+    Profile { workload, container, image, cost: Cost { weight, work, idle }, clean: true }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn every_export_is_accepted_and_loses_no_sound_weight(
+        workload in "[a-z]{0,3}/[a-zA-Z0-9_./, -]{0,6}|.{0,8}",
+        container in "[a-z0-9]{0,4}|.{0,4}",
+        image in "(?s).{0,12}",
+        cost in prop::array::uniform3(prop::num::f64::ANY),
+    ) {
+        let sound = profile("shop/cart-1.200", "app", &image, cost);
+        prop_assert!(accepted(vec![profile(&workload, &container, &image, cost), sound]) >= 1);
+    }
+}
+
+#[test]
+fn an_export_of_the_most_weights_with_the_longest_names_fits_in_a_file() {
+    let long = |number| profile(&format!("shop/{number:a>253}"), &"c".repeat(63), &"i".repeat(400), [1.0; 3]);
+    assert!(accepted((0..MAX_PROFILES).map(long).collect()) > 1000);
+}

@@ -1,0 +1,158 @@
+//! Which starts teach, and how far a weight is believed.
+
+use cripace_core::pacer::*;
+
+use crate::{auto::*, node::*};
+
+fn learned(node: &Node) -> (Cost, bool) {
+    let profile = node.pacer.profiles().pop().unwrap();
+    (profile.cost, profile.clean)
+}
+
+fn is_near(value: f64, expected: f64) -> bool {
+    (value - expected).abs() <= expected / 10.0
+}
+
+#[test]
+fn a_starved_start_teaches_what_it_wanted_and_not_what_it_got() {
+    let mut node = auto(4.0);
+    node.launch("web");
+    node.usage.insert("web".to_owned(), Usage { cpu: 0.2, waiting: 0.9, on_disk: false });
+    node.wait(20.0);
+    node.burn("web", 0.0);
+    node.show("web", State::Ready);
+    node.wait(3.0);
+    let (cost, clean) = learned(&node);
+    assert!(clean && is_near(cost.weight, 2.0) && is_near(cost.work, 4.0), "{cost:?}");
+}
+
+#[test]
+fn starts_that_were_killed_in_observe_mode_leave_the_next_storm_paced() {
+    let mut node = auto(2.0);
+    node.send(Event::Configured(Settings { observe: true, ..Settings::default() }));
+    storm(&mut node, "web", 30, 0.07);
+    node.usage.values_mut().for_each(|usage| usage.waiting = 0.965);
+    node.wait(10.0);
+    (0..30).for_each(|number| node.show(&format!("web-{number}"), State::Failed));
+    node.wait(3.0);
+    assert!(!learned(&node).1);
+
+    let mut next = auto(2.0);
+    next.pacer.adopt(node.pacer.learned());
+    storm_of(&mut next, "web", 30, 2.0, Some(10), |_| ());
+    assert!(started(&next, "web") <= 2);
+}
+
+#[test]
+fn a_start_that_was_cut_short_can_only_raise_what_was_learned() {
+    for (seconds, expected) in [(2.0, 10.0), (30.0, 30.0)] {
+        let mut node = auto(2.0);
+        node.pacer.adopt([profile("web", 1.0, 10.0)]);
+        storm(&mut node, "web", 1, 1.0);
+        node.wait(seconds);
+        node.show("web-0", State::Failed);
+        node.wait(3.0);
+        assert!(is_near(learned(&node).0.work, expected), "{:?}", learned(&node));
+    }
+}
+
+#[test]
+fn the_work_after_a_port_has_opened_is_learned_too() {
+    let mut node = auto(2.0);
+    storm(&mut node, "web", 1, 1.0);
+    node.wait(1.0);
+    node.show("web-0", State::Ready);
+    node.wait(9.0);
+    assert!(!learned(&node).1);
+    node.burn("web-0", 0.0);
+    node.wait(3.0);
+    assert!(learned(&node).1 && is_near(learned(&node).0.work, 10.0), "{:?}", learned(&node));
+}
+
+#[test]
+fn a_pod_that_serves_at_once_teaches_the_work_until_it_was_ready() {
+    let mut node = auto(2.0);
+    storm(&mut node, "web", 1, 1.0);
+    node.wait(10.0);
+    node.show("web-0", State::Ready);
+    node.wait(60.0);
+    assert!(learned(&node).1 && is_near(learned(&node).0.work, 10.0), "{:?}", learned(&node));
+}
+
+#[test]
+fn without_the_watch_a_pod_that_does_nothing_teaches_nothing() {
+    let mut node = auto(2.0);
+    node.send(Event::WatchUp(false));
+    node.create("web", "app");
+    node.wait(60.0);
+    assert_eq!((node.settled.len(), node.pacer.profiles()), (1, vec![]));
+}
+
+#[test]
+fn a_light_weight_lets_a_workload_through_only_if_it_is_clean_and_for_the_same_image() {
+    for (clean, image, expected) in [(true, "v1", 30), (false, "v1", 2), (true, "v0", 2)] {
+        let mut node = auto(2.0);
+        node.pacer.adopt([Profile { clean, image: image.into(), ..profile("web", 0.05, 0.05) }]);
+        storm(&mut node, "web", 30, 2.0);
+        assert_eq!(started(&node, "web"), expected);
+    }
+}
+
+#[test]
+fn one_ready_light_pod_lets_its_whole_workload_through() {
+    let mut node = auto(2.0);
+    storm(&mut node, "web", 30, 0.0);
+    node.wait(1.0);
+    node.show("web-0", State::Ready);
+    node.wait(1.0);
+    assert_eq!(started(&node, "web"), 30);
+}
+
+#[test]
+fn a_workload_that_has_turned_heavy_is_found_out_while_its_first_pod_starts() {
+    let mut node = auto(4.0);
+    node.pacer.adopt([profile("web", 0.05, 0.05)]);
+    storm(&mut node, "web", 1, 3.0);
+    node.wait(0.6);
+    (1..30).for_each(|number| _ = node.launch(&format!("web-{number}")));
+    assert!(started(&node, "web") <= 3);
+}
+
+#[test]
+fn time_spent_spinning_for_a_later_replica_is_not_learned() {
+    let mut node = auto(8.0);
+    storm(&mut node, "member", 1, 1.0);
+    node.wait(20.0);
+    node.launch("member-1");
+    node.burn("member-0", 0.0);
+    node.wait(2.0);
+    ["member-1", "member-0"].into_iter().for_each(|uid| node.show(uid, State::Ready));
+    node.wait(3.0);
+    assert!(learned(&node).0.work < 1.0, "{:?}", learned(&node));
+}
+
+#[test]
+fn one_off_pods_learn_from_each_other_by_their_kin() {
+    for (kin, expected) in [("same", 20), ("other", 2)] {
+        let mut node = auto(2.0);
+        let show = |node: &mut Node, uid: &str, kin: &str, state| {
+            node.tell(PodFacts { kin: Some(kin.into()), ..facts(uid, &[probed("app", state)]) });
+        };
+        show(&mut node, "first", "same", State::Ready);
+        node.create("first", "app");
+        node.wait(60.0);
+        for uid in (0..20).map(|number| format!("run{number}")) {
+            show(&mut node, &uid, kin, State::Running);
+            node.create(&uid, "app");
+        }
+        assert_eq!(started(&node, "run"), expected);
+    }
+}
+
+#[test]
+fn the_least_recently_learned_weights_are_dropped_at_the_limit() {
+    let mut node = auto(2.0);
+    node.pacer.adopt((0..MAX_PROFILES + 5).map(|number| profile(&number.to_string(), 1.0, 1.0)));
+    let profiles = node.pacer.profiles();
+    assert_eq!((profiles.len(), &*profiles[0].workload), (MAX_PROFILES, "default/5"));
+}

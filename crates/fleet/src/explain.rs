@@ -1,0 +1,154 @@
+//! What the cluster knows of one pod's start. This is what `kubectl cripace explain --json` prints: programs depend on it.
+
+use anyhow::{Result, bail};
+use cripace_core::{
+    pacer::Limit,
+    storm::{Change, KEPT, Phase, Pod, Storm},
+    text::span,
+    timeline::Moment,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::{Api, Client, api::ListParams};
+use serde::Serialize;
+
+use super::{
+    ask, each, each_record,
+    resources::{Kind, StormRecord, storm_name},
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Explanation {
+    pub namespace: String,
+    pub name: String,
+    pub node: String,
+    pub summary: String,
+    pub timeline: Vec<Moment>,
+    pub warnings: Vec<String>,
+}
+
+/// Either source is enough, so that a team that may read only its own namespace gets an answer too.
+pub async fn explain(client: &Client, namespace: &str, name: &str) -> Result<Explanation> {
+    let mut it = Explanation { namespace: namespace.to_owned(), name: name.to_owned(), ..Explanation::default() };
+    let events = events(client, namespace, name).await.unwrap_or_else(|error| it.unread("events", &error));
+    let host = |event: &Event| event.source.as_ref()?.host.clone();
+    it.node = events.iter().rev().find_map(host).unwrap_or_default();
+    let storm = latest_storm(client, &it).await.unwrap_or_else(|error| it.unread("storms", &error));
+
+    let is_ours = |event: &&Event| event.reporting_component.as_deref() == Some("cripace");
+    for event in events.iter().filter(is_ours) {
+        let (kind, text) = (event.reason.clone().unwrap_or_default(), event.message.clone().unwrap_or_default());
+        it.timeline.push(Moment { time: format!("{:.1}", time_of(event)), kind, text });
+    }
+    let last_word = it.timeline.iter().rev().find(|it| it.kind.starts_with("Start")).cloned();
+    if let Some((storm, pod)) = &storm {
+        it.add_storm(storm, pod);
+    }
+    // A storm is written once a minute, and an event at once.
+    let recorded = storm.as_ref().map(|(storm, _)| stamp(storm, storm.seconds));
+    if let Some(event) = last_word.filter(|event| recorded.is_none_or(|recorded| event.time > recorded)) {
+        it.summary = format!("As of {}: {}", event.time, event.text);
+    }
+    it.timeline.sort_by(|a, b| a.time.cmp(&b.time));
+    if it.summary.is_empty() {
+        if events.is_empty() && it.timeline.is_empty() {
+            bail!("no event and no recorded storm names {namespace}/{name}. {}", it.warnings.join(" "));
+        }
+        it.summary = "cripace has not held this pod for 5 s or more, as far as its events go back, and no recorded storm has it. See `kubectl describe pod`.".to_owned();
+    }
+    Ok(it)
+}
+
+fn time_of(event: &Event) -> Timestamp {
+    let time = event.last_timestamp.as_ref().map(|time| time.0).or(event.event_time.as_ref().map(|time| time.0));
+    time.and_then(|time| Timestamp::from_millisecond(time.as_millisecond()).ok()).unwrap_or_default()
+}
+
+fn stamp(storm: &Storm, at: f32) -> String {
+    let millisecond = storm.began.saturating_mul(1000).saturating_add((at * 1e3) as i64);
+    format!("{:.1}", Timestamp::from_millisecond(millisecond).unwrap_or_default())
+}
+
+/// Oldest first, and only of the latest pod of that name: a StatefulSet uses its names again.
+async fn events(client: &Client, namespace: &str, name: &str) -> Result<Vec<Event>> {
+    let about = ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={name}"));
+    let mut events: Vec<Event> = Vec::new();
+    each(&Api::namespaced(client.clone(), namespace), about, |event| events.push(event)).await?;
+    events.sort_by_key(time_of);
+    let uid = events.last().and_then(|event| event.involved_object.uid.clone());
+    events.retain(|event| event.involved_object.uid == uid);
+    Ok(events)
+}
+
+/// Every node's storms are searched only if no event names the pod's node.
+async fn latest_storm(client: &Client, it: &Explanation) -> Result<Option<(Storm, Pod)>> {
+    let mut found: Option<(Storm, Pod)> = None;
+    let mut search = |record: StormRecord| {
+        let is_later = found.as_ref().is_none_or(|(storm, _)| storm.began < record.overview.began_at());
+        let Some(storm) = is_later.then(|| record.storm().ok()).flatten() else { return };
+        if let Some(pod) =
+            storm.pods.iter().rev().find(|pod| pod.namespace == it.namespace && pod.name == it.name).cloned()
+        {
+            found = Some((Storm { node: record.node, ..storm }, pod));
+        }
+    };
+    if it.node.is_empty() {
+        each_record::<StormRecord>(client, |record| search(record.spec)).await?;
+    } else {
+        for place in 0..KEPT {
+            let record = ask(StormRecord::api(client).get_opt(&storm_name(&it.node, place))).await?;
+            record.into_iter().for_each(|record| search(record.spec));
+        }
+    }
+    Ok(found)
+}
+
+fn phrase(change: &Change) -> String {
+    let limit = Limit::ALL.iter().find(|limit| Some(limit.word()) == change.limit.as_deref());
+    match (change.phase, limit) {
+        (Phase::Waiting, Some(limit)) => format!("waited for {} (limit: {})", limit.explanation(), limit.word()),
+        (Phase::Waiting, None) => "waited".to_owned(),
+        (Phase::Preparing, _) => "went on to its sandbox and image".to_owned(),
+        (Phase::Starting, _) => "was starting".to_owned(),
+        (Phase::Ready, _) => "was Ready".to_owned(),
+        (Phase::Quiet, _) => "was up, to judge by its CPU use".to_owned(),
+        (Phase::Expired, _) => "was not up when its slot expired".to_owned(),
+        (Phase::Ended, _) => "had ended, or could not start".to_owned(),
+        (Phase::Deleted, _) => "was deleted".to_owned(),
+    }
+}
+
+impl Explanation {
+    fn unread<T: Default>(&mut self, what: &str, error: &anyhow::Error) -> T {
+        self.warnings.push(format!("The {what} could not be read: {error:#}."));
+        T::default()
+    }
+
+    fn add_storm(&mut self, storm: &Storm, pod: &Pod) {
+        let moment = |at: f32, kind: &str, text: String| Moment { time: stamp(storm, at), kind: kind.to_owned(), text };
+        self.timeline.extend(pod.changes.iter().map(|change| moment(change.at, change.phase.word(), phrase(change))));
+        self.timeline.extend(pod.restarts.iter().map(|at| moment(*at, "restarted", "was started again".to_owned())));
+        let waited = std::time::Duration::try_from_secs_f32(pod.time_in(Phase::Waiting, storm.seconds));
+        let sentences = [
+            Some(format!(
+                "It was one of {} pods in a storm on {}, in mode {}.",
+                storm.pods.len().saturating_add(storm.omitted_pods),
+                storm.node,
+                storm.mode
+            )),
+            Some(
+                waited
+                    .ok()
+                    .filter(|it| !it.is_zero())
+                    .map_or("It did not wait.".to_owned(), |it| format!("It waited {}.", span(it))),
+            ),
+            pod.would_hold.as_ref().map(|limit| format!("With pacing it would have waited (limit: {limit}).")),
+            (pod.probe_kills > 0).then(|| format!("Probes killed {} of its starts.", pod.probe_kills)),
+            pod.changes.last().map(|change| format!("When last recorded, it {}.", phrase(change))),
+        ];
+        self.summary = sentences.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        self.node.clone_from(&storm.node);
+        let advice = storm.workloads.iter().filter(|it| it.name == pod.workload).flat_map(|it| &it.advice);
+        self.warnings.extend(advice.map(|advice| advice.text.clone()).chain(pod.note.clone()));
+    }
+}

@@ -1,0 +1,142 @@
+//! `kubectl cripace`, which is also `cripace fleet`.
+
+mod report;
+mod status;
+
+use std::{
+    io::{Write, stdout},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, Parser, Subcommand};
+use cripace_core::config::Weight;
+use cripace_core::timeline;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde::Serialize;
+
+use crate::resources::NodeWeights;
+
+/// Ask a cluster what cripace has done, with your own kubeconfig
+#[derive(Parser)]
+#[command(name = "kubectl-cripace", bin_name = "kubectl cripace", version)]
+pub struct Plugin {
+    #[command(flatten)]
+    pub fleet: Fleet,
+}
+
+#[derive(Args)]
+pub struct Fleet {
+    #[command(subcommand)]
+    command: Command,
+    /// The kubeconfig [default: as for kubectl]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Its context [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show every node's state, pool and queue
+    Status(status::Status),
+    /// Show why a pod waits or waited, from its events and the recorded storms
+    Explain {
+        /// The pod, such as shop/cart-6d4b75cb6d-x7k2p
+        #[arg(value_name = "NAMESPACE/POD", value_parser = timeline::pod_name)]
+        pod: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Sum up the storms of all nodes on one page, with what pacing did or would have done
+    Report(report::Report),
+    /// Print what the nodes have learned, as Helm values
+    Weights,
+    /// Delete old storms, as the chart's CronJob does
+    Prune {
+        /// Keep those that ended within this many days
+        #[arg(long, value_name = "N", default_value_t = 7)]
+        keep_days: u16,
+        /// Keep this many at most
+        #[arg(long, value_name = "N", default_value_t = 10_000)]
+        max_storms: usize,
+        /// The API server, for a pod that cannot reach its Service
+        #[arg(long, value_name = "URL")]
+        api_server: Option<http::Uri>,
+    },
+}
+
+/// kubectl runs the program on the PATH that is named after the plugin.
+pub fn as_plugin() -> Option<Fleet> {
+    let program = std::env::args_os().next()?;
+    Path::new(&program).file_name()?.to_str()?.starts_with("kubectl-").then(|| Plugin::parse().fleet)
+}
+
+impl Fleet {
+    pub fn run(self) -> Result<()> {
+        let text = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let client = self.connect().await?;
+            match self.command {
+                Command::Status(command) => command.run(&client).await,
+                Command::Explain { pod, json } => explain(&client, &pod, json).await,
+                Command::Report(command) => command.run(&client).await,
+                Command::Weights => weights(&client).await,
+                Command::Prune { keep_days, max_storms, .. } => {
+                    let keep = Duration::from_secs(86_400 * u64::from(keep_days));
+                    Ok(format!("Storms deleted: {}", crate::prune::prune(&client, keep, max_storms).await?))
+                }
+            }
+        })?;
+        Ok(writeln!(stdout(), "{}", text.trim_end())?)
+    }
+
+    async fn connect(&self) -> Result<Client> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => {
+                Config::infer().await.context("no cluster is configured; set KUBECONFIG or --kubeconfig")?
+            }
+        };
+        if let Command::Prune { api_server: Some(server), .. } = &self.command {
+            config.cluster_url = server.clone();
+        }
+        Ok(Client::try_from(config)?)
+    }
+}
+
+async fn explain(client: &Client, pod: &str, json: bool) -> Result<String> {
+    let (namespace, name) = pod.split_once('/').context("name the pod as NAMESPACE/POD")?;
+    let it = crate::explain::explain(client, namespace, name).await?;
+    Ok(if json {
+        serde_json::to_string_pretty(&it)?
+    } else {
+        timeline::describe(pod, &it.summary, &it.timeline, &it.warnings)
+    })
+}
+
+async fn weights(client: &Client) -> Result<String> {
+    #[derive(Serialize)]
+    struct Values {
+        config: Weights,
+    }
+    #[derive(Serialize)]
+    struct Weights {
+        weights: Vec<Weight>,
+    }
+    let mut all = Vec::new();
+    crate::each_record::<NodeWeights>(client, |record| all.extend(record.spec.weights().unwrap_or_default())).await?;
+    let weights = crate::weights::merge(all);
+    // An empty list would take away the weights that a release has.
+    if weights.is_empty() {
+        return Ok("# Nothing has been learned yet.".to_owned());
+    }
+    Ok(serde_saphyr::to_string(&Values { config: Weights { weights } })?)
+}

@@ -1,0 +1,72 @@
+//! `kubectl cripace report`
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use cripace_core::{config::values, report};
+use jiff::{Span, SpanRelativeTo, Timestamp};
+use kube::Client;
+
+use crate::resources::StormRecord;
+
+const PAGE: &str = "cripace-report.html";
+
+#[derive(Args)]
+pub struct Report {
+    /// Storms that went on after this: a time ago, such as 2h or 3d, or a date, such as 2026-03-01T09:00:00Z
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = moment)]
+    since: Timestamp,
+    /// Storms that began before this [default: now]
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<Timestamp>,
+    /// Storms of this pool alone
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// Where to write the page; - is standard output [default: cripace-report.html]
+    #[arg(long, value_name = "FILE.html", conflicts_with = "json")]
+    out: Option<PathBuf>,
+    /// Print JSON, and write no page
+    #[arg(long)]
+    json: bool,
+}
+
+fn moment(text: &str) -> Result<Timestamp, &'static str> {
+    let days = || text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok();
+    let ago = || Timestamp::now().checked_sub(values::duration(text).or_else(days)?).ok();
+    let fix = "write a time with its unit, such as 90m or 3d, or a date with its zone, such as 2026-03-01T09:00:00Z";
+    text.parse().or_else(|_| values::doubt(text).map_or_else(|| ago().ok_or(fix), Err))
+}
+
+impl Report {
+    pub async fn run(self, client: &Client) -> Result<String> {
+        let (mut records, mut others) = (Vec::new(), 0);
+        crate::each_record::<StormRecord>(client, |record| {
+            let (it, until) = (&record.spec.overview, self.until.map_or(i64::MAX, Timestamp::as_second));
+            let in_pool = self.pool.as_ref().is_none_or(|pool| *pool == record.spec.pool);
+            if in_pool && it.ended_at() >= self.since.as_second() && it.began_at() <= until {
+                records.push(record.spec);
+            } else {
+                others += 1;
+            }
+        })
+        .await?;
+        let incident = crate::incident::sum_up(records);
+        if self.json {
+            return Ok(serde_json::to_string_pretty(&incident)?);
+        }
+        ensure!(
+            !incident.storms.is_empty(),
+            "no recorded storm fits, of {others} in the cluster; `kubectl get storms` lists them, a minute after they begin"
+        );
+        let (page, out) = (report::render_incident(&incident), self.out.unwrap_or(PAGE.into()));
+        if out == Path::new("-") {
+            return Ok(page);
+        }
+        fs::write(&out, page).with_context(|| format!("cannot write {}", out.display()))?;
+        Ok(format!("{}\n\nThe page is {}.", report::incident_findings(&incident).join("\n"), out.display()))
+    }
+}

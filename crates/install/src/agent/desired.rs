@@ -1,0 +1,55 @@
+//! What the ConfigMap asks of this node. Of a part that is wrong, the last good version stands.
+
+use std::path::Path;
+
+use anyhow::Result;
+use cripace_core::config::{Config, FLEET_PAUSE};
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use kube::ResourceExt;
+
+use super::settings::{self, Settings};
+
+#[derive(Default)]
+pub struct Desired {
+    pub settings: Option<Settings>,
+    pub pool: String,
+    /// By the fleet's switch, and by the pool's.
+    is_paused: (bool, bool),
+    is_absent: bool,
+    pub rejected: Option<String>,
+    pub warning: Option<String>,
+}
+
+impl Desired {
+    pub fn update(&mut self, map: &ConfigMap, node: &Node) {
+        let data = map.data.clone().unwrap_or_default();
+        let results = [
+            settings::is_absent(&data).map(|it| self.is_absent = it),
+            settings::is_paused(&data).map(|it| self.is_paused.0 = it),
+            Settings::of(&data, node.labels()).and_then(|settings| self.accept(settings)),
+        ];
+        self.rejected = results.into_iter().find_map(Result::err).map(|error| format!("{error:#}"));
+    }
+
+    fn accept(&mut self, settings: Settings) -> Result<()> {
+        // The switch works whatever is wrong with the pool's configuration.
+        (self.pool, self.is_paused.1) = (settings.pool.clone(), settings.is_paused);
+        let warnings = Config::parse_leniently(Path::new("config"), &settings.config)?.warnings;
+        self.warning = settings.warning.clone().into_iter().chain(warnings).reduce(|all, one| format!("{all}; {one}"));
+        self.settings = Some(settings);
+        Ok(())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.is_paused.0 || self.is_paused.1
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.is_absent || self.settings.as_ref().is_some_and(|settings| settings.is_absent)
+    }
+
+    /// The text of `config.toml`, if it is known.
+    pub fn config(&self) -> Option<String> {
+        if self.is_paused() { Some(FLEET_PAUSE.to_owned()) } else { self.settings.as_ref().map(|it| it.config.clone()) }
+    }
+}

@@ -1,0 +1,91 @@
+//! What an agent says of its node, in its pod's label, its metrics and the node's events.
+
+use crate::install::State;
+
+pub const LABEL: &str = "cripace/state";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Starting,
+    Waiting,
+    Installing,
+    Removing,
+    Paused,
+    Unsupported,
+    /// Unsupported for good: the node is of a kind that cannot be paced.
+    Foreign,
+    RolledBack,
+    Halted,
+    /// Active, but on the last good settings.
+    Rejected,
+    Node(State),
+}
+
+impl Phase {
+    /// One for each word.
+    pub const ALL: [Self; 14] = [
+        Self::Starting,
+        Self::Waiting,
+        Self::Installing,
+        Self::Removing,
+        Self::Paused,
+        Self::Unsupported,
+        Self::RolledBack,
+        Self::Halted,
+        Self::Rejected,
+        Self::Node(State::Absent),
+        Self::Node(State::Active),
+        Self::Node(State::Bypassed),
+        Self::Node(State::Fallback),
+        Self::Node(State::Down),
+    ];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Waiting => "waiting",
+            Self::Installing => "installing",
+            Self::Removing => "removing",
+            Self::Paused => "paused",
+            Self::Unsupported | Self::Foreign => "unsupported",
+            Self::RolledBack => "rolled-back",
+            Self::Halted => "halted",
+            Self::Rejected => "rejected",
+            Self::Node(state) => state.word(),
+        }
+    }
+
+    /// The node is as the settings ask.
+    pub fn is_well(self) -> bool {
+        matches!(self, Self::Paused | Self::Node(State::Active | State::Absent))
+    }
+
+    /// A rolling update may go on past the node, which would show nothing about a new version by waiting.
+    pub fn is_ready(self) -> bool {
+        self.is_well() || self == Self::Foreign
+    }
+
+    /// It will change without anybody's help.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Starting | Self::Waiting | Self::Installing | Self::Removing)
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Report {
+    pub phase: Phase,
+    pub detail: String,
+    /// Why the ConfigMap is not in force.
+    pub rejected: Option<String>,
+    /// What is amiss in one that is.
+    pub warning: Option<String>,
+    pub pool: String,
+}
+
+impl Report {
+    /// The phase, unless that would make rejected settings look well.
+    pub fn state(&self) -> Phase {
+        if self.rejected.is_some() && self.phase == Phase::Node(State::Active) { Phase::Rejected } else { self.phase }
+    }
+}

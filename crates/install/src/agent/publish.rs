@@ -1,0 +1,186 @@
+//! Keeps this node's records in the cluster. Nothing waits for this.
+//!
+//! Each node writes only in its own rounds, so that nodes which all storm at once still write evenly spread.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use cripace_core::storm::{KEPT, Overview, Storm, least_worth_keeping};
+use cripace_fleet::resources::{Kind, NodeWeights, PacedNode, Resource, StormRecord, storm_name};
+use cripace_node::admin::{answers::Glance, control};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use kube::{
+    Client, Resource as _, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde::de::DeserializeOwned;
+use tokio::{sync::watch, time::sleep};
+
+use super::{api::call, on_node, phase::Report};
+use crate::node::Node;
+
+/// In rounds of 5 s: between two writes of the node's state, and between two of a storm or the weights.
+const SMALL: u64 = 3;
+const LARGE: u64 = 12;
+/// The same for a state that has not changed, and for weights that have changed outside a storm.
+const HEARTBEAT: u64 = 60;
+const WEIGHTS: u64 = 120;
+/// Characters of a reason, and of a pool's name.
+const MAX_REASON: usize = 512;
+const MAX_POOL: usize = 253;
+
+pub struct Publisher {
+    pub client: Client,
+    pub node: Node,
+    /// The daemon's, on the node.
+    pub socket: PathBuf,
+    pub object: watch::Receiver<Option<core::Node>>,
+    pub reports: watch::Receiver<Report>,
+}
+
+/// What the cluster has, each with the round in which it was written.
+#[derive(Default)]
+struct Published {
+    state: Option<(PacedNode, u64)>,
+    /// By place, once they have been read. A node that had this name before may have left some.
+    storms: Option<[Option<Overview>; KEPT]>,
+    /// The daemon's latest storm, when the cluster last had all that it should.
+    complete: Option<Overview>,
+    weights: Option<(u64, u64)>,
+}
+
+impl Publisher {
+    pub async fn run(self, name: String, period: Duration) {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        let (mut published, mut failing) = (Published::default(), false);
+        for round in hasher.finish() % LARGE.. {
+            sleep(period).await;
+            if !round.is_multiple_of(SMALL) {
+                continue;
+            }
+            let result = self.round(round, &mut published).await;
+            if let (Err(error), false) = (&result, failing) {
+                tracing::warn!(problem = format!("{error:#}"), "this node's records are not being written");
+            }
+            failing = result.is_err() || (failing && !round.is_multiple_of(LARGE));
+        }
+    }
+
+    async fn round(&self, round: u64, published: &mut Published) -> Result<()> {
+        let Some(object) = self.object.borrow().clone() else { return Ok(()) };
+        let glance = self.ask::<Glance>(control::GLANCE.to_owned()).await.ok();
+        let state = self.write_state(&object, glance.as_ref().unwrap_or(&Glance::default()), round, published).await;
+        let Some(glance) = glance.filter(|_| round.is_multiple_of(LARGE)) else { return state };
+        if glance.storm != published.complete {
+            if self.write_storm(&object.name_any(), published).await? {
+                published.weights = None;
+                return state;
+            }
+            published.complete = glance.storm;
+        }
+        let revision = glance.weights_revision;
+        if revision > 0 && published.weights.is_none_or(|(old, then)| old != revision && round >= then + WEIGHTS) {
+            let weights = NodeWeights::new(self.ask(control::LEARNED.to_owned()).await?)?;
+            self.apply(&object.name_any(), weights, Some(&object)).await?;
+            published.weights = Some((revision, round));
+        }
+        state
+    }
+
+    async fn write_state(
+        &self,
+        object: &core::Node,
+        glance: &Glance,
+        round: u64,
+        published: &mut Published,
+    ) -> Result<()> {
+        let report = self.reports.borrow().clone();
+        let detail = Some(report.detail.clone()).filter(|_| !report.phase.is_well());
+        let reasons = [report.rejected.clone(), report.warning.clone(), detail].into_iter().flatten();
+        // The daemon's warnings are the agent's own again, unless a person wrote its file.
+        let problems = glance.problems.iter().filter(|_| report.warning.is_none()).cloned();
+        let reason = reasons.chain(problems).collect::<Vec<_>>().join("; ");
+        let state = PacedNode {
+            node: object.name_any(),
+            pool: self.pool(),
+            state: report.state().word().to_owned(),
+            reason: reason.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_REASON).collect(),
+            mode: glance.mode.clone(),
+            waiting: glance.waiting,
+            starting: glance.starting,
+            version: glance.version.clone(),
+            updated: String::new(),
+        };
+        if published.state.as_ref().is_none_or(|(old, then)| *old != state || round >= then + HEARTBEAT) {
+            let stamped = PacedNode { updated: format!("{:.0}", Timestamp::now()), ..state.clone() };
+            self.apply(&state.node, stamped, Some(object)).await?;
+            published.state = Some((state, round));
+        }
+        Ok(())
+    }
+
+    /// Writes the latest storm that the cluster lacks, and says whether there was one.
+    async fn write_storm(&self, node: &str, published: &mut Published) -> Result<bool> {
+        let places = match &mut published.storms {
+            Some(places) => places,
+            unread => unread.insert(self.read_storms(node).await?),
+        };
+        let storms: Vec<Overview> = self.ask(control::STORMS.to_owned()).await?;
+        let due = (1..).zip(&storms).find_map(|(number, storm)| Some((number, storm, place_for(storm, places)?)));
+        let Some((number, listed, place)) = due else { return Ok(false) };
+        let storm: Storm = self.ask(format!("{} {number}", control::STORM)).await?;
+        // Another has begun since the list, and has taken its number.
+        if storm.began != listed.began_at() {
+            return Ok(true);
+        }
+        let record = StormRecord::new(node, &self.pool(), storm, listed.ongoing)?;
+        let overview = record.overview.clone();
+        self.apply(&storm_name(node, place), record, None).await?;
+        *places.get_mut(place).context("there is no such place")? = Some(overview);
+        Ok(true)
+    }
+
+    async fn read_storms(&self, node: &str) -> Result<[Option<Overview>; KEPT]> {
+        let (api, mut places) = (StormRecord::api(&self.client), <[Option<Overview>; KEPT]>::default());
+        for (place, overview) in places.iter_mut().enumerate() {
+            *overview = call(api.get_opt(&storm_name(node, place))).await?.map(|record| record.spec.overview);
+        }
+        Ok(places)
+    }
+
+    fn pool(&self) -> String {
+        self.reports.borrow().pool.chars().take(MAX_POOL).collect()
+    }
+
+    async fn ask<T: DeserializeOwned + Send + 'static>(&self, request: String) -> Result<T> {
+        let socket = self.socket.clone();
+        on_node(&self.node, move |node| control::ask(&node.path(&socket), &request)).await
+    }
+
+    /// A record that has an `owner` is deleted with it.
+    async fn apply<K: Kind>(&self, name: &str, spec: K, owner: Option<&core::Node>) -> Result<()> {
+        let mut record = Resource::new(name, &K::definition(), spec);
+        record.metadata.owner_references = owner.and_then(|node| node.owner_ref(&())).map(|owner| vec![owner]);
+        let (api, as_ours) = (K::api(&self.client), PatchParams::apply("cripace").force());
+        call(api.patch(name, &as_ours, &Patch::Apply(&record))).await.map(drop)
+    }
+}
+
+/// Its own, a free one, or that of the storm least worth keeping. `None` if it is there as it is, or is that storm.
+fn place_for(storm: &Overview, places: &[Option<Overview>]) -> Option<usize> {
+    let place_of = |began: &str| places.iter().position(|it| it.as_ref().is_some_and(|it| it.began == began));
+    if let Some(place) = place_of(&storm.began) {
+        return (places.get(place)?.as_ref() != Some(storm)).then_some(place);
+    }
+    places.iter().position(Option::is_none).or_else(|| {
+        let mut all: Vec<Overview> = places.iter().flatten().chain([storm]).cloned().collect();
+        all.sort_by_cached_key(Overview::began_at);
+        place_of(&all.get(least_worth_keeping(&all))?.began)
+    })
+}

@@ -1,0 +1,60 @@
+//! What the drop-in runs before each start of the kubelet. Only when all is well does that start go through cripace.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{doctor::OLDEST_KUBELET, record::Record, service};
+use crate::{
+    node::{Node, SOCKET, wait},
+    platform::{Kubelet, switch::Way},
+};
+
+/// When the kubelet has started since somebody last started it on purpose.
+const STARTS: &str = "/run/cripace/kubelet-starts";
+/// Nobody may be watching, so a kubelet that fails more often than this gets its runtime back.
+const MAX_STARTS: usize = 4;
+const LATELY_SECONDS: i64 = 600;
+/// Well within the time that the drop-in gives the hook.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub fn run(node: &Node, timeout: Duration) -> Result<()> {
+    switch(node, timeout).context("the kubelet starts without cripace")
+}
+
+fn switch(node: &Node, timeout: Duration) -> Result<()> {
+    let record = Record::read(node)?.filter(|record| !record.leaving).context("cripace is not installed")?;
+    let find = || Kubelet::find(node)?.filter(Kubelet::is_configured).context("it has no configuration yet");
+    let kubelet = find()?;
+    count_start(node, &kubelet)?;
+    wait(timeout.min(PATIENCE), || serves(node, &record))?;
+
+    let way = Way::of(&kubelet)?;
+    way.prepare(node, &kubelet)?;
+    // Afresh, since an old copy of its command may have hidden a change.
+    let kubelet = find()?;
+    ensure!(kubelet.version(node).is_none_or(|version| version >= OLDEST_KUBELET), "it is too old");
+    let other = kubelet.runtime(node).filter(|socket| !node.is_same(socket, &record.runtime));
+    ensure!(other.is_none(), "its runtime is not {}; install again with --runtime", record.runtime.display());
+    way.add_flag(node, &record.runtime)
+}
+
+fn count_start(node: &Node, kubelet: &Kubelet) -> Result<()> {
+    let is_after_failure = kubelet.unit.get("NRestarts") != "0";
+    let earlier = node.read(STARTS)?.filter(|_| is_after_failure).unwrap_or_default();
+    let now = jiff::Timestamp::now().as_second();
+    let is_late = |line: &&str| line.parse().is_ok_and(|then: i64| now - then < LATELY_SECONDS);
+    let starts: Vec<String> = earlier.lines().filter(is_late).map(str::to_owned).chain([now.to_string()]).collect();
+    node.write(STARTS, starts.join("\n"), 0o600)?;
+    ensure!(starts.len() <= MAX_STARTS, "it has started {} times in {LATELY_SECONDS} s", starts.len());
+    Ok(())
+}
+
+/// No call can pass while the runtime is away, as k3s's is until after this hook. Then the service must be up.
+fn serves(node: &Node, record: &Record) -> Result<()> {
+    if node.runtime_name(&record.runtime).is_ok() {
+        return node.runtime_name(SOCKET).map(drop);
+    }
+    ensure!(service::is_up(node)?, "neither the runtime nor cripace is running");
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The host service. It runs a copy of its own, so no package manager can take the kubelet's socket away.
+
+pub mod config;
+mod files;
+mod home;
+
+use std::{path::Path, thread::sleep, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+
+pub use self::home::Home;
+use super::{options::Options, record, steps::Steps, survey::Survey};
+use crate::node::{Node, RUN_DIR, SOCKET, STATE_DIR, wait};
+
+pub const SOCKET_UNIT: &str = "cripace.socket";
+pub const FALLBACK_UNIT: &str = "cripace-fallback.socket";
+const UNIT: &str = "cripace.service";
+const ENABLED: [&str; 3] = [SOCKET_UNIT, UNIT, "cripace-guard.service"];
+/// For a daemon that has said it is ready to reach the runtime.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Whether an install, finished or not, has left anything.
+pub fn has_traces(node: &Node) -> bool {
+    let home = Home::of(node);
+    files::paths(home).chain([home.0.into(), record::PATH.into()]).any(|path| node.has(path))
+}
+
+pub fn has_binary(node: &Node) -> bool {
+    node.has(Home::of(node).binary())
+}
+
+/// Whether the daemon or its fallback holds the socket.
+pub fn is_up(node: &Node) -> Result<bool> {
+    Ok(node.unit(UNIT)?.is_active() || node.unit(FALLBACK_UNIT)?.is_active())
+}
+
+/// Installs, upgrades or repairs the service. Where it fails, `restore` or `remove` must follow.
+pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Steps) -> Result<()> {
+    let (runtime, Options { binary, timeout, .. }) = (&survey.record.runtime, options);
+    let (stale, previous) = (files::stale(node, binary, survey)?, Home::of(node).previous());
+    let is_enabled = ENABLED.iter().all(|unit| node.systemctl(&["is-enabled", unit]).is_ok());
+    let is_up = !node.runs_systemd() || node.unit(UNIT)?.is_active() && node.unit(SOCKET_UNIT)?.is_active();
+    if stale.is_empty() && is_enabled && is_up && !node.has(&previous) && node.has(record::PATH) {
+        return Ok(());
+    }
+    // After an interruption, the copy that is there is the one that was known to work.
+    if !node.has(&previous) {
+        steps.take(&format!("keep what is installed now in {previous}"), || files::keep_previous(node))?;
+    }
+    for (path, bytes) in stale {
+        steps.take(&format!("write {}", path.display()), || files::write(node, &path, &bytes))?;
+    }
+    if let Some(text) = options.config.as_ref().filter(|text| !config::is_current(node, text)) {
+        steps.take("write the configuration", || config::write(node, text))?;
+    }
+    steps.take("enable the service", || {
+        files::link(node);
+        node.systemctl(&[&["enable"][..], &ENABLED].concat()).map(drop)
+    })?;
+    if node.runs_systemd() {
+        steps
+            .take("start the service, and call Version through it", || start(node, runtime, *timeout))
+            .with_context(|| does_not_work(node, "the service", UNIT))?;
+    }
+    steps.take(&format!("write {}", record::PATH), || survey.record.write(node))?;
+    steps.take(&format!("remove {previous}"), || node.remove(&previous))
+}
+
+fn start(node: &Node, runtime: &Path, timeout: Duration) -> Result<()> {
+    node.reload_units()?;
+    // Starts that we ask for must not count towards the fallback.
+    node.systemctl(&["reset-failed", UNIT, SOCKET_UNIT]).ok();
+    node.systemctl(&["restart", UNIT])?;
+    let pid = node.unit(UNIT)?.pid();
+    // In user data, the runtime may not have been started yet.
+    if node.runtime_name(runtime).is_ok() {
+        wait(timeout.min(PATIENCE), || node.runtime_name(SOCKET))?;
+    }
+    sleep(node.settle / 2);
+    let unit = node.unit(UNIT)?;
+    ensure!(unit.is_active() && unit.pid() == pid, "{UNIT} does not stay up");
+    Ok(())
+}
+
+fn does_not_work(node: &Node, what: &str, unit: &str) -> String {
+    let selinux = if node.enforces_selinux() { ", and for SELinux's denials, ausearch -m avc -ts recent" } else { "" };
+    format!("{what} does not work (journalctl -u {unit}{selinux})")
+}
+
+/// Only while nothing uses the socket. The fallback runs as it would after a failure, under the node's own policy.
+pub fn try_fallback(node: &Node, runtime: &Path, timeout: Duration, steps: &mut Steps) -> Result<()> {
+    steps.take("call Version through the fallback, and start the service again", || {
+        let answer = || wait(timeout.min(PATIENCE), || node.runtime_name(SOCKET));
+        let tried = node.systemctl(&["start", FALLBACK_UNIT]).and_then(|_| answer());
+        tried.with_context(|| does_not_work(node, "the fallback", "cripace-fallback.service"))?;
+        start(node, runtime, timeout).with_context(|| does_not_work(node, "the service", UNIT))
+    })
+}
+
+/// Brings the previous service back, or failing that the fallback: the kubelet may depend on the socket.
+pub fn restore(node: &Node, runtime: &Path, timeout: Duration, steps: &mut Steps) -> Result<()> {
+    let restored = steps.take("put the previous service back", || {
+        files::restore_previous(node)?;
+        if node.runs_systemd() { start(node, runtime, timeout) } else { Ok(()) }
+    });
+    if restored.is_err() {
+        steps.take("start the fallback", || node.systemctl(&["start", FALLBACK_UNIT]).map(drop))?;
+        return restored.context("the fallback forwards the kubelet's calls unpaced");
+    }
+    node.remove(Home::of(node).previous())
+}
+
+/// Only for a service that the kubelet does not use. The binary goes last, so that it can finish the job.
+pub fn remove(node: &Node, steps: &mut Steps) -> Result<()> {
+    let (units, home) = (files::UNITS.map(|(name, _)| name), Home::of(node));
+    // These fail for a unit that an interrupted run has not written or has removed, so the result is checked instead.
+    let for_each = |verb: &str| units.iter().for_each(|unit| drop(node.systemctl(&[verb, unit])));
+    steps.take("stop and disable the service", || {
+        for_each("disable");
+        for_each("stop");
+        for_each("reset-failed");
+        units.iter().try_for_each(|unit| {
+            ensure!(!node.unit(unit)?.is_active(), "{unit} does not stop");
+            Ok(())
+        })
+    })?;
+    steps.take("remove the units", || {
+        for unit in files::paths(home).skip(1) {
+            node.remove(unit.with_added_extension("new"))?;
+            node.remove(unit)?;
+        }
+        node.reload_units()
+    })?;
+    steps.take(&format!("remove {STATE_DIR}, {} and the sockets", home.0), || {
+        config::remove(node)?;
+        // The folder stays until the next boot: the agent's pod has it mounted.
+        node.remove(Path::new(RUN_DIR).join("run"))?;
+        node.files(Path::new(RUN_DIR)).iter().try_for_each(|file| node.remove(file))?;
+        node.remove(STATE_DIR)?;
+        files::unlink(node)?;
+        node.remove(home.0)
+    })
+}

@@ -1,0 +1,128 @@
+//! What the daemon answers to its commands, and to the agent.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use cripace_core::{
+    config::{self, Weight},
+    pacer::Stage,
+    storm::{Overview, Storm},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{explain::Explanation, state::AdminState, status::Status};
+use crate::store::Pause;
+
+pub const BROKEN: &str = "the daemon's pacer does not answer; see its log";
+
+/// What became of a `pause` or a `resume`.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Switched {
+    pub was_paused: bool,
+    pub until: Option<String>,
+    pub held_calls: usize,
+    pub observing: bool,
+    #[serde(default)]
+    pub fleet_paused: bool,
+    /// Why a restart would undo it.
+    pub unsaved: Option<String>,
+}
+
+/// What the agent asks for every few seconds, which must cost less than a status.
+#[derive(Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Glance {
+    pub version: String,
+    pub mode: String,
+    pub waiting: usize,
+    pub starting: usize,
+    /// Why the configuration is not in force, or what is amiss in it.
+    pub problems: Vec<String>,
+    pub storm: Option<Overview>,
+    pub weights_revision: u64,
+}
+
+impl AdminState {
+    pub async fn glance(&self) -> Result<Glance> {
+        let asked = self.pacer.ask(|pacer, now| (pacer.snapshot(now), pacer.profiles_revision()));
+        let (state, weights_revision) = asked.await.context(BROKEN)?;
+        let warnings = self.health.config_warnings.borrow().clone();
+        Ok(Glance {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            mode: state.mode().to_owned(),
+            waiting: state.pods.iter().filter(|pod| pod.position.is_some()).count(),
+            starting: state.pods.iter().filter(|pod| pod.stage == Stage::Starting).count(),
+            problems: self.health.config_error.borrow().iter().cloned().chain(warnings).collect(),
+            storm: self.latest_storm(),
+            weights_revision,
+        })
+    }
+
+    /// From starts that were seen through on this node.
+    pub async fn learned(&self) -> Result<Vec<Weight>> {
+        let profiles = self.pacer.ask(|pacer, _| pacer.learned()).await.context(BROKEN)?;
+        Ok(config::exportable(profiles.into_iter().filter(|profile| profile.clean).collect()))
+    }
+
+    fn latest_storm(&self) -> Option<Overview> {
+        let live = self.record.read(|record, now| record.storm(now));
+        live.map(|storm| Overview::new(&storm, true)).or_else(|| self.last_storm.borrow().clone())
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        let state = self.look().await.context(BROKEN)?;
+        let profiles = self.pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?;
+        let status = self.record.read(|record, _| Status::new(&state, &profiles, &self.health, record));
+        Ok(Status {
+            paused_until: self.pause.end().map(|end| end.to_string()),
+            storm: self.latest_storm(),
+            other_work: self.finder.find(&state, &self.pacer, &self.record).await,
+            ..status
+        })
+    }
+
+    pub async fn explain(&self, pod: &str) -> Result<Explanation> {
+        let (namespace, name) = pod.split_once('/').context("name the pod as NAMESPACE/POD")?;
+        self.look().await.context(BROKEN)?;
+        let asked = pod.to_owned();
+        let is_scheduled = self.pacer.ask(move |pacer, _| pacer.is_scheduled(&asked)).await.context(BROKEN)?;
+        self.record.read(|record, _| Explanation::new(record, namespace, name, is_scheduled))
+    }
+
+    /// For so many `seconds`, or with none until it is resumed.
+    pub async fn pause(&self, seconds: &str) -> Result<Switched> {
+        let length = (!seconds.is_empty()).then(|| seconds.parse().map(Duration::from_secs)).transpose()?;
+        self.switch(Some(self.pause.lasting(length)?)).await
+    }
+
+    /// A pacer that does not answer holds nothing, and may yet come back: the switch is worth setting all the same.
+    pub async fn switch(&self, pause: Option<Pause>) -> Result<Switched> {
+        let was_paused = self.pause.is_on();
+        let (state, saved) = tokio::join!(biased; self.pacer.snapshot(), self.pause.set(pause));
+        Ok(Switched {
+            was_paused,
+            until: self.pause.end().map(|end| end.to_string()),
+            fleet_paused: state.as_ref().is_some_and(|state| state.settings.paused),
+            held_calls: state.as_ref().map_or(0, |state| state.held_calls),
+            observing: state.is_some_and(|state| state.settings.observe),
+            unsaved: saved.err().map(|error| format!("{error:#}")),
+        })
+    }
+
+    pub async fn overviews(&self) -> Result<Vec<Overview>> {
+        Ok(self.storms().await?.iter().map(|(ongoing, storm)| Overview::new(storm, *ongoing)).collect())
+    }
+
+    /// The latest is number 1.
+    pub async fn storm(&self, number: usize) -> Result<Storm> {
+        let storms = self.storms().await?;
+        let count = storms.len();
+        match storms.into_iter().nth(number.saturating_sub(1)) {
+            Some((_, storm)) => Ok(storm),
+            None if count == 0 => {
+                bail!("no storm has been recorded on this node: that takes 5 pods at once, or a wait of 5 s")
+            }
+            None => bail!("there is no storm {number}, only {count}; see `cripace report --list`"),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The way to the API server, whose credentials may appear late or be rotated.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+/// Where kubelets keep their credentials: kubeadm and kind; EKS, AKS, GKE and OpenShift; k3s; RKE2.
+const KUBECONFIGS: [&str; 4] = [
+    "/etc/kubernetes/kubelet.conf",
+    "/var/lib/kubelet/kubeconfig",
+    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+];
+
+/// Clones share one client.
+#[derive(Clone)]
+pub struct Connection {
+    kubeconfig: Option<PathBuf>,
+    client: Arc<Mutex<Option<Client>>>,
+}
+
+impl Connection {
+    /// With no `kubeconfig`, the kubelet's is looked for.
+    pub fn new(kubeconfig: Option<PathBuf>) -> Self {
+        Self { kubeconfig, client: Arc::default() }
+    }
+
+    /// Reads the credentials, unless that has been done since the last `reset`.
+    pub async fn client(&self) -> Result<Client> {
+        if let Some(client) = self.cached().clone() {
+            return Ok(client);
+        }
+        let path = self.find_kubeconfig()?;
+        // The parser's own message can quote the file, credentials and all.
+        let file =
+            Kubeconfig::read_from(&path).map_err(|_| anyhow!("{} is not a readable kubeconfig", path.display()))?;
+        let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        // A node's HTTPS_PROXY is for pulling images, and its API server is reached without.
+        config.proxy_url = None;
+        // kube's own retries would hide for minutes that a watch is down.
+        config.default_retry = false;
+        let client = Client::try_from(config)?;
+        Ok(self.cached().insert(client).clone())
+    }
+
+    /// Has the next request read the credentials afresh. Requests that are open go on.
+    pub fn reset(&self) {
+        self.cached().take();
+    }
+
+    pub fn find_kubeconfig(&self) -> Result<PathBuf> {
+        // On OpenShift the first of these is the kubelet's configuration, and names no cluster.
+        let names_cluster = |path: &PathBuf| Kubeconfig::read_from(path).is_ok_and(|file| !file.clusters.is_empty());
+        let usual = || KUBECONFIGS.iter().map(PathBuf::from).find(names_cluster);
+        let path = self.kubeconfig.clone().or_else(usual).context("no kubeconfig was found")?;
+        ensure!(path.exists(), "no {}", path.display());
+        Ok(path)
+    }
+
+    fn cached(&self) -> MutexGuard<'_, Option<Client>> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The API server's own answer, if the error is one.
+pub fn api_status(error: &anyhow::Error) -> Option<&kube::core::Status> {
+    error.chain().find_map(|cause| match (cause.downcast_ref(), cause.downcast_ref()) {
+        (Some(kube::Error::Api(status)), _) | (_, Some(kube::runtime::watcher::Error::WatchError(status))) => {
+            Some(&**status)
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,183 @@
+//! The watches on this node's pods and on its Node. Pacing goes on without them, so they only ever retry.
+
+mod connection;
+mod events;
+mod eviction;
+mod follower;
+mod memory;
+mod node;
+mod node_name;
+mod pod;
+mod retry;
+mod transport;
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use cripace_core::pacer::{Event, Name, PodFacts};
+use cripace_fleet::api_error::describe;
+use kube::runtime::watcher;
+use tokio::{sync::watch, time::sleep};
+
+use self::{
+    connection::{Connection, api_status},
+    eviction::Eviction,
+    follower::{Change, Follower},
+    node::Node,
+    pod::Pod,
+    retry::Retry,
+};
+use crate::shared_record::SharedRecord;
+use crate::{driver::Handle, metrics::Metrics};
+
+pub struct Watch {
+    kubeconfig: Option<PathBuf>,
+    /// The node's name, if it was given.
+    node: Option<String>,
+    pacer: Handle,
+    record: SharedRecord,
+    metrics: Metrics,
+    eviction: Eviction,
+    known: HashMap<Name, Arc<PodFacts>>,
+    /// The pods of the list that is arriving.
+    listed: HashSet<Name>,
+    up: watch::Sender<bool>,
+    /// The log has told of the present outage.
+    logged: bool,
+}
+
+impl Watch {
+    pub fn new(
+        kubeconfig: Option<PathBuf>,
+        node: Option<String>,
+        cgroups: PathBuf,
+        pacer: Handle,
+        record: SharedRecord,
+        metrics: Metrics,
+    ) -> Self {
+        let (known, listed, up) = Default::default();
+        let eviction = Eviction::new(pacer.clone(), cgroups);
+        Self { kubeconfig, node, pacer, record, metrics, eviction, known, listed, up, logged: false }
+    }
+
+    pub async fn run(mut self) {
+        let connection = Connection::new(self.kubeconfig.clone());
+        let mut node = self.find_node(&connection).await;
+        loop {
+            self.record.read(|record, _| record.node.clone_from(&node));
+            let events =
+                events::Writer::new(connection.clone(), node.clone(), self.record.clone(), self.metrics.clone());
+            node = tokio::select! {
+                never = events.run(self.up.subscribe()) => match never {},
+                other = self.follow(&connection, &node) => other,
+            };
+        }
+    }
+
+    async fn find_node(&mut self, connection: &Connection) -> String {
+        if let Some(node) = &self.node {
+            return node.clone();
+        }
+        let mut retry = Retry::new();
+        loop {
+            match node_name::ask(connection).await {
+                Ok(node) => return node,
+                Err(error) => self.went_down(&error),
+            }
+            sleep(retry.after_failure(connection)).await;
+        }
+    }
+
+    /// Returns only if the credentials turn out to name another node, with that name.
+    async fn follow(&mut self, connection: &Connection, node: &str) -> String {
+        let mut pods = Follower::<Pod>::new(connection.clone(), format!("spec.nodeName={node}"));
+        // With a connection of its own, a Node watch that keeps failing never resets the pod watch's credentials.
+        let mut nodes =
+            Follower::<Node>::new(Connection::new(self.kubeconfig.clone()), format!("metadata.name={node}"));
+        loop {
+            self.eviction.review(self.is_up());
+            let change = tokio::select! {
+                change = pods.next() => change,
+                change = nodes.next() => {
+                    self.eviction.note_node(change, self.is_up());
+                    continue;
+                }
+                () = self.eviction.due() => continue,
+            };
+            match change {
+                Change::Event(event) => self.apply(event),
+                Change::Up => self.came_up(node),
+                Change::Failed(error) => {
+                    self.went_down(&error);
+                    // A node may watch only its own pods, so being forbidden can mean that the name is wrong.
+                    if self.node.is_none()
+                        && api_status(&error).is_some_and(|status| status.is_forbidden())
+                        && let Ok(other) = node_name::ask(connection).await
+                        && other != node
+                    {
+                        return other;
+                    }
+                }
+            }
+        }
+    }
+
+    fn is_up(&self) -> bool {
+        *self.up.borrow()
+    }
+
+    fn came_up(&mut self, node: &str) {
+        self.up.send_replace(true);
+        self.logged = false;
+        self.pacer.send(Event::WatchUp(true));
+        tracing::info!(node, pods = self.known.len(), "the pod watch is up");
+    }
+
+    fn went_down(&mut self, error: &anyhow::Error) {
+        self.metrics.watch_failed();
+        if self.up.send_replace(false) {
+            self.pacer.send(Event::WatchUp(false));
+        }
+        if !std::mem::replace(&mut self.logged, true) {
+            let problem = describe(error);
+            tracing::warn!(problem, "the pod watch is away; pods are judged by their CPU use until it is back");
+        }
+    }
+
+    fn apply(&mut self, event: watcher::Event<Pod>) {
+        match event {
+            watcher::Event::Init => self.listed.clear(),
+            watcher::Event::InitApply(pod) => {
+                let uid = self.update(&pod);
+                self.listed.insert(uid);
+            }
+            watcher::Event::InitDone => {
+                let listed = std::mem::take(&mut self.listed);
+                let gone: Vec<Name> = self.known.keys().filter(|uid| !listed.contains(*uid)).cloned().collect();
+                gone.into_iter().for_each(|uid| self.remove(uid));
+            }
+            watcher::Event::Apply(pod) => drop(self.update(&pod)),
+            watcher::Event::Delete(pod) => self.remove(pod.facts().uid),
+        }
+    }
+
+    fn update(&mut self, pod: &Pod) -> Name {
+        let facts = Arc::new(pod.facts());
+        let uid = facts.uid.clone();
+        self.eviction.note_pod(&uid, pod.may_preempt());
+        if self.known.get(&uid) != Some(&facts) {
+            self.known.insert(uid.clone(), facts.clone());
+            self.pacer.send(Event::Watched(facts));
+        }
+        uid
+    }
+
+    fn remove(&mut self, uid: Name) {
+        self.known.remove(&uid);
+        self.eviction.note_pod(&uid, false);
+        self.pacer.send(Event::Removed { uid });
+    }
+}

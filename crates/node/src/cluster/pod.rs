@@ -1,0 +1,218 @@
+//! The fields of a Pod that pacing reads. The rest, its environment above all, is never decoded.
+
+use std::time::Duration;
+
+use cripace_core::{
+    annotations,
+    pacer::{ContainerFacts, Controller, PodFacts, Role, State},
+    workload,
+};
+use k8s_openapi::{
+    NamespaceResourceScope,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+/// Owners whose names last. Any other, a Job or a workflow say, may have a name that is never used again.
+const REPLICATING: [&str; 4] = ["ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"];
+/// From this priority on, the kubelet kills other pods to make room for a pod.
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    priority: i32,
+    priority_class_name: String,
+    restart_policy: String,
+    active_deadline_seconds: Option<u64>,
+    // The API server writes a null here in its bookmarks.
+    containers: Option<Vec<Container>>,
+    init_containers: Vec<Container>,
+    ephemeral_containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    image: String,
+    restart_policy: String,
+    readiness_probe: Option<Probe>,
+    liveness_probe: Option<Probe>,
+    startup_probe: Option<Probe>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Probe {
+    initial_delay_seconds: u32,
+    period_seconds: Option<u32>,
+    failure_threshold: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    start_time: Option<IgnoredAny>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    #[serde(rename = "containerID")]
+    container_id: Option<String>,
+    ready: bool,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    running: Option<IgnoredAny>,
+    terminated: Option<Terminated>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    exit_code: i32,
+    #[serde(rename = "containerID")]
+    container_id: Option<String>,
+}
+
+impl k8s_openapi::Resource for Pod {
+    const API_VERSION: &'static str = "v1";
+    const GROUP: &'static str = "";
+    const KIND: &'static str = "Pod";
+    const VERSION: &'static str = "v1";
+    const URL_PATH_SEGMENT: &'static str = "pods";
+    type Scope = NamespaceResourceScope;
+}
+
+impl k8s_openapi::Metadata for Pod {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+impl Pod {
+    /// It is critical, and the kubelet has neither admitted nor rejected it, either of which sets its start time.
+    pub fn may_preempt(&self) -> bool {
+        // A mirror is made only after its static pod has been admitted, and may get its status much later.
+        let is_mirror = self.metadata.annotations.iter().any(|all| all.contains_key("kubernetes.io/config.mirror"));
+        self.spec.priority >= CRITICAL_PRIORITY
+            && !is_mirror
+            && self.status.start_time.is_none()
+            && self.metadata.deletion_timestamp.is_none()
+            && !matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn facts(&self) -> PodFacts {
+        let Self { metadata, spec, status } = self;
+        let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+        let hash = workload::template_hash(&|key| metadata.labels.as_ref()?.get(key).map(String::as_str));
+        let namespace = metadata.namespace.as_deref().unwrap_or_default();
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(key);
+        let init = spec.init_containers.iter().map(|container| {
+            (container, if container.restart_policy == "Always" { Role::Lasting } else { Role::Init })
+        });
+        let containers = init
+            .chain(spec.containers.iter().flatten().map(|container| (container, Role::Lasting)))
+            .chain(spec.ephemeral_containers.iter().map(|container| (container, Role::Ephemeral)));
+        let is_one_off = owner.is_none_or(|owner| !REPLICATING.contains(&owner.kind.as_str()));
+        let programs = spec.containers.iter().flatten().filter(|_| is_one_off);
+        let programs: String = programs.map(|it| format!(" {}={}", it.name, it.image)).collect();
+        PodFacts {
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            name: metadata.name.as_ref().map(|name| format!("{namespace}/{name}").into()),
+            mirror_of: annotation("kubernetes.io/config.mirror").map(|uid| uid.as_str().into()),
+            annotations: annotations::read(annotation),
+            workload: owner.map(|it| format!("{namespace}/{}", workload::of_owner(&it.kind, &it.name, hash)).into()),
+            owner: owner.map(|owner| controller(owner, metadata).into()),
+            kin: (!programs.is_empty()).then(|| format!("{namespace}{programs}").into()),
+            priority: spec.priority,
+            completes: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
+            critical: matches!(spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")
+                || owner.is_some_and(|owner| owner.kind == "DaemonSet"),
+            deleted: metadata.deletion_timestamp.is_some(),
+            ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            active_deadline: spec.active_deadline_seconds.map(Duration::from_secs),
+            containers: containers.map(|(container, role)| container.facts(role, status)).collect(),
+        }
+    }
+}
+
+/// Nobody looks at the ReplicaSet of a Deployment, whose name is that of the Deployment and a hash.
+fn controller(owner: &OwnerReference, pod: &ObjectMeta) -> Controller {
+    let OwnerReference { api_version, kind, name, uid, .. } = owner.clone();
+    let hash = pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash")).filter(|_| kind == "ReplicaSet");
+    match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
+        Some(name) => Controller { api_version, kind: "Deployment".to_owned(), name: name.to_owned(), uid: None },
+        None => Controller { api_version, kind, name, uid: Some(uid) },
+    }
+}
+
+impl Container {
+    fn facts(&self, role: Role, pod: &Status) -> ContainerFacts {
+        let status = pod.container_statuses.iter().chain(&pod.init_container_statuses).find(|it| it.name == self.name);
+        let (id, state) = status.map_or((None, State::Absent), ContainerStatus::instance);
+        ContainerFacts {
+            name: self.name.as_str().into(),
+            role,
+            // The API puts the runtime's name before the ID.
+            id: id.map(|id| id.split_once("://").map_or(id, |(_, id)| id).into()),
+            state,
+            probed: self.readiness_probe.is_some() || self.startup_probe.is_some(),
+            // Liveness is not probed until the startup probe has passed.
+            budget: self.startup_probe.or(self.liveness_probe).map(Probe::budget),
+        }
+    }
+}
+
+impl ContainerStatus {
+    /// The latest instance of the container. One that is in back-off shows as waiting, with its end in `last_state`.
+    fn instance(&self) -> (Option<&str>, State) {
+        let id = self.container_id.as_deref();
+        if self.state.running.is_some() {
+            return (id, if self.ready { State::Ready } else { State::Running });
+        }
+        match self.state.terminated.as_ref().or(self.last_state.terminated.as_ref()) {
+            Some(end) => {
+                (end.container_id.as_deref().or(id), if end.exit_code == 0 { State::Succeeded } else { State::Failed })
+            }
+            None => (id, State::Absent),
+        }
+    }
+}
+
+impl Probe {
+    /// The earliest that the failure that kills can come.
+    fn budget(self) -> Duration {
+        let retries = u64::from(self.failure_threshold.unwrap_or(3).saturating_sub(1));
+        Duration::from_secs(
+            u64::from(self.initial_delay_seconds) + retries * u64::from(self.period_seconds.unwrap_or(10)),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,145 @@
+//! Carries out the pacer's loans, by writing CPU quotas in cgroups. It decides nothing, and sees that each loan ends.
+
+mod account;
+mod quota;
+mod record;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::PathBuf,
+    sync::mpsc::{Receiver, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use cripace_core::pacer::{Event, Loan, Name, Repayment};
+use tokio::sync::oneshot;
+
+use self::account::Account;
+use crate::{driver::Handle, signals::Roots};
+
+/// Between looks at the quotas that are lent: a resize or a reload of systemd may have written them.
+const LOOK: Duration = Duration::from_millis(200);
+
+pub enum Request {
+    Lend(Loan),
+    Repay(Loan),
+    /// Every loan is repaid, no more are made, and then the sender is dropped.
+    Close(oneshot::Sender<()>),
+}
+
+pub struct Lender {
+    roots: Roots,
+    record: PathBuf,
+    /// By pod.
+    accounts: BTreeMap<Name, Account>,
+    pacer: Handle,
+}
+
+impl Lender {
+    /// `record` is the file that tells whoever comes next what to repay.
+    pub fn new(roots: Roots, record: PathBuf, pacer: Handle) -> Self {
+        Self { roots, record, accounts: BTreeMap::new(), pacer }
+    }
+
+    /// It has a thread of its own, since a write to a cgroup can block on a sick node.
+    pub fn spawn(self, requests: Receiver<Request>) -> io::Result<()> {
+        thread::Builder::new().name("lender".to_owned()).spawn(move || self.run(&requests)).map(drop)
+    }
+
+    fn run(mut self, requests: &Receiver<Request>) {
+        record::repay(&self.record, &self.roots.cgroup);
+        let mut looked = Instant::now();
+        let _closing = loop {
+            let wait = if self.accounts.is_empty() { Duration::MAX } else { LOOK.saturating_sub(looked.elapsed()) };
+            match requests.recv_timeout(wait) {
+                Ok(Request::Lend(loan)) => self.lend(&loan),
+                Ok(Request::Repay(loan)) => {
+                    self.accounts.get_mut(&loan.pod.uid).into_iter().for_each(|account| account.close(&loan.id));
+                    self.settle(&loan.pod.uid);
+                }
+                Ok(Request::Close(closed)) => break Some(closed),
+                Err(RecvTimeoutError::Disconnected) => break None,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if looked.elapsed() >= LOOK {
+                // A pacer that has stalled would never say that a loan is over.
+                self.settle_all(self.pacer.is_broken());
+                looked = Instant::now();
+            }
+        };
+        self.settle_all(true);
+    }
+
+    fn lend(&mut self, loan: &Loan) {
+        // The pacer opens each loan at nothing. A later change of one that is not here has crossed its end.
+        let opened = if loan.peak == 0.0 { self.open(loan) } else { Ok(()) };
+        if let Some(account) = self.accounts.get_mut(&loan.pod.uid) {
+            account.set(&loan.id, loan.cores);
+        }
+        if let Err(error) = opened {
+            self.accounts.get_mut(&loan.pod.uid).into_iter().for_each(|account| account.close(&loan.id));
+            self.fail(&format!("{}/{}", loan.pod.namespace, loan.pod.name), vec![loan.id.clone()], &error);
+        }
+        self.settle(&loan.pod.uid);
+    }
+
+    fn open(&mut self, loan: &Loan) -> Result<()> {
+        if !self.accounts.contains_key(&loan.pod.uid) {
+            self.accounts.insert(loan.pod.uid.clone(), Account::open(&loan.pod, &self.roots)?);
+        }
+        self.accounts.get_mut(&loan.pod.uid).map(|account| account.add(loan)).transpose()?;
+        self.save()
+    }
+
+    fn save(&self) -> Result<()> {
+        record::write(&self.record, self.accounts.values().flat_map(Account::quotas))
+    }
+
+    fn settle_all(&mut self, close: bool) {
+        for uid in self.accounts.keys().cloned().collect::<Vec<_>>() {
+            let Some(account) = self.accounts.get_mut(&uid) else { continue };
+            let ids = if close { account.close_all() } else { Vec::new() };
+            let jvms = account.look_for_jvms(&self.roots);
+            jvms.into_iter().for_each(|(id, runs)| self.pacer.send(Event::Jvm { id, runs }));
+            self.void(ids, Repayment::Lifted);
+            self.settle(&uid);
+        }
+    }
+
+    /// Brings one pod's quotas to what its loans call for. One that cannot be put back is tried again at each look.
+    fn settle(&mut self, uid: &Name) {
+        let Some(mut account) = self.accounts.remove(uid) else { return };
+        if account.is_resized() {
+            self.void(account.close_all(), Repayment::Resized);
+        }
+        if let Err(error) = account.write() {
+            let ids = account.close_all();
+            if !std::mem::replace(&mut account.has_failed, true) || !ids.is_empty() {
+                self.fail(&account.name, ids, &error);
+            }
+            account.write().ok();
+        }
+        if account.is_empty() {
+            // A line that stays is harmless: only a quota that is still lent is ever put back.
+            self.save().ok();
+        } else {
+            self.accounts.insert(uid.clone(), account);
+        }
+    }
+
+    fn fail(&self, pod: &str, ids: Vec<Name>, error: &anyhow::Error) {
+        // A container that has exited at once has no cgroup left, and nothing is wrong.
+        if error.is::<account::Gone>() {
+            return self.void(ids, Repayment::Ended);
+        }
+        tracing::warn!(pod, problem = format!("{error:#}"), "cannot lend CPU");
+        self.void(ids, Repayment::Failed);
+    }
+
+    fn void(&self, ids: Vec<Name>, reason: Repayment) {
+        ids.into_iter().for_each(|id| self.pacer.send(Event::LoanVoid { id, reason }));
+    }
+}

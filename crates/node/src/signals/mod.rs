@@ -1,0 +1,131 @@
+//! Samples the node and the starting pods from /proc and the cgroups.
+
+pub mod cgroup;
+mod culprits;
+mod neighbours;
+mod node;
+mod pod;
+mod quota;
+mod threads;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::PathBuf,
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use cripace_core::pacer::{Event, Name, PodSpec, Sample};
+
+pub use self::{
+    cgroup::pod_parents,
+    culprits::{Consumer, Group, Survey},
+};
+use self::{
+    neighbours::Neighbours,
+    node::Counters,
+    pod::{Look, PodCgroup},
+};
+use crate::driver::Handle;
+
+/// Between samples while pods are starting, and while none is.
+const FAST: Duration = Duration::from_millis(200);
+const SLOW: Duration = Duration::from_secs(1);
+/// Pods can be waiting for a CPU from this share of busy cores up, and for the disk from this share of stalls.
+const CONTENDED: (f64, f64) = (0.8, 0.05);
+/// Where pods have no pressure files, a sample looks at this many threads, in this many pods. Pods take turns.
+const THREADS: usize = 512;
+const PODS: usize = 32;
+
+/// Where the kernel's files are.
+#[derive(Clone, Debug)]
+pub struct Roots {
+    pub proc: PathBuf,
+    pub cgroup: PathBuf,
+}
+
+pub enum Request {
+    Measure(Arc<PodSpec>),
+    Unmeasure(Name),
+    /// There are loans, so until no pod is measured it matters whether the other pods wait.
+    Lending,
+}
+
+pub struct Sampler {
+    roots: Roots,
+    counters: Counters,
+    taken: Instant,
+    pods: BTreeMap<Name, PodCgroup>,
+    /// The place among them of the first whose threads are looked at next.
+    turn: usize,
+    neighbours: Neighbours,
+}
+
+impl Sampler {
+    pub fn new(roots: Roots) -> Self {
+        let (counters, neighbours) = (Counters::read(&roots), Neighbours::default());
+        Self { counters, taken: Instant::now(), roots, pods: BTreeMap::new(), turn: 0, neighbours }
+    }
+
+    /// The CPUs that pods may use.
+    pub fn cores(&self) -> Option<f64> {
+        self.counters.cores()
+    }
+
+    pub fn apply(&mut self, request: Request) {
+        match request {
+            Request::Measure(pod) => drop(self.pods.insert(pod.uid.clone(), PodCgroup::new(pod, &self.roots))),
+            Request::Unmeasure(uid) => drop(self.pods.remove(&uid)),
+            Request::Lending => self.neighbours.watch_waits(),
+        }
+    }
+
+    /// What happened since the last sample, which was `span` ago.
+    pub fn sample(&mut self, span: Duration) -> Sample {
+        let counters = self.counters.next(&self.roots, span);
+        let mut sample = counters.since(&self.counters, span);
+        self.counters = counters;
+        if self.pods.is_empty() {
+            self.neighbours = Neighbours::default();
+            return sample;
+        }
+        let cpu = sample.busy.zip(sample.cores).is_some_and(|(busy, cores)| busy >= CONTENDED.0 * cores);
+        sample.neighbours = self.neighbours.sample(&self.roots, span, cpu, |uid| self.pods.contains_key(uid));
+        let disk = sample.disk_stall.is_some_and(|stall| stall >= CONTENDED.1);
+        let count = self.pods.len();
+        for (place, (uid, pod)) in self.pods.iter_mut().enumerate() {
+            let has_turn = (place + count - self.turn % count) % count < PODS;
+            let look = Look { cpu, disk, threads: if has_turn { THREADS / count.min(PODS) } else { 0 } };
+            sample.pods.extend(pod.usage(&self.roots, span, look).map(|usage| (uid.clone(), usage)));
+        }
+        self.turn = (self.turn + PODS) % count;
+        sample
+    }
+
+    /// Sends samples to the pacer from a thread of its own, since a read can hang on a sick node.
+    pub fn spawn(mut self, requests: Receiver<Request>, pacer: Handle) -> io::Result<()> {
+        let run = move || {
+            // The rest is counted from a sample's end, so that slow samples leave time for requests and for the node.
+            let mut ended = Instant::now();
+            loop {
+                let interval = if self.pods.is_empty() { SLOW } else { FAST };
+                match requests.recv_timeout(interval.saturating_sub(ended.elapsed())) {
+                    Ok(request) => self.apply(request),
+                    Err(RecvTimeoutError::Timeout) => {
+                        let span = self.taken.elapsed();
+                        self.taken += span;
+                        pacer.send(Event::Sampled(self.sample(span)));
+                        ended = Instant::now();
+                    }
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+            }
+        };
+        thread::Builder::new().name("signals".to_owned()).spawn(run).map(drop)
+    }
+}

@@ -1,0 +1,76 @@
+//! Learned weights on disk, since a reboot is when they are needed most.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use cripace_core::pacer::{Cost, Name, Profile};
+use serde::{Deserialize, Serialize};
+
+use super::Stored;
+
+#[derive(Deserialize, Serialize)]
+struct Weights {
+    weights: Vec<Entry>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Entry {
+    workload: Name,
+    container: Name,
+    image: Name,
+    cores: f64,
+    cpu_seconds: f64,
+    idle_seconds: f64,
+    /// Absent from what the first release wrote, which also learned from starts that were starved and killed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    clean: bool,
+}
+
+impl Stored for Weights {
+    const VERSION: u32 = 1;
+    const WHAT: &str = "the learned weights";
+
+    fn check(&self) -> Result<()> {
+        let mut values = self.weights.iter().flat_map(|entry| [entry.cores, entry.cpu_seconds, entry.idle_seconds]);
+        ensure!(values.all(|value| value >= 0.0), "it has a negative cost");
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct WeightsFile {
+    path: PathBuf,
+}
+
+impl WeightsFile {
+    pub fn new(state_dir: &Path) -> Self {
+        Self { path: state_dir.join("weights.json") }
+    }
+
+    pub fn load(&self) -> Vec<Profile> {
+        let profile = |Entry { workload, container, image, cores, cpu_seconds, idle_seconds, clean }: Entry| Profile {
+            workload,
+            container,
+            image,
+            cost: Cost { weight: cores, work: cpu_seconds, idle: idle_seconds },
+            clean,
+        };
+        Weights::load(&self.path).into_iter().flat_map(|stored| stored.weights).map(profile).collect()
+    }
+
+    pub fn save(&self, profiles: Vec<Profile>) -> Result<()> {
+        if profiles.is_empty() {
+            return Ok(());
+        }
+        let entry = |Profile { workload, container, image, cost, clean }: Profile| Entry {
+            workload,
+            container,
+            image,
+            cores: cost.weight,
+            cpu_seconds: cost.work,
+            idle_seconds: cost.idle,
+            clean,
+        };
+        Weights { weights: profiles.into_iter().map(entry).collect() }.save(&self.path)
+    }
+}
