@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use cripace_core::{
-    pacer::{Limit, Stage},
+    pacer::{Obstacle, Stage},
     text::{outcome, rough, seconds, table},
 };
 use cripace_node::admin::{control, status};
@@ -95,8 +95,8 @@ fn describe(status: &status::Status, (most_pods, most_weights): (usize, usize)) 
 }
 
 fn overview(status: &status::Status) -> Vec<String> {
-    let starting = status.pods.iter().filter(|pod| pod.stage == Stage::Starting.word()).count();
-    let held = match Limit::ALL.iter().find(|limit| Some(limit.word()) == status.limit.as_deref()) {
+    let starting = status.pods.iter().filter(|pod| pod.stage == Stage::Starting.into_str()).count();
+    let held = match status.limit.as_deref().and_then(|word| word.parse::<Obstacle>().ok()) {
         Some(limit) => format!("{}, waiting for {}", status.held_calls, limit.explanation()),
         None => "none".to_owned(),
     };

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use cripace_core::{
-    pacer::Limit,
+    pacer::Obstacle,
     storm::{Change, KEPT, Phase, Pod, Storm},
     text::span,
     timeline::Moment,
@@ -104,9 +104,9 @@ async fn latest_storm(client: &Client, it: &Explanation) -> Result<Option<(Storm
 }
 
 fn phrase(change: &Change) -> String {
-    let limit = Limit::ALL.iter().find(|limit| Some(limit.word()) == change.limit.as_deref());
+    let limit = change.limit.as_deref().and_then(|word| word.parse::<Obstacle>().ok());
     match (change.phase, limit) {
-        (Phase::Waiting, Some(limit)) => format!("waited for {} (limit: {})", limit.explanation(), limit.word()),
+        (Phase::Waiting, Some(limit)) => format!("waited for {} (limit: {})", limit.explanation(), limit.into_str()),
         (Phase::Waiting, None) => "waited".to_owned(),
         (Phase::Preparing, _) => "went on to its sandbox and image".to_owned(),
         (Phase::Starting, _) => "was starting".to_owned(),
@@ -126,7 +126,8 @@ impl Explanation {
 
     fn add_storm(&mut self, storm: &Storm, pod: &Pod) {
         let moment = |at: f32, kind: &str, text: String| Moment { time: stamp(storm, at), kind: kind.to_owned(), text };
-        self.timeline.extend(pod.changes.iter().map(|change| moment(change.at, change.phase.word(), phrase(change))));
+        self.timeline
+            .extend(pod.changes.iter().map(|change| moment(change.at, change.phase.into_str(), phrase(change))));
         self.timeline.extend(pod.restarts.iter().map(|at| moment(*at, "restarted", "was started again".to_owned())));
         let waited = std::time::Duration::try_from_secs_f32(pod.time_in(Phase::Waiting, storm.seconds));
         let sentences = [

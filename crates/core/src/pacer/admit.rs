@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    CallId, Kind, Limit, Obstacle, Pacer, PodSpec, Release, Stage, Time,
+    CallId, Kind, Obstacle, Pacer, PodSpec, Release, Stage, Time,
     pods::Pod,
     queue::{Class, Place},
     slots::{Auto, Fixed, Line, Load, Slots},
@@ -81,7 +81,9 @@ impl Pacer {
                 None => self.check(place, line, &mut load, now),
             };
             let Err((obstacle, due)) = verdict else { return Some(place) };
-            if obstacle.limit() == Limit::Slots && self.settings.max_starting.is_none() {
+            if matches!(obstacle, Obstacle::Slots | Obstacle::Probes | Obstacle::Disk)
+                && self.settings.max_starting.is_none()
+            {
                 turns.no_room.insert(place.call, obstacle);
             }
             line.prepared += if place.class == Class::Create { lane } else { 0 };

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    Annotations, Answer, Call, CallId, Effect, Kind, Limit, Name, Obstacle, Pacer, PodSpec, Refusal, Release, Role,
-    Rule, Stage, Step, Time, Transition,
+    Annotations, Answer, Call, CallId, Effect, Kind, Name, Obstacle, Pacer, PodSpec, Refusal, Release, Role, Rule,
+    Stage, Step, Time, Transition,
     calls::{self, Held},
     pods::{MAX_PODS, Pod, PodStage},
     queue::Class,
@@ -219,7 +219,7 @@ impl Pacer {
             Refusal::Deadline | Refusal::Full => format!(
                 "{pacing}: this pod, one of {waiting} in the queue, has waited {}s for {}. {retry}",
                 now.saturating_sub(pod.arrived).as_secs(),
-                answer.obstacle.map_or(Limit::Slots, Obstacle::limit).explanation(),
+                answer.obstacle.unwrap_or(Obstacle::Slots).explanation(),
             ),
             Refusal::Order => format!("{pacing}: an earlier container of this pod still waits. {retry}"),
             Refusal::Shutdown => "cripace is restarting. The kubelet will ask again".to_owned(),

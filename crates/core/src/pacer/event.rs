@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Annotations, Limit, Loan, Obstacle, Outcome, Refusal, Release, Repayment, Settings, Signal, Transition};
+use super::{Annotations, Loan, Obstacle, Outcome, Refusal, Release, Repayment, Settings, Signal, Transition};
 
 /// Time since an origin that the caller picks. It never runs backwards.
 pub type Time = Duration;
@@ -328,10 +328,4 @@ pub struct Answer {
     pub held: Duration,
     /// What held it last or, if pacing is lifted, what would have held it.
     pub obstacle: Option<Obstacle>,
-}
-
-impl Answer {
-    pub fn limit(&self) -> Option<Limit> {
-        self.obstacle.map(Obstacle::limit)
-    }
 }

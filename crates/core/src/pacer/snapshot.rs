@@ -2,8 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use strum::VariantArray;
+
 use super::{
-    Annotations, Limit, Loan, Name, Obstacle, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
+    Annotations, Loan, Name, Obstacle, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
     pods::{Pod, PodStage},
     slots::{Auto, Standing},
 };
@@ -35,7 +37,7 @@ pub struct Snapshot {
     /// 1 is the threshold.
     pub pressure: Vec<(Signal, f64)>,
     /// What holds the foremost held call.
-    pub limit: Option<Limit>,
+    pub limit: Option<Obstacle>,
     pub held_calls: usize,
     /// Pods that are not up, the next to be first.
     pub pods: Vec<PodView>,
@@ -61,7 +63,7 @@ pub struct PodView {
     pub age: Duration,
     pub weight: f64,
     /// `None` if no call of the pod is held.
-    pub limit: Option<Limit>,
+    pub limit: Option<Obstacle>,
     /// One of its calls is in the runtime.
     pub in_flight: bool,
 }
@@ -113,8 +115,8 @@ impl Pacer {
             max_in_flight: self.settings.in_flight(pressure.cores),
             weight: counted.fold(0.0, |sum, it| sum + it.demand.want),
             capacity: Auto(&self.tuning).capacity(pressure.cores, pressure.free()),
-            pressure: Signal::ALL.iter().map(|signal| (*signal, pressure.level(*signal, &self.tuning))).collect(),
-            limit: self.turns.foremost.map(Obstacle::limit),
+            pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.level(*signal, &self.tuning))).collect(),
+            limit: self.turns.foremost,
             held_calls: self.calls.len(),
             pods: pods.into_iter().map(|pod| self.view(pod, positions.get(&pod.spec.uid).copied(), now)).collect(),
             loans: lent.map(|loan| (loan.clone(), now.saturating_sub(loan.since))).collect(),
@@ -148,7 +150,7 @@ impl Pacer {
             exempt: self.is_exempt(&pod.spec),
             age: now.saturating_sub(since),
             weight: demand.want,
-            limit: pod.held.first().and_then(|call| self.obstacle_of(*call, now)).map(Obstacle::limit),
+            limit: pod.held.first().and_then(|call| self.obstacle_of(*call, now)),
             in_flight: pod.forwarded > 0,
         }
     }

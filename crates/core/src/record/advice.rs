@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{PodHistory, Record, workloads::Starts};
+use super::{history::PodHistory, state::Record, workloads::Starts};
 use crate::{
     annotations::{SKIP_QUEUE, WEIGHT},
     pacer::{Annotations, Run},

@@ -1,18 +1,31 @@
 //! Turns what the pacer emits into entries of pods' histories.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use super::{
-    Milestone, PodHistory, Record,
-    history::Entry,
+    entry::Entry,
+    history::PodHistory,
+    milestone::Milestone,
+    state::Record,
     wait::{Wait, Waited},
 };
 use crate::{
-    pacer::{Answer, Effect, Kind, Name, Outcome, Refusal, Release, Time, Transition},
+    pacer::{Answer, Effect, Kind, Name, Outcome, Refusal, Release, Snapshot, Time, Transition},
     storm::Phase,
 };
 
 impl Record {
+    /// Takes in the pacer's state. `calendar` is `now` in seconds since 1970.
+    pub fn look(&mut self, state: &Snapshot, now: Time, calendar: f64) {
+        (self.settings, self.cores, self.clock) = (state.settings.clone(), state.cores, (now, calendar));
+        let listed: HashMap<&Name, _> = state.pods.iter().map(|pod| (&pod.spec.uid, pod)).collect();
+        self.histories.iter_mut().for_each(|(uid, history)| history.seen(listed.get(uid).copied(), now));
+        self.follow_storm(state, now);
+        self.busy = self.in_storm() || self.histories.values().any(|history| history.active);
+        self.owes |= self.busy;
+        self.shrink();
+    }
+
     pub fn note(&mut self, effect: Effect, now: Time) -> Option<()> {
         self.owes = true;
         match effect {
@@ -101,10 +114,10 @@ impl PodHistory {
 
     fn released(&mut self, answer: &Answer, reason: Release, now: Time, milestones: &mut Vec<Milestone>) {
         let passed = self.wait.is_some_and(|wait| !wait.is_noticeable(now));
-        self.end_wait(answer.limit(), now);
+        self.end_wait(answer.obstacle, now);
         (self.heard, self.exempt) = (now, self.exempt || reason == Release::Exempt);
         let lifted = matches!(reason, Release::Observed | Release::Paused);
-        if let Some(limit) = answer.limit().filter(|_| lifted && passed && self.would_hold.is_none()) {
+        if let Some(limit) = answer.obstacle.filter(|_| lifted && passed && self.would_hold.is_none()) {
             self.would_hold = Some(limit);
             self.note(now, Entry::WouldWait(limit));
             milestones.push(Milestone::WouldHold { pod: self.spec.clone(), limit });
@@ -128,7 +141,7 @@ impl PodHistory {
         if reason == Refusal::Deleted {
             self.end(Entry::Deleted, now);
         } else if let Some(wait) = &mut self.wait {
-            wait.count(answer.limit(), now);
+            wait.count(answer.obstacle, now);
             wait.refusals += 1;
         }
     }

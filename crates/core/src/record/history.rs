@@ -3,12 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    loans::Repaid,
-    notices::Schedule,
+    entry::Entry,
     wait::{Wait, Waited},
 };
 use crate::{
-    pacer::{Annotations, Kind, Limit, Name, Outcome, PodSpec, PodView, Position, Release, Time},
+    pacer::{Annotations, Name, Obstacle, Outcome, PodSpec, PodView, Position, Time},
     storm::Phase,
 };
 
@@ -19,42 +18,14 @@ const UNLISTED: Duration = Duration::from_secs(3);
 /// The kubelet asks for a container again within its longest back-off.
 const BACK_OFF: Duration = Duration::from_secs(330);
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Entry {
-    /// It was starting before this daemon heard of it.
-    Found,
-    Waited(Box<Wait>),
-    WouldWait(Limit),
-    Sandbox(Release),
-    Pull,
-    Slot(Release),
-    Started(Name),
-    /// With the limit that the container had.
-    Lent(Name, f64),
-    Repaid(Repaid),
-    Failed(Kind),
-    Killed(Name, Duration),
-    Settled(Outcome),
-    GivenUp,
-    Deleted,
-}
-
-impl Entry {
-    /// The phase that begins with it, if one does.
-    pub(super) fn phase(&self) -> Option<Phase> {
-        Some(match self {
-            Self::Waited(_) => Phase::Waiting,
-            Self::Sandbox(_) => Phase::Preparing,
-            Self::Found | Self::Slot(_) => Phase::Starting,
-            Self::Settled(Outcome::Ready) => Phase::Ready,
-            Self::Settled(Outcome::Quiet) => Phase::Quiet,
-            Self::Settled(Outcome::Ended) | Self::GivenUp => Phase::Ended,
-            Self::Settled(Outcome::Expired) => Phase::Expired,
-            Self::Deleted => Phase::Deleted,
-            Self::WouldWait(_) | Self::Pull | Self::Started(_) | Self::Failed(_) | Self::Killed(..) => return None,
-            Self::Lent(..) | Self::Repaid(_) => return None,
-        })
-    }
+/// When a pod's next Kubernetes event is due.
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    /// Of the notices about the present wait.
+    pub first: Time,
+    pub count: u32,
+    pub next: Time,
+    pub release: Option<(Time, String)>,
 }
 
 #[derive(Debug)]
@@ -78,7 +49,7 @@ pub struct PodHistory {
     pub(super) loans: Vec<Name>,
     /// Events that are owed about those, each with its time, reason and text.
     pub(super) loan_events: Vec<(Time, &'static str, String)>,
-    pub would_hold: Option<Limit>,
+    pub would_hold: Option<Obstacle>,
     /// It was starting before this daemon heard of it, and has made no call since.
     pub(super) found: bool,
     /// It was on its way at some time between the last two looks. A light pod comes and is up in less.
@@ -126,7 +97,7 @@ impl PodHistory {
     }
 
     /// What holds it now.
-    pub fn limit(&self) -> Option<Limit> {
+    pub fn limit(&self) -> Option<Obstacle> {
         self.wait.map(|wait| wait.limit)
     }
 
@@ -169,7 +140,7 @@ impl PodHistory {
         }
     }
 
-    pub(super) fn end_wait(&mut self, limit: Option<Limit>, now: Time) {
+    pub(super) fn end_wait(&mut self, limit: Option<Obstacle>, now: Time) {
         let Some(mut wait) = self.wait.take() else { return };
         wait.count(limit, now);
         if wait.is_noticeable(now) {

@@ -2,20 +2,14 @@
 
 use std::time::Duration;
 
-use super::{PodHistory, history::Entry};
+use super::{
+    entry::{Entry, Repaid},
+    history::PodHistory,
+};
 use crate::{
-    pacer::{Loan, Name, Repayment, Time},
+    pacer::{Loan, Repayment, Time},
     text::{millicores, span},
 };
-
-/// A loan that has ended. One that never came to any cores is in no history, unless it failed.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Repaid {
-    pub container: Name,
-    pub cores: f64,
-    pub lasted: Duration,
-    pub reason: Repayment,
-}
 
 pub(super) fn describe_loan(container: &str, limit: f64) -> String {
     format!("container {container} may use idle CPU beyond its limit of {} while it starts", millicores(limit))

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{PodHistory, Record, words};
+use super::{
+    history::{PodHistory, Schedule},
+    state::Record,
+    words,
+};
 use crate::{
     pacer::{Controller, Name, PodSpec, Release, Time},
     text::span,
@@ -32,15 +36,6 @@ pub enum Subject {
     Pod,
     /// It is advice for the pod's whole workload.
     Workload(Name, Option<Arc<Controller>>),
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Schedule {
-    /// Of the notices about the present wait.
-    first: Time,
-    count: u32,
-    next: Time,
-    release: Option<(Time, String)>,
 }
 
 impl PodHistory {

@@ -1,11 +1,8 @@
 //! Tells when a storm begins and ends, and puts it together from its pods' histories.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
-use super::{Milestone, PodHistory, Record, track::point};
+use super::{history::PodHistory, milestone::Milestone, recorder::Recording, state::Record, track::point};
 use crate::{
     config,
     pacer::{Name, Snapshot, Time},
@@ -24,34 +21,6 @@ const LEAD_IN: Duration = Duration::from_secs(60);
 /// Looks that come closer together add no point.
 const SPACING: Duration = Duration::from_millis(900);
 const MAX_OTHER_WORK: usize = 5;
-
-#[derive(Debug)]
-struct Recording {
-    origin: Time,
-    /// All but the pods that it keeps.
-    storm: Storm,
-    /// Each with the time from which its history belongs to this storm.
-    pods: HashMap<Name, Time>,
-    /// Those that have been counted in `storm.omitted_pods` and still have a history.
-    omitted: HashSet<Name>,
-    crowded: Time,
-    active: Time,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Recorder {
-    recording: Option<Recording>,
-    lead_in: VecDeque<(Time, Point)>,
-    sampled: Option<Time>,
-    ended: Time,
-    last_began: i64,
-}
-
-impl Recorder {
-    pub fn has(&self, uid: &Name) -> bool {
-        self.recording.as_ref().is_some_and(|recording| recording.pods.contains_key(uid))
-    }
-}
 
 impl Record {
     pub fn in_storm(&self) -> bool {

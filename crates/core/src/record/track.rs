@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{PodHistory, history::Entry};
+use super::{entry::Entry, history::PodHistory};
 use crate::{
     pacer::{Snapshot, Stage, Time},
     storm::{self, Phase, Point, short},
@@ -35,11 +35,11 @@ impl PodHistory {
             let (at, mut limit) = (short(at.saturating_sub(origin).as_secs_f64()), None);
             match &entry {
                 Entry::Waited(wait) => {
-                    limit = Some(wait.waited.mostly().unwrap_or(wait.limit).word());
+                    limit = Some(wait.waited.mostly().unwrap_or(wait.limit).into_str());
                     pod.refusals += wait.refusals;
                 }
                 _ if earlier => {}
-                Entry::WouldWait(limit) => pod.would_hold = Some(limit.word().to_owned()),
+                Entry::WouldWait(limit) => pod.would_hold = Some(limit.into_str().to_owned()),
                 Entry::Started(name) if !started.insert(name.clone()) => pod.restarted(at),
                 Entry::Repaid(loan) if loan.cores > 0.0 => pod.lent(loan.cores as f32, loan.lasted.as_secs_f32()),
                 Entry::Killed(..) => pod.probe_kills += 1,

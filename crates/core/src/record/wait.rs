@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use crate::pacer::{Kind, Limit, Time};
+use strum::VariantArray;
+
+use crate::pacer::{Kind, Obstacle, Time};
 
 /// Every call is held for an instant. That is no wait.
 const NOTICEABLE: Duration = Duration::from_millis(100);
 
 /// Time spent waiting, by the limit that was in the way.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Waited([Duration; Limit::ALL.len()]);
+pub struct Waited([Duration; Obstacle::VARIANTS.len()]);
 
 impl Waited {
     pub fn total(&self) -> Duration {
@@ -17,13 +19,14 @@ impl Waited {
     }
 
     /// The longest first.
-    pub fn parts(&self) -> Vec<(Limit, Duration)> {
-        let mut parts: Vec<_> = Limit::ALL.iter().copied().zip(self.0).filter(|(_, time)| !time.is_zero()).collect();
+    pub fn parts(&self) -> Vec<(Obstacle, Duration)> {
+        let mut parts: Vec<_> =
+            Obstacle::VARIANTS.iter().copied().zip(self.0).filter(|(_, time)| !time.is_zero()).collect();
         parts.sort_by_key(|(_, time)| std::cmp::Reverse(*time));
         parts
     }
 
-    pub fn mostly(&self) -> Option<Limit> {
+    pub fn mostly(&self) -> Option<Obstacle> {
         self.parts().first().map(|(limit, _)| *limit)
     }
 
@@ -37,14 +40,14 @@ impl Waited {
 pub struct Wait {
     pub call: Kind,
     pub since: Time,
-    pub limit: Limit,
+    pub limit: Obstacle,
     pub waited: Waited,
     pub refusals: usize,
 }
 
 impl Wait {
     pub fn new(call: Kind, now: Time) -> Self {
-        Self { call, since: now, limit: Limit::Slots, waited: Waited::default(), refusals: 0 }
+        Self { call, since: now, limit: Obstacle::Slots, waited: Waited::default(), refusals: 0 }
     }
 
     pub fn is_noticeable(&self, now: Time) -> bool {
@@ -52,7 +55,7 @@ impl Wait {
     }
 
     /// Puts the time since the last count down to `limit`. While no call is held, the last known limit stands.
-    pub fn count(&mut self, limit: Option<Limit>, now: Time) {
+    pub fn count(&mut self, limit: Option<Obstacle>, now: Time) {
         self.limit = limit.unwrap_or(self.limit);
         let uncounted = now.saturating_sub(self.since + self.waited.total());
         self.waited.0[self.limit as usize] += uncounted;

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::{PodHistory, history::Entry, loans::describe_loan, wait::Wait};
+use super::{entry::Entry, history::PodHistory, loans::describe_loan, wait::Wait};
 use crate::{
-    pacer::{Kind, Limit, Outcome, Release, Time},
+    pacer::{Kind, Obstacle, Outcome, Release, Time},
     storm::Phase,
     text::{rough, span},
 };
 
 /// Completes "the pod waits for ...".
-pub(super) fn limit(limit: Limit) -> String {
-    format!("{} (limit: {})", limit.explanation(), limit.word())
+pub(super) fn limit(limit: Obstacle) -> String {
+    format!("{} (limit: {})", limit.explanation(), limit.into_str())
 }
 
 /// Ends a sentence about a release.
@@ -34,7 +34,7 @@ fn waited(wait: &Wait) -> String {
         Kind::Start => "starting a container",
     };
     let parts = wait.waited.parts();
-    let part = |(by, time): &(Limit, Duration)| match parts.len() {
+    let part = |(by, time): &(Obstacle, Duration)| match parts.len() {
         1 => format!(" for {}", limit(*by)),
         _ => format!(" {} for {}", span(*time), limit(*by)),
     };
@@ -64,7 +64,7 @@ impl Entry {
             Self::Killed(name, after) => {
                 ("killed", format!("a probe killed container {name}, {} into its start", span(*after)))
             }
-            Self::Settled(outcome) => (outcome.word(), settled(*outcome).to_owned()),
+            Self::Settled(outcome) => (outcome.into_str(), settled(*outcome).to_owned()),
             Self::GivenUp => ("ended", "left the queue, since the kubelet stopped asking for it".to_owned()),
             Self::Deleted => ("deleted", "was deleted".to_owned()),
         }
@@ -102,7 +102,7 @@ impl PodHistory {
 
     /// Where it stands: a word for programs, and a sentence or two.
     pub fn describe(&self) -> (&'static str, String) {
-        let word = self.phase().word();
+        let word = self.phase().into_str();
         let state = match self.phase() {
             Phase::Waiting => return (word, self.describe_wait().unwrap_or_default()),
             Phase::Preparing => "is not held: its sandbox, its image or the kubelet is next",

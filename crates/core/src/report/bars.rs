@@ -29,7 +29,7 @@ pub(super) fn bars(pods: &[&Pod], end: f32, axis: Axis) -> (Markup, f32) {
             @let y = index as f32 * row;
             g.pod {
                 title { (tooltip(pod, end)) }
-                @for (change, span) in pod.spans(end) { (axis.block(&span, change.phase.word(), y, bar)) }
+                @for (change, span) in pod.spans(end) { (axis.block(&span, change.phase.into_str(), y, bar)) }
                 @if row >= NAMED_ROW {
                     text.name.end x=(LEFT - 8.0) y=(y + bar / 2.0) { (shorten(&pod.full_name())) }
                 } @else if index == 0 || (index + 1) % numbered == 0 {

@@ -76,7 +76,7 @@ fn legend(storms: &[Storm]) -> (Markup, f32) {
     let pods = || storms.iter().flat_map(|storm| &storm.pods);
     let seen = |phase: &Phase| pods().flat_map(|pod| &pod.changes).any(|change| change.phase == *phase);
     let restart = pods().any(|pod| !pod.restarts.is_empty()).then_some(("restart", "restart"));
-    (key(Phase::ALL.into_iter().filter(seen).map(|phase| (phase.word(), phase.label())).chain(restart)), LINE)
+    (key(Phase::ALL.into_iter().filter(seen).map(|phase| (phase.into_str(), phase.label())).chain(restart)), LINE)
 }
 
 /// A swatch for each class, with its name.

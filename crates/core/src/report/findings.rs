@@ -1,7 +1,9 @@
 //! The sentences that say what happened in a storm.
 
+use strum::VariantArray;
+
 use super::words::{SIGNALS, count, duration, number, visible};
-use crate::pacer::Limit;
+use crate::pacer::Obstacle;
 use crate::storm::{Phase, Pod, Storm, Summary};
 
 /// The table has the rest.
@@ -48,7 +50,7 @@ fn waits(limits: &[(String, f32)]) -> String {
     let total: f32 = limits.iter().map(|(_, seconds)| seconds).sum();
     let shares = limits.iter().map(|(word, seconds)| (word, (100.0 * seconds / total).round()));
     let shares = shares.filter(|(_, share)| *share >= 1.0).map(|(word, share)| {
-        let known = Limit::ALL.iter().find(|limit| limit.word() == word);
+        let known = Obstacle::VARIANTS.iter().find(|limit| limit.into_str() == word);
         let meaning = known.map_or("a limit", |limit| limit.explanation());
         format!("{share}% for {meaning} ({})", visible(word))
     });

@@ -74,7 +74,7 @@ impl Phase {
             Self::Ready => "Ready",
             Self::Quiet => "up, by its CPU use",
             Self::Expired => "slot expired",
-            Self::Waiting | Self::Starting | Self::Ended | Self::Deleted => self.word(),
+            Self::Waiting | Self::Starting | Self::Ended | Self::Deleted => self.into_str(),
         }
     }
 }

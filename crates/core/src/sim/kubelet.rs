@@ -6,7 +6,6 @@ use std::{
 };
 
 use super::{
-    chance,
     machine::{Shares, Want},
     pod::Pod,
 };
@@ -154,10 +153,9 @@ impl Worker {
         self.phase = Phase::Next;
     }
 
-    fn next(&mut self, pod: &Pod<'_>, node: &mut Surroundings<'_>) {
+    fn next(&mut self, pod: &mut Pod<'_>, node: &mut Surroundings<'_>) {
         let Some(unit) = self.todo.front().and_then(|index| pod.units.get(*index)) else {
-            let wait =
-                if self.failed { RETRY.mul_f64(1.0 + chance((&pod.spec.uid, node.now)) / 2.0) } else { Duration::ZERO };
+            let wait = if self.failed { RETRY.mul_f64(pod.dice.between(1.0, 1.5)) } else { Duration::ZERO };
             self.phase = Phase::Resting { until: node.now + wait };
             return;
         };

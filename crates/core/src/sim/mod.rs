@@ -1,5 +1,6 @@
 //! A model node that drives the real pacer in virtual time. `docs/simulator.md` says what it leaves out.
 
+mod dice;
 mod kubelet;
 mod machine;
 mod node;
@@ -9,10 +10,7 @@ pub mod random;
 mod replay;
 mod scenario;
 
-use std::{
-    hash::{DefaultHasher, Hash, Hasher},
-    time::Duration,
-};
+use std::time::Duration;
 
 use self::{node::Node, pod::Pod};
 pub use self::{pod::Fate, replay::replay, scenario::Scenario};
@@ -32,13 +30,6 @@ impl Run {
     pub fn kills(&self) -> usize {
         self.fates.iter().map(|fate| fate.kills).sum()
     }
-}
-
-/// A number in 0..1 that depends on `key` alone, so that every run of a scenario is the same.
-fn chance(key: impl Hash) -> f64 {
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    hasher.finish() as f64 / u64::MAX as f64
 }
 
 fn pods(scenario: &Scenario) -> Vec<Pod<'_>> {

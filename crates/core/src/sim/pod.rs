@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    chance,
+    dice::Dice,
     machine::{Shares, Want},
     process::Process,
     scenario::{Container, Workload},
@@ -57,6 +57,7 @@ pub(super) struct Pod<'a> {
     pub units: Vec<Unit<'a>>,
     pub fate: Fate,
     pub has_started: bool,
+    pub dice: Dice,
     /// The place of its main container, and when that was started.
     main: usize,
     starts: Vec<Time>,
@@ -98,6 +99,7 @@ impl<'a> Pod<'a> {
         let owner = if model.copies > 1 { format!("{}-{}", model.name, copy + 1) } else { model.name.clone() };
         let name = format!("{owner}-{}", replica + 1);
         let uid: Name = number.to_string().into();
+        let mut dice = Dice::new(0, number as u64);
         let unit = |(index, container): (usize, &'a Container)| {
             let (least, most) = container.cpu_seconds;
             Unit {
@@ -109,7 +111,7 @@ impl<'a> Pod<'a> {
                     cpu_limit: container.cpu_limit,
                     pinned: false,
                 },
-                work: least + (most - least) * chance((number, index)),
+                work: dice.between(least, most),
                 crashes: container.crashes.unwrap_or(0),
                 process: None,
                 ended: model
@@ -134,6 +136,7 @@ impl<'a> Pod<'a> {
                 ..Fate::default()
             },
             has_started: false,
+            dice,
             units,
             spec: Arc::new(PodSpec {
                 uid,
@@ -170,7 +173,7 @@ impl<'a> Pod<'a> {
 
     pub fn start(&mut self, index: usize, id: Name, now: Time) {
         if let Some(unit) = self.units.get_mut(index) {
-            let notice = RELIST.mul_f64(0.5 + chance((&self.spec.uid, index, self.starts.len())));
+            let notice = RELIST.mul_f64(self.dice.between(0.5, 1.5));
             unit.process = Some(Process::new(id, unit.model, unit.work, now, notice));
         }
         if index == self.main {

@@ -11,6 +11,7 @@ mod workload;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 pub use self::{
     forecast::{Forecast, Simulated},
@@ -91,8 +92,9 @@ pub struct Change {
     pub limit: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Phase {
     /// A call of it is held, or was refused and has not come back.
     Waiting,
@@ -153,22 +155,6 @@ impl Storm {
             let share = (self.series[index].at - from(index)) / span(&index).max(f32::EPSILON);
             let earlier = self.series.remove(index);
             self.series[index].absorb(&earlier, share);
-        }
-    }
-}
-
-impl Phase {
-    /// For programs and the style sheet.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Preparing => "preparing",
-            Self::Starting => "starting",
-            Self::Ready => "ready",
-            Self::Quiet => "quiet",
-            Self::Expired => "expired",
-            Self::Ended => "ended",
-            Self::Deleted => "deleted",
         }
     }
 }

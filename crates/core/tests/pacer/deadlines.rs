@@ -105,7 +105,7 @@ fn calls_stay_held_while_the_runtime_is_away() {
     node.sandbox("a");
     node.sandbox("kube-system/dns");
     node.wait(30.0);
-    assert_eq!((node.released.len(), node.snapshot().limit), (0, Some(Limit::Runtime)));
+    assert_eq!((node.released.len(), node.snapshot().limit), (0, Some(Obstacle::Runtime)));
     node.send(Event::RuntimeUp(true));
     assert_eq!(node.through(Kind::Sandbox), ["kube-system/dns", "a"]);
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use cripace_core::pacer::*;
+use strum::VariantArray;
 
 use crate::node::*;
 
@@ -58,7 +59,7 @@ fn a_burst_goes_together_and_no_more() {
 
 #[test]
 fn each_pressure_lowers_the_rate_to_a_floor_and_it_recovers_gradually() {
-    for (storm, signal) in storms(&rated(4.0, true).weather).into_iter().zip(Signal::ALL) {
+    for (storm, signal) in storms(&rated(4.0, true).weather).into_iter().zip(Signal::VARIANTS) {
         let mut node = rated(4.0, true);
         backlog(&mut node, 200);
         assert!((39..=41).contains(&pace(&mut node, 0.0)));
@@ -136,7 +137,7 @@ fn calls_in_flight_are_capped_and_hung_ones_stop_counting() {
     node.prompt = false;
     let calls: Vec<CallId> = (0..10).map(|number| node.sandbox(&format!("web-{number}"))).collect();
     node.wait(5.0);
-    assert_eq!((node.released.len(), node.snapshot().limit), (2, Some(Limit::InFlight)));
+    assert_eq!((node.released.len(), node.snapshot().limit), (2, Some(Obstacle::InFlight)));
     node.finish(calls[0]);
     assert_eq!(node.released.len(), 3);
     node.wait(31.0);

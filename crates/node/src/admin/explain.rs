@@ -44,7 +44,7 @@ impl Explanation {
             uid: history.spec.uid.to_string(),
             state: state.to_owned(),
             summary,
-            limit: history.limit().map(|limit| limit.word().to_owned()),
+            limit: history.limit().map(|limit| limit.into_str().to_owned()),
             place: history.position.map(|position| position.place),
             estimate_seconds: history
                 .position

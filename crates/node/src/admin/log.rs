@@ -39,7 +39,9 @@ pub fn storm(storm: &Overview, what: &str) {
 
 pub fn milestone(milestone: &Milestone) {
     match milestone {
-        Milestone::WouldHold { pod, limit } => tracing::info!(pod = name(pod), limit = limit.word(), "would have held"),
+        Milestone::WouldHold { pod, limit } => {
+            tracing::info!(pod = name(pod), limit = limit.into_str(), "would have held")
+        }
         Milestone::Killed { pod, container, after } => {
             tracing::warn!(
                 pod = name(pod),
@@ -58,18 +60,18 @@ pub fn effect(effect: &Effect) {
         Effect::Release { answer: Answer { kind, pod, held, obstacle, .. }, reason }
             if *held >= NOTABLE || matches!(reason, Release::Deadline | Release::Overdue) =>
         {
-            let (call, reason, limit) = (kind.method(), reason.word(), obstacle.map(|it| it.limit().word()));
+            let (call, reason, limit) = (kind.method(), reason.into_str(), obstacle.map(|it| it.into_str()));
             tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "released");
         }
         Effect::Refuse { answer: Answer { kind, pod, held, obstacle, .. }, reason, .. } => {
-            let (call, reason, limit) = (kind.method(), reason.word(), obstacle.map(|it| it.limit().word()));
+            let (call, reason, limit) = (kind.method(), reason.into_str(), obstacle.map(|it| it.into_str()));
             tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "refused");
         }
         Effect::Settled { pod, outcome: Outcome::Expired, took } => {
             tracing::warn!(pod = name(pod), seconds = seconds(took), "slot expired");
         }
         Effect::Settled { pod, outcome, took } => {
-            tracing::info!(pod = name(pod), seconds = seconds(took), outcome = outcome.word(), "settled");
+            tracing::info!(pod = name(pod), seconds = seconds(took), outcome = outcome.into_str(), "settled");
         }
         Effect::Repay { loan, reason, lasted } if loan.peak > 0.0 && *reason != Repayment::Failed => {
             let (container, cores) = (&*loan.container, (loan.peak * 100.0).round() / 100.0);
@@ -78,11 +80,11 @@ pub fn effect(effect: &Effect) {
                 container,
                 cores,
                 seconds = seconds(lasted),
-                reason = reason.word(),
+                reason = reason.into_str(),
                 "repaid"
             );
         }
-        Effect::Slowed(signal) => tracing::info!(signal = signal.word(), "pressure has lowered the rate"),
+        Effect::Slowed(signal) => tracing::info!(signal = signal.into_str(), "pressure has lowered the rate"),
         _ => {}
     }
 }

@@ -106,7 +106,7 @@ impl Status {
             fleet_paused: state.settings.paused,
             stopping: health.is_stopping(),
             paused: state.paused,
-            limit: state.limit.map(|limit| limit.word().to_owned()),
+            limit: state.limit.map(|limit| limit.into_str().to_owned()),
             held_calls: state.held_calls,
             cores: state.cores,
             busy_cores: round(state.busy_cores),
@@ -119,7 +119,11 @@ impl Status {
             tokens: round(state.tokens),
             in_flight: state.in_flight,
             max_in_flight: state.max_in_flight,
-            pressure: state.pressure.iter().map(|(signal, level)| (signal.word().to_owned(), round(*level))).collect(),
+            pressure: state
+                .pressure
+                .iter()
+                .map(|(signal, level)| (signal.into_str().to_owned(), round(*level)))
+                .collect(),
             weights: weights(state, profiles),
             pods: state.pods.iter().map(|pod| Pod::new(pod, record)).collect(),
             loans: state.loans.iter().map(|(loan, age)| Loan::new(loan, *age)).collect(),
@@ -165,15 +169,15 @@ impl Pod {
             namespace: pod.spec.namespace.to_string(),
             name: pod.spec.name.to_string(),
             uid: pod.spec.uid.to_string(),
-            state: history.map_or(otherwise, PodHistory::phase).word().to_owned(),
-            stage: pod.stage.word().to_owned(),
+            state: history.map_or(otherwise, PodHistory::phase).into_str().to_owned(),
+            stage: pod.stage.into_str().to_owned(),
             exempt: pod.exempt,
             seconds: round(pod.age.as_secs_f64()),
             weight: round(pod.weight),
-            limit: pod.limit.map(|limit| limit.word().to_owned()),
+            limit: pod.limit.map(|limit| limit.into_str().to_owned()),
             place: position.map(|position| position.place),
             estimate_seconds: position.and_then(|position| position.estimate).map(|left| left.as_secs_f64().round()),
-            would_hold: history.and_then(|history| history.would_hold).map(|limit| limit.word().to_owned()),
+            would_hold: history.and_then(|history| history.would_hold).map(|limit| limit.into_str().to_owned()),
         }
     }
 }

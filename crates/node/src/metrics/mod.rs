@@ -7,7 +7,7 @@ mod state;
 use std::sync::{Arc, Mutex};
 
 use cripace_core::{
-    pacer::{Effect, Kind, Limit, Outcome, Refusal, Release, Repayment, Snapshot},
+    pacer::{Effect, Kind, Obstacle, Outcome, Refusal, Release, Repayment, Snapshot},
     record::Milestone,
 };
 use prometheus_client::{
@@ -21,6 +21,7 @@ use prometheus_client::{
     },
     registry::{Metric, Registry},
 };
+use strum::VariantArray;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type ByMethod<T> = Family<[(&'static str, String); 1], T>;
@@ -97,8 +98,8 @@ impl Builder {
     }
 }
 
-fn words<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> Vec<&'static str> {
-    all.iter().copied().map(word).collect()
+fn words<T: Copy + VariantArray + Into<&'static str>>() -> Vec<&'static str> {
+    T::VARIANTS.iter().copied().map(Into::into).collect()
 }
 
 /// `BUCKETS` doublings from a quarter of a second.
@@ -131,24 +132,20 @@ impl Default for Metrics {
                 "reason",
                 &["pacer", "unreadable", "memory"],
             ),
-            releases: all.answers("releases", "Paced calls forwarded", &words(Release::ALL, Release::word)),
-            refusals: all.answers(
-                "refusals",
-                "Paced calls handed back to the kubelet",
-                &words(Refusal::ALL, Refusal::word),
-            ),
+            releases: all.answers("releases", "Paced calls forwarded", &words::<Release>()),
+            refusals: all.answers("refusals", "Paced calls handed back to the kubelet", &words::<Refusal>()),
             holds: all.add(
                 "hold_seconds",
                 "How long paced calls were held",
                 Family::<_, Histogram>::new_with_constructor(seconds::<12>),
             ),
-            settled: all.counters("settled_pods", "Slots given up", "outcome", &words(Outcome::ALL, Outcome::word)),
+            settled: all.counters("settled_pods", "Slots given up", "outcome", &words::<Outcome>()),
             slots: all.add("slot_seconds", "How long pods kept their slots", seconds::<12>()),
             loans: all.counters(
                 "loans",
                 "Loans of CPU that have ended, or could not be made",
                 "outcome",
-                &words(Repayment::ALL, Repayment::word),
+                &words::<Repayment>(),
             ),
             waits: all.add("pod_wait_seconds", "How long pods waited for a slot, retries included", seconds::<14>()),
             starts: all.add("pod_ready_seconds", "From a pod's first container start until it was up", seconds::<14>()),
@@ -157,7 +154,7 @@ impl Default for Metrics {
                 "would_hold",
                 "Pods that a limit would have held, had pacing been on",
                 "limit",
-                &words(Limit::ALL, Limit::word),
+                &words::<Obstacle>(),
             ),
             probe_kills: all.add(
                 "probe_kills",
@@ -189,14 +186,14 @@ impl Default for Metrics {
 impl Metrics {
     pub fn effect(&self, effect: &Effect) {
         let (counters, answer, reason) = match effect {
-            Effect::Release { answer, reason } => (&self.0.releases, answer, reason.word()),
-            Effect::Refuse { answer, reason, .. } => (&self.0.refusals, answer, reason.word()),
+            Effect::Release { answer, reason } => (&self.0.releases, answer, reason.into_str()),
+            Effect::Refuse { answer, reason, .. } => (&self.0.refusals, answer, reason.into_str()),
             Effect::Settled { outcome, took, .. } => {
-                self.0.settled.count(outcome.word());
+                self.0.settled.count(outcome.into_str());
                 return self.0.slots.observe(took.as_secs_f64());
             }
             Effect::Repay { loan, reason, .. } if loan.peak > 0.0 || *reason == Repayment::Failed => {
-                return self.0.loans.count(reason.word());
+                return self.0.loans.count(reason.into_str());
             }
             _ => return,
         };
@@ -210,7 +207,7 @@ impl Metrics {
             Milestone::Admitted { waited } => self.0.waits.observe(waited.as_secs_f64()),
             Milestone::Up { took } => self.0.starts.observe(took.as_secs_f64()),
             Milestone::Expired { reason } => self.0.expiries.count(reason),
-            Milestone::WouldHold { limit, .. } => self.0.would_hold.count(limit.word()),
+            Milestone::WouldHold { limit, .. } => self.0.would_hold.count(limit.into_str()),
             Milestone::Killed { .. } => _ = self.0.probe_kills.inc(),
             Milestone::StormBegan => {
                 self.0.storms.inc();

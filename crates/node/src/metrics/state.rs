@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use cripace_core::pacer::{Limit, Snapshot, Stage};
+use cripace_core::pacer::{Obstacle, Snapshot, Stage};
 use prometheus_client::{
     metrics::{
         family::Family,
@@ -10,6 +10,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+use strum::VariantArray;
 
 use super::Labels;
 
@@ -50,11 +51,11 @@ pub(super) fn register(registry: &mut Registry, state: &Snapshot) {
         }
         registry.register(name, help, family);
     };
-    let stages = Stage::ALL.iter().filter(|stage| **stage != Stage::Settled);
-    let count = |stage: &Stage| (stage.word(), state.pods.iter().filter(|pod| pod.stage == *stage).count() as f64);
+    let stages = Stage::VARIANTS.iter().filter(|stage| **stage != Stage::Settled);
+    let count = |stage: &Stage| (stage.into_str(), state.pods.iter().filter(|pod| pod.stage == *stage).count() as f64);
     labelled("pods", "Pods on their way up", "stage", stages.map(count).collect());
-    let pressure = state.pressure.iter().map(|(signal, level)| (signal.word(), *level));
+    let pressure = state.pressure.iter().map(|(signal, level)| (signal.into_str(), *level));
     labelled("pressure_ratio", "Each signal against its threshold", "signal", pressure.collect());
-    let binding = Limit::ALL.iter().map(|limit| (limit.word(), f64::from(state.limit == Some(*limit))));
+    let binding = Obstacle::VARIANTS.iter().map(|limit| (limit.into_str(), f64::from(state.limit == Some(*limit))));
     labelled("binding_limit", "Whether this limit holds the foremost call", "limit", binding.collect());
 }

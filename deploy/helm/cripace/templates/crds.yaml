@@ -48,7 +48,7 @@ records. The fields are those of src/fleet/resources.rs.
     would_hold:
       type: object
       properties:
-        {{- range list "slots" "tokens" "in_flight" "runtime" "namespace" }}
+        {{- range list "slots" "probes" "disk" "tokens" "in_flight" "runtime" "namespace" }}
         {{ . }}: {{ $count }}
         {{- end }}
     data: {{ $data }}

@@ -7,6 +7,8 @@ mod throttle;
 
 use std::time::Duration;
 
+use strum::VariantArray;
+
 pub(super) use self::{bucket::Bucket, flight::Forwarded, pressure::Ours};
 use self::{flight::Flight, pressure::Pressure, throttle::Throttle};
 use super::{CallId, Kind, Name, Obstacle, Sample, Settings, Signal, Time, Tuning};
@@ -54,7 +56,7 @@ impl Rate {
     /// `wanted` says that calls are held. The result is the signal that has just slowed them, if one has.
     pub fn absorb(&mut self, sample: &Sample, ours: &Ours, wanted: bool, now: Time, tuning: &Tuning) -> Option<Signal> {
         self.pressure.absorb(sample, ours, self.flight.take_forwarded(), self.flight.slowness(now), tuning);
-        let levels = Signal::ALL.iter().map(|signal| (*signal, self.pressure.level(*signal, tuning)));
+        let levels = Signal::VARIANTS.iter().map(|signal| (*signal, self.pressure.level(*signal, tuning)));
         // Where slots divide the CPU, it alone leaves enough of the rate for light pods and tasks to keep moving.
         let only_cpu = levels.clone().all(|(signal, level)| signal == Signal::Cpu || level < tuning.calm);
         let (signal, level) = levels.max_by(|a, b| a.1.total_cmp(&b.1))?;

@@ -21,7 +21,7 @@ impl Slots for Auto<'_> {
         let mut own = load.entrants.iter().filter(|it| it.workload == applicant.workload);
         // More sandboxes would only wait for the same image, and then ask for their containers all at once.
         if applicant.sandbox.is_some() && own.clone().any(|it| it.standing == Standing::Stuck { pulling: true }) {
-            return Err(Obstacle::Full);
+            return Err(Obstacle::Slots);
         }
         if applicant.stateful && own.clone().count() < self.0.quorum && own.any(|it| may_await_its_peers(it, self.0)) {
             return Ok(());
@@ -31,7 +31,7 @@ impl Slots for Auto<'_> {
         let (fullness, disk_full) = (want / self.capacity(load.cores, load.free), disk_is_full(&contest));
         let fills = !disk_full && (fullness < 1.0 || is_last_wave(&contest, want) || gains_cpu(&contest));
         if !fills && !is_worth_a_try(&contest, fullness) {
-            return Err(if disk_full { Obstacle::Disk } else { Obstacle::Full });
+            return Err(if disk_full { Obstacle::Disk } else { Obstacle::Slots });
         }
         if is_safe(&contest) { Ok(()) } else { Err(Obstacle::Probes) }
     }

@@ -13,7 +13,7 @@ impl Slots for Fixed {
         let count = |standing: Standing| load.entrants.iter().filter(|it| it.standing == standing).count();
         let (slots, starting) = (self.0, count(Standing::Starting));
         let Some(line) = applicant.sandbox else {
-            return if starting < slots { Ok(()) } else { Err(Obstacle::Full) };
+            return if starting < slots { Ok(()) } else { Err(Obstacle::Slots) };
         };
         // One wave is prepared behind the one that is starting. A pod that completes waits at its sandbox, since its
         // create could not be handed back, and nobody is prepared ahead of it.
@@ -23,7 +23,7 @@ impl Slots for Fixed {
         // Pods that are stuck count here and nowhere else, or a cold image would let its whole workload through.
         let own = load.entrants.iter().filter(|it| it.workload == applicant.workload);
         let own = own.filter(|it| matches!(it.standing, Standing::Stuck { .. } | Standing::Coming)).count() + line.own;
-        if room && own < 2 * slots.max(AHEAD) { Ok(()) } else { Err(Obstacle::Full) }
+        if room && own < 2 * slots.max(AHEAD) { Ok(()) } else { Err(Obstacle::Slots) }
     }
 
     fn covers(&self, _now: &Demand, _next: &Demand, sandbox: bool) -> bool {

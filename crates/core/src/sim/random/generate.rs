@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use crate::sim::{
-    Scenario, chance, floor,
+    Scenario,
+    dice::Dice,
+    floor,
     scenario::{Container, Load, Probe, Workload},
 };
 
@@ -39,38 +41,9 @@ const KINDS: [Kind; 16] = {
     [Light, Light, Light, Jvm, Jvm, Jvm, Jvm, Jvm, Jvm, Long, Sleeper, Task, Task, Quorum, Dependent, Dependent]
 };
 
-struct Dice {
-    key: (u64, u64),
-    throws: u64,
-}
-
-impl Dice {
-    fn between(&mut self, least: f64, most: f64) -> f64 {
-        self.throws += 1;
-        least + (most - least) * chance((self.key, self.throws))
-    }
-
-    /// Each doubling is as likely as the next.
-    fn scale(&mut self, least: f64, most: f64) -> f64 {
-        self.between(least.ln(), most.ln()).exp()
-    }
-
-    fn odds(&mut self, probability: f64) -> bool {
-        self.between(0.0, 1.0) < probability
-    }
-
-    fn pick<T: Copy, const N: usize>(&mut self, choices: [T; N]) -> T {
-        choices[(self.between(0.0, N as f64) as usize).min(N - 1)]
-    }
-
-    fn seconds(&mut self, probability: f64, least: f64, most: f64) -> Duration {
-        Duration::from_secs_f64(if self.odds(probability) { self.scale(least, most) } else { 0.0 })
-    }
-}
-
 /// The storm with that `number` among those of `seed`.
 pub fn storm(seed: u64, number: u64) -> Storm {
-    let dice = &mut Dice { key: (seed, number), throws: 0 };
+    let dice = &mut Dice::new(seed, number);
     let cores = dice.scale(2.0, 192.0).round();
     let load = load(dice, cores);
     let mut workloads = workloads(dice, cores, cores - load.cores);
@@ -170,7 +143,7 @@ fn workload(dice: &mut Dice, kind: Kind, place: usize) -> Workload {
         task: kind == Kind::Task,
         containers,
         // The members of a quorum need lasting names.
-        stateful_set: kind == Kind::Quorum || (kind != Kind::Task && chance((dice.key, place)) < 0.15),
+        stateful_set: kind == Kind::Quorum || (kind != Kind::Task && dice.odds(0.15)),
         ..Workload::default()
     }
 }

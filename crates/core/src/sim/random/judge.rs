@@ -107,7 +107,7 @@ fn cause(storm: &Storm, run: &Run, pod: usize) -> &'static str {
     match fate.hold.filter(|(held, _)| held.as_secs() > 0).map(|(_, obstacle)| obstacle) {
         _ if fate.kills > 0 => "killed by a probe",
         _ if workloads[fate.workload].needs.is_some() || workloads[fate.workload].quorum > 1 => "waited for a held pod",
-        Some(Obstacle::Full) => "held for CPU",
+        Some(Obstacle::Slots) => "held for CPU",
         Some(Obstacle::Probes) => "held for a probe",
         Some(Obstacle::Namespace) => "held by its namespace's rule",
         Some(Obstacle::Disk) => "held for the disk",
