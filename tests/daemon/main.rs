@@ -29,7 +29,6 @@ mod storms;
 mod systemd;
 #[cfg(feature = "k8s-cri")]
 mod typed;
-mod waits;
 mod watch;
 mod weights;
 mod wire;

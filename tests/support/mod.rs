@@ -3,6 +3,7 @@
 pub mod api_server;
 pub mod client;
 mod inventory;
+#[path = "../../crates/node/tests/signals/kernel.rs"]
 pub mod kernel;
 pub mod node;
 pub mod pod;

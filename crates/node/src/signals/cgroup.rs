@@ -9,7 +9,7 @@ use std::{
 
 use cripace_core::pacer::PodSpec;
 
-use super::Roots;
+use super::roots::Roots;
 
 /// Where CPU time is accounted under the cgroup root: v2, then v1.
 pub(super) const MOUNTS: [&str; 3] = ["", "cpuacct", "cpu,cpuacct"];

@@ -6,9 +6,11 @@ use std::{
     time::Duration,
 };
 
+use procfs::{FromReadSI, KernelStats};
+
 use super::{
-    Roots,
     cgroup::{self, MOUNTS, cpu_time, pod_uid, read},
+    roots::Roots,
 };
 
 /// Cgroups looked at, which bounds the cost: several times a full node's pods and services.
@@ -78,10 +80,11 @@ impl Survey {
     }
 }
 
-/// The eighth count of the first line, in hundredths of a second.
+/// The kernel counts it in hundredths of a second.
 fn stolen(roots: &Roots) -> Option<Duration> {
-    let ticks = read(&roots.proc.join("stat"))?.lines().next()?.split_whitespace().nth(8)?.parse().ok()?;
-    Some(Duration::from_secs(ticks) / 100)
+    let text = read(&roots.proc.join("stat"))?;
+    let stats = KernelStats::from_read(text.as_bytes(), procfs::current_system_info()).ok()?;
+    Some(Duration::from_secs(stats.total.steal?) / 100)
 }
 
 fn children(mount: &Path, place: &Path) -> Vec<PathBuf> {

@@ -5,13 +5,14 @@ mod culprits;
 mod neighbours;
 mod node;
 mod pod;
+mod pressure;
 mod quota;
+mod roots;
 mod threads;
 
 use std::{
     collections::BTreeMap,
     io,
-    path::PathBuf,
     sync::{
         Arc,
         mpsc::{Receiver, RecvTimeoutError},
@@ -25,12 +26,9 @@ use cripace_core::pacer::{Event, Name, PodSpec, Sample};
 pub use self::{
     cgroup::pod_parents,
     culprits::{Consumer, Group, Survey},
+    roots::Roots,
 };
-use self::{
-    neighbours::Neighbours,
-    node::Counters,
-    pod::{Look, PodCgroup},
-};
+use self::{neighbours::Neighbours, node::Counters, pod::PodCgroup, threads::Look};
 use crate::driver::Handle;
 
 /// Between samples while pods are starting, and while none is.
@@ -41,13 +39,6 @@ const CONTENDED: (f64, f64) = (0.8, 0.05);
 /// Where pods have no pressure files, a sample looks at this many threads, in this many pods. Pods take turns.
 const THREADS: usize = 512;
 const PODS: usize = 32;
-
-/// Where the kernel's files are.
-#[derive(Clone, Debug)]
-pub struct Roots {
-    pub proc: PathBuf,
-    pub cgroup: PathBuf,
-}
 
 pub enum Request {
     Measure(Arc<PodSpec>),

@@ -10,10 +10,11 @@ use std::{
 use cripace_core::pacer::{Name, Neighbour, PodSpec};
 
 use super::{
-    Roots,
     cgroup::{MOUNTS, children, class_places, cpu_time, pod_uid, read},
-    pod::{Look, PodCgroup},
+    pod::PodCgroup,
     quota,
+    roots::Roots,
+    threads::Look,
 };
 use crate::cri::decode::cpu_request;
 

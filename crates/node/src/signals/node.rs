@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Durat
 use cripace_core::pacer::Sample;
 
 use super::{
-    Roots,
     cgroup::{pod_parents, read},
+    pressure::stall_total,
     quota::Quota,
+    roots::Roots,
 };
 
 /// Without PSI, a disk is stalling for the time that it is busy if its requests take this many milliseconds.
@@ -123,17 +124,6 @@ impl Counters {
     }
 }
 
-/// In microseconds, of `some` tasks or of the `full` set. procfs's parser panics on a line that is cut short.
-pub(super) fn stall_total(pressure: &str, tasks: &str) -> Option<u64> {
-    pressure
-        .lines()
-        .find_map(|line| line.strip_prefix(tasks))?
-        .split(' ')
-        .find_map(|field| field.strip_prefix("total="))?
-        .parse()
-        .ok()
-}
-
 /// Reads a list such as `0-3,8`.
 fn cpu_list(text: &str) -> Option<Vec<RangeInclusive<usize>>> {
     let range = |part: &str| {
@@ -143,7 +133,8 @@ fn cpu_list(text: &str) -> Option<Vec<RangeInclusive<usize>>> {
     text.trim().split(',').map(range).collect()
 }
 
-/// procfs's parser drops the CPUs' numbers, which have gaps when some are offline.
+/// procfs's `KernelStats` drops the CPUs' numbers. They have gaps when some CPUs are offline, so its list cannot be
+/// matched with a cpuset.
 fn cpus(stat: &str, allowed: Option<&[RangeInclusive<usize>]>) -> Option<Cpus> {
     let mut cpus = Cpus::default();
     for (name, values) in stat.lines().filter_map(|line| line.split_once(' ')) {

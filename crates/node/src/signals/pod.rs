@@ -9,21 +9,11 @@ use std::{
 use cripace_core::pacer::{PodSpec, Usage};
 
 use super::{
-    Roots,
     cgroup::{cpu_time, find, read},
-    node::stall_total,
-    threads::Threads,
+    pressure::stall_total,
+    roots::Roots,
+    threads::{Look, Threads},
 };
-
-/// What a sample looks into.
-#[derive(Clone, Copy)]
-pub(super) struct Look {
-    /// Whether pods can be waiting for a CPU, and for the disk. A wait on idle CPUs comes from the pod's own limit.
-    pub cpu: bool,
-    pub disk: bool,
-    /// The most threads to read.
-    pub threads: usize,
-}
 
 pub(super) struct PodCgroup {
     pod: Arc<PodSpec>,

@@ -8,8 +8,8 @@ use std::{
 use cripace_core::pacer::Sample;
 
 use super::{
-    Roots,
     cgroup::{MOUNTS, cpu_time, pod_parents, read},
+    roots::Roots,
 };
 
 #[derive(Clone, Copy, Debug)]

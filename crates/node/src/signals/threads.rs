@@ -2,14 +2,25 @@
 
 use std::{collections::HashMap, fs, path::Path};
 
+use procfs::{FromRead, process::Schedstat};
+
 use super::{
-    Roots,
     cgroup::{children, read, threads},
-    pod::Look,
+    roots::Roots,
 };
 
 /// A pod with more threads has them read a part at a time.
 const AT_A_TIME: usize = 64;
+
+/// What a sample looks into.
+#[derive(Clone, Copy)]
+pub(super) struct Look {
+    /// Whether pods can be waiting for a CPU, and for the disk. A wait on idle CPUs comes from the pod's own limit.
+    pub cpu: bool,
+    pub disk: bool,
+    /// The most threads to read.
+    pub threads: usize,
+}
 
 #[derive(Default)]
 pub(super) struct Threads {
@@ -67,12 +78,12 @@ fn list(pod: &Path) -> Vec<u32> {
 }
 
 fn times(thread: &Path) -> Option<[u64; 2]> {
-    let text = read(&thread.join("schedstat"))?;
-    let mut numbers = text.split_whitespace().map(|word| word.parse().ok());
-    Some([numbers.next()??, numbers.next()??])
+    let stat = Schedstat::from_read(read(&thread.join("schedstat"))?.as_bytes()).ok()?;
+    Some([stat.sum_exec_runtime, stat.run_delay])
 }
 
-/// The state follows the thread's name, which may hold any byte, brackets too.
+/// The state follows the thread's name, which may hold any byte, brackets too. procfs's `Stat` is not used, because it
+/// panics on a line that ends at the name.
 fn state(thread: &Path) -> Option<char> {
     let stat = fs::read(thread.join("stat")).ok()?;
     stat.rsplit(|byte| *byte == b')').next()?.get(1).copied().map(char::from)

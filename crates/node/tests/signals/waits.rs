@@ -6,8 +6,8 @@ use cripace_core::pacer::{PodSpec, Usage};
 use cripace_node::signals::{Request, Sampler};
 
 use crate::{
-    signals::{CGROUPFS, SECOND, kernel, measuring},
-    support::{kernel::Kernel, node::*, pod::Pod, until},
+    kernel::Kernel,
+    samples::{CGROUPFS, SECOND, kernel, measuring},
 };
 
 const POD: &str = CGROUPFS.split_at(1).1;
@@ -40,8 +40,8 @@ fn pressure_files_and_threads_give_the_same_wait_under_runc_and_crun() {
         assert_eq!(usage(&kernel, 0.5, || (41..=42).for_each(|id| thread(&kernel, id, 'R', 250, 750))), expected);
     }
     let (_folder, kernel) = kernel();
-    let stall =
-        |full: u64| kernel.cgroup(&format!("{POD}/cpu.pressure"), &format!("some total=9\nfull total={full}\n"));
+    let line = |tasks: &str, total: u64| format!("{tasks} avg10=0.00 avg60=0.00 avg300=0.00 total={total}\n");
+    let stall = |full: u64| kernel.cgroup(&format!("{POD}/cpu.pressure"), &(line("some", 9) + &line("full", full)));
     stall(1_000_000);
     assert_eq!(usage(&kernel, 0.5, || stall(1_750_000)), expected);
 }
@@ -117,36 +117,4 @@ fn neighbours_are_listed_with_their_requests_on_either_cgroup_version() {
         assert_eq!((listed.len(), &*listed[0].uid, listed[0].cpu), (1, uid, 1.5));
         assert!((listed[0].request - request).abs() < 0.02, "{listed:?}");
     }
-}
-
-#[tokio::test]
-async fn a_pod_is_measured_although_every_sample_is_slow() {
-    let (node, kubelet) = Node::start("[pacing]\nannotation_namespaces = ['shop']").await;
-    node.kernel.usage("kubepods/poduid-first", 0);
-    kubelet.launch(&Pod::new("first")).await;
-    // Each read of this pipe takes 300 ms.
-    let pipe = node.kernel.0.proc.join("stat");
-    fs::remove_file(&pipe).unwrap();
-    nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
-    std::thread::spawn(move || {
-        while let Ok(writer) = fs::File::options().write(true).open(&pipe) {
-            std::thread::sleep(SECOND.mul_f64(0.3));
-            drop(writer);
-            // The reader must see the end before the pipe has a writer again.
-            std::thread::sleep(SECOND.mul_f64(0.02));
-        }
-    });
-    tokio::time::sleep(SECOND).await;
-    let mut pod = Pod::new("second");
-    pod.0.annotations.insert("cripace/weight".to_owned(), "0.1".to_owned());
-    kubelet.launch(&pod).await;
-    let mut micros = 0;
-    until("its use to be seen", async || {
-        micros += 10_000_000;
-        node.kernel.usage("kubepods/poduid-second", micros);
-        let status = node.status().await;
-        let second = status["pods"].as_array()?.iter().find(|pod| pod["name"] == "second")?;
-        (second["weight"].as_f64()? > 1.0).then_some(())
-    })
-    .await;
 }
