@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use cripace_node::store::atomic::replace_unsynced;
 use procfs::process::Process;
 
 /// Several times for each of the daemon's samples.
@@ -76,7 +77,5 @@ impl PodCgroup {
 
 /// The daemon must never see half a file.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let draft = path.with_added_extension("new");
-    fs::write(&draft, text)?;
-    fs::rename(draft, path)
+    replace_unsynced(path, text.as_bytes(), 0o644).map_err(io::Error::other)
 }

@@ -12,7 +12,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use tokio::{net::TcpListener, sync::watch, task::spawn_blocking};
+use tokio::{net::TcpListener, sync::watch};
 
 use super::phase::{Phase, Report};
 use crate::node::probe;
@@ -24,7 +24,7 @@ pub async fn serve(listener: TcpListener, daemon: SocketAddr, reports: watch::Re
 async fn answer(path: String, daemon: SocketAddr, report: Report) -> Page {
     match path.as_str() {
         "/metrics" => {
-            let daemons = spawn_blocking(move || probe::get(daemon, "/metrics").ok()).await.ok().flatten();
+            let daemons = probe::get(daemon, "/metrics").await.ok();
             // Whatever else has taken the port must not spoil the page.
             let daemons = daemons.filter(|text| text.contains("\ncripace_pacer_up "));
             let (ours, mut text) = (registry(&report, daemons.is_some()), daemons.unwrap_or_default());

@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use cripace_node::{socket, store::file::replace};
+use cripace_node::{socket, store::atomic::replace};
 use nix::{
     sched::{CloneFlags, setns, unshare},
     sys::statvfs::{FsFlags, statvfs},

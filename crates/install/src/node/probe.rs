@@ -1,26 +1,23 @@
 //! Asks the node's sockets whether they work.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    io::{Read, Write},
-    net::{SocketAddr, TcpStream},
-    path::Path,
-    thread::sleep,
-    time::Duration,
-};
+use std::{collections::BTreeSet, fs, net::SocketAddr, path::Path, thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cripace_node::{
     cri::{api, client::client},
     daemon,
 };
+use http::{Request, StatusCode, header::HOST};
+use http_body_util::{BodyExt, Limited};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
 
 use super::{Node, SOCKET};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Many times the daemon's metrics.
-const MAX_PAGE: u64 = 4 << 20;
+const MAX_PAGE: usize = 4 << 20;
 
 impl Node {
     /// Calls `Version`, as a kubelet does first, and gives the runtime's name.
@@ -44,7 +41,8 @@ impl Node {
         Ok(!self.connections()?.is_disjoint(&first))
     }
 
-    /// The inodes of the sockets that were accepted on ours.
+    /// The inodes of the sockets that were accepted on ours. procfs is not used, because it rejects the whole table if
+    /// any program has a socket whose name holds a line break or is not UTF-8.
     fn connections(&self) -> Result<BTreeSet<String>> {
         const CONNECTED: &str = "03";
         if !self.has(SOCKET) {
@@ -59,17 +57,17 @@ impl Node {
     }
 }
 
-/// The body of a page on this node. In HTTP/1.0 it ends where the connection does.
-pub fn get(address: SocketAddr, path: &str) -> Result<String> {
-    let fetch = || {
-        let (mut stream, mut answer) = (TcpStream::connect_timeout(&address, TIMEOUT)?, String::new());
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
-        stream.take(MAX_PAGE).read_to_string(&mut answer)?;
-        let (head, body) = answer.split_once("\r\n\r\n").context("the answer is not HTTP")?;
-        let status = head.split(' ').nth(1).unwrap_or_default();
-        ensure!(status == "200", "status {status}");
-        Ok(body.to_owned())
+/// The body of a page on this node.
+pub async fn get(address: SocketAddr, path: &str) -> Result<String> {
+    let fetch = async {
+        let (mut sender, connection) = http1::handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
+        tokio::spawn(connection);
+        let request = Request::get(path).header(HOST, address.to_string()).body(String::new())?;
+        let response = sender.send_request(request).await?;
+        ensure!(response.status() == StatusCode::OK, "status {}", response.status().as_u16());
+        let body = Limited::new(response.into_body(), MAX_PAGE).collect().await.map_err(|error| anyhow!(error))?;
+        Ok(String::from_utf8(body.to_bytes().into())?)
     };
-    fetch().with_context(|| format!("cannot get {path} from {address}"))
+    let page = tokio::time::timeout(TIMEOUT, fetch).await.context("it does not answer").flatten();
+    page.with_context(|| format!("cannot get {path} from {address}"))
 }

@@ -3,6 +3,7 @@
 use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use cripace_node::daemon;
 
 use super::Kubelet;
 use crate::node::{Node, SOCKET, probe, wait};
@@ -13,7 +14,9 @@ impl Kubelet {
         let unit = node.unit(self.name)?;
         let pid = unit.pid().filter(|_| unit.is_active()).context("the kubelet is not running")?;
         // It serves this only once it has called the runtime.
-        self.healthz().map(|address| probe::get(address, "/healthz")).transpose()?;
+        if let Some(address) = self.healthz() {
+            daemon::runtime()?.block_on(probe::get(address, "/healthz"))?;
+        }
         Ok(pid)
     }
 

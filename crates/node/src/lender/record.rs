@@ -2,22 +2,18 @@
 //! ends every loan. Each line has a quota's own value and its file, so that the service's unit can repay them with
 //! nothing but a shell.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::quota::{self, Quota};
-use crate::signals::cgroup::read;
+use crate::{signals::cgroup::read, store::atomic::replace_unsynced};
 
 const VERSION: &str = "version 1";
 
 pub fn write<'a>(path: &Path, quotas: impl Iterator<Item = &'a Quota>) -> Result<()> {
     let lines = quotas.map(|quota| format!("{} {}\n", quota.own, quota.file.display()));
-    let draft = path.with_added_extension("new");
-    // It need not outlive a power cut, so nothing waits for a disk.
-    let written =
-        fs::write(&draft, format!("{VERSION}\n{}", lines.collect::<String>())).and_then(|()| fs::rename(&draft, path));
-    written.with_context(|| format!("cannot write {}", path.display()))
+    replace_unsynced(path, format!("{VERSION}\n{}", lines.collect::<String>()).as_bytes(), 0o644)
 }
 
 /// Ends the loans of a daemon that was killed.

@@ -1,15 +1,16 @@
 //! A JSON file with a version, which a crash or a full disk leaves whole.
 
 use std::{
-    fs::{self, File, Permissions},
-    io::{ErrorKind, Read, Write},
-    os::unix::fs::PermissionsExt,
+    fs::{self, File},
+    io::{ErrorKind, Read},
     path::Path,
     sync::Mutex,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::atomic::replace;
 
 /// Several times what the largest stored file can take.
 const MAX_BYTES: u64 = 32 << 20;
@@ -64,22 +65,7 @@ pub trait Stored: Serialize + DeserializeOwned {
     }
 
     fn save(&self, path: &Path) -> Result<()> {
+        let _writing = WRITING.lock();
         replace(path, &serde_json::to_vec(&Versioned { version: Self::VERSION, content: self })?, 0o600)
     }
-}
-
-/// The old file stays whole until the new one is on disk.
-pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    let write = || {
-        let _writing = WRITING.lock();
-        let (folder, draft) = (path.parent().unwrap_or(Path::new(".")), path.with_added_extension("new"));
-        fs::create_dir_all(folder)?;
-        let mut file = File::create(&draft)?;
-        file.set_permissions(Permissions::from_mode(mode))?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

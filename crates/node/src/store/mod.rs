@@ -1,6 +1,7 @@
 //! The versioned files in `--state-dir`.
 
-pub mod file;
+pub mod atomic;
+mod file;
 mod pause;
 mod storms;
 mod weights;

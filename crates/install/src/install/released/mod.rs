@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cripace_node::store::file::replace;
+use cripace_node::store::atomic::replace;
 
 use super::{record::Undo, steps::Steps, survey::Survey};
 use crate::{
