@@ -23,12 +23,17 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262 # v4.4.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/rust
-      - run: sudo apt-get update && sudo apt-get install --yes protobuf-compiler shellcheck
-      - run: cargo fmt --check
+      - run: sudo apt-get update && sudo apt-get install --yes protobuf-compiler
+      - name: Install the pinned linters
+        run: |
+          python3 -m venv "$RUNNER_TEMP/linters"
+          "$RUNNER_TEMP/linters/bin/pip" install --requirement .ci/requirements.txt
+          echo "$RUNNER_TEMP/linters/bin" >>"$GITHUB_PATH"
+      - run: cargo fmt --all --check
       - name: Check the shell scripts
         run: |
           git grep -lE '^(#!.*[/ ](ba)?sh( |$)|# shellcheck shell=)' -- ':!*.md' ':!*.rs' | xargs -d '\n' shellcheck -x
@@ -43,7 +48,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262 # v4.4.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/rust
@@ -57,7 +62,7 @@ jobs:
         image: registry:2
         ports: ["5000:5000"]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262 # v4.4.0
         with:
           persist-credentials: false
       - uses: ./.github/actions/rust

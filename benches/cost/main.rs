@@ -1,4 +1,6 @@
 //! What cripace costs, beside the direct socket and HAProxy. It needs no root. See docs/benchmarks.md.
+//!
+//! Run it with `cargo bench --profile dist --bench cost`, which builds the program as the packages do.
 
 mod api_server;
 mod idle;
@@ -32,7 +34,7 @@ enum Part {
 }
 
 #[derive(Parser)]
-#[command(bin_name = "cargo bench --bench cost --")]
+#[command(bin_name = "cargo bench --profile dist --bench cost --")]
 struct Options {
     /// [default: all]
     parts: Vec<Part>,

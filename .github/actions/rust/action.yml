@@ -5,6 +5,6 @@ runs:
   steps:
     - shell: bash
       run: |
-        rust=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+        rust=$(sed -n 's/^rust-version = "\(.*\)".*/\1/p' Cargo.toml)
         rustup toolchain install "$rust" --profile minimal --component clippy,rustfmt
         rustup default "$rust"
