@@ -69,49 +69,81 @@ metadata:
   name: pacednodes.fleet.cripace
 spec:
   group: fleet.cripace
+  names:
+    kind: PacedNode
+    listKind: PacedNodeList
+    plural: pacednodes
+    singular: pacednode
   scope: Cluster
-  names: {kind: PacedNode, listKind: PacedNodeList, plural: pacednodes, singular: pacednode}
   versions:
-    - name: v1
-      served: true
-      storage: true
-      additionalPrinterColumns:
-        - jsonPath: .spec.state
-          name: State
-          type: string
-        - jsonPath: .spec.pool
-          name: Pool
-          type: string
-        - jsonPath: .spec.mode
-          name: Mode
-          type: string
-        - jsonPath: .spec.waiting
-          name: Waiting
-          type: integer
-        - jsonPath: .spec.updated
-          name: Updated
-          type: date
-        - jsonPath: .spec.reason
-          name: Reason
-          type: string
-      schema:
-        openAPIV3Schema:
-          type: object
-          description: How cripace stands on one node.
-          required: [spec]
-          properties:
-            spec:
-              type: object
-              properties:
-                mode: {"maxLength":32,"type":"string"}
-                node: {"maxLength":253,"type":"string"}
-                pool: {"maxLength":253,"type":"string"}
-                reason: {"maxLength":512,"type":"string"}
-                starting: {"maximum":1000000000,"minimum":0,"type":"integer"}
-                state: {"maxLength":32,"type":"string"}
-                updated: {"format":"date-time","maxLength":32,"type":"string"}
-                version: {"maxLength":32,"type":"string"}
-                waiting: {"maximum":1000000000,"minimum":0,"type":"integer"}
+  - additionalPrinterColumns:
+    - jsonPath: .spec.state
+      name: State
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .spec.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .spec.updated
+      name: Updated
+      type: date
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: How cripace stands on one node.
+        properties:
+          spec:
+            description: How a node stands. It has the node's name, and goes with its
+              Node.
+            properties:
+              mode:
+                description: '`enforce`, `observe` or `paused`, or empty if the daemon
+                  does not answer.'
+                maxLength: 32
+                type: string
+              node:
+                maxLength: 253
+                type: string
+              pool:
+                maxLength: 253
+                type: string
+              reason:
+                description: Why the node is not well, or what needs a look.
+                maxLength: 512
+                type: string
+              starting:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              state:
+                description: As in the label `cripace/state`.
+                maxLength: 32
+                type: string
+              updated:
+                format: date-time
+                maxLength: 32
+                type: string
+              version:
+                maxLength: 32
+                type: string
+              waiting:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -122,58 +154,130 @@ metadata:
   name: storms.fleet.cripace
 spec:
   group: fleet.cripace
+  names:
+    kind: Storm
+    listKind: StormList
+    plural: storms
+    singular: storm
   scope: Cluster
-  names: {kind: Storm, listKind: StormList, plural: storms, singular: storm}
   versions:
-    - name: v1
-      served: true
-      storage: true
-      additionalPrinterColumns:
-        - jsonPath: .spec.node
-          name: Node
-          type: string
-        - jsonPath: .spec.pool
-          name: Pool
-          type: string
-        - jsonPath: .spec.mode
-          name: Mode
-          type: string
-        - jsonPath: .spec.pods
-          name: Pods
-          type: integer
-        - jsonPath: .spec.probe_kills
-          name: Kills
-          type: integer
-        - description: In seconds.
-          jsonPath: .spec.longest_wait_seconds
-          name: Longest-Wait
-          type: number
-        - jsonPath: .spec.began
-          name: Began
-          type: date
-      schema:
-        openAPIV3Schema:
-          type: object
-          description: Many pods that started at once on one node.
-          required: [spec]
-          properties:
-            spec:
-              type: object
-              properties:
-                began: {"format":"date-time","maxLength":32,"type":"string"}
-                data: {"description":"JSON in gzip. kubectl cripace reads it.","format":"byte","maxLength":16384,"type":"string"}
-                held: {"maximum":1000000000,"minimum":0,"type":"integer"}
-                longest_wait_seconds: {"maximum":1000000000,"minimum":0,"type":"number"}
-                mode: {"maxLength":32,"type":"string"}
-                node: {"maxLength":253,"type":"string"}
-                ongoing: {"type":"boolean"}
-                pods: {"maximum":1000000000,"minimum":0,"type":"integer"}
-                pool: {"maxLength":253,"type":"string"}
-                probe_kills: {"maximum":1000000000,"minimum":0,"type":"integer"}
-                restarts: {"maximum":1000000000,"minimum":0,"type":"integer"}
-                seconds: {"maximum":1000000000,"minimum":0,"type":"number"}
-                up: {"maximum":1000000000,"minimum":0,"type":"integer"}
-                would_hold: {"properties":{"in_flight":{"maximum":1000000000,"minimum":0,"type":"integer"},"namespace":{"maximum":1000000000,"minimum":0,"type":"integer"},"runtime":{"maximum":1000000000,"minimum":0,"type":"integer"},"slots":{"maximum":1000000000,"minimum":0,"type":"integer"},"tokens":{"maximum":1000000000,"minimum":0,"type":"integer"}},"type":"object"}
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .spec.pods
+      name: Pods
+      type: integer
+    - jsonPath: .spec.probe_kills
+      name: Kills
+      type: integer
+    - description: In seconds.
+      jsonPath: .spec.longest_wait_seconds
+      name: Longest-Wait
+      type: number
+    - jsonPath: .spec.began
+      name: Began
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Many pods that started at once on one node.
+        properties:
+          spec:
+            description: One of a node's storms. It is named after the node and a place
+              from 0, which a later storm takes over.
+            properties:
+              began:
+                format: date-time
+                maxLength: 32
+                type: string
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+              held:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              longest_wait_seconds:
+                maximum: 1000000000
+                minimum: 0
+                type: number
+              mode:
+                maxLength: 32
+                type: string
+              node:
+                maxLength: 253
+                type: string
+              ongoing:
+                type: boolean
+              pods:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              pool:
+                maxLength: 253
+                type: string
+              probe_kills:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              restarts:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              seconds:
+                maximum: 1000000000
+                minimum: 0
+                type: number
+              up:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              would_hold:
+                properties:
+                  disk:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                  in_flight:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                  namespace:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                  probes:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                  runtime:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                  slots:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                  tokens:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -184,26 +288,37 @@ metadata:
   name: nodeweights.fleet.cripace
 spec:
   group: fleet.cripace
+  names:
+    kind: NodeWeights
+    listKind: NodeWeightsList
+    plural: nodeweights
+    singular: nodeweights
   scope: Cluster
-  names: {kind: NodeWeights, listKind: NodeWeightsList, plural: nodeweights, singular: nodeweights}
   versions:
-    - name: v1
-      served: true
-      storage: true
-      additionalPrinterColumns:
-        - jsonPath: .metadata.creationTimestamp
-          name: Age
-          type: date
-      schema:
-        openAPIV3Schema:
-          type: object
-          description: What one node has learned that its workloads cost to start.
-          required: [spec]
-          properties:
-            spec:
-              type: object
-              properties:
-                data: {"description":"JSON in gzip. kubectl cripace reads it.","format":"byte","maxLength":16384,"type":"string"}
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: What one node has learned that its workloads cost to start.
+        properties:
+          spec:
+            description: What a node has learned. It has the node's name, and goes with
+              its Node.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
 ---
 # Part of the built-in role view. With it, kubectl cripace answers for the whole cluster.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -45,17 +45,17 @@ async fn a_scenario_is_read_the_same_however_it_was_saved_or_spelled() {
 #[tokio::test]
 async fn a_mistake_in_a_scenario_is_named_with_its_fix() {
     for (from, to, expected) in [
-        ("replicas", "replica", "line 6: unknown key `replica`"),
+        ("replicas", "replica", "line 6: unknown field `replica`"),
         ("replicas = 8", "replicas = 2501", "2501 pods; describe from 1 to 2500"),
         ("replicas = 8", "needs = 'db'", "must name another workload"),
         ("replicas = 8", "arrives_at = '2m'", "raise `give_up_after`"),
         ("cpu_seconds = 4", "cpu_seconds = [4, 2]", "line 9: invalid value: write a number such as 45"),
-        ("cpu_seconds = 4", "", "needs a [[workload.container]] with cpu_seconds"),
+        ("cpu_seconds = 4", "", "missing field `cpu_seconds`"),
         ("cpu_seconds = 4", "cpu_seconds = 4\ninit = true", "at least one that is not"),
         ("period = \"1s\"", "period = 1", "line 10: invalid value: write a time with its unit"),
         ("replicas = 8", "replicas = 8\nquorum = 9", "more than its `replicas`"),
         ("replicas = 8", "deadline = '1m'", "needs `task = true`"),
-        ("[[workload]]", "[workload]", "use double brackets"),
+        ("[[workload]]", "[workload]", "expected a sequence"),
     ] {
         let error = simulate(&SCENARIO.replace(from, to), "").await.unwrap_err();
         assert!(error.contains("storm.toml") && error.contains(expected), "{error}");

@@ -95,12 +95,17 @@ async fn a_pool_can_be_paused_whatever_is_wrong_with_its_settings() {
 }
 
 #[tokio::test]
-async fn settings_that_the_first_release_accepted_stay_in_force_with_a_warning() {
+async fn a_doubtful_value_is_rejected_and_an_unlikely_one_draws_a_warning() {
     let (cluster, agent) = active().await;
-    cluster.configure("config: {mode: observe, pacing: {max_wait: '1,200s'}}");
+    cluster.configure("config: {mode: observe, pacing: {exempt_namespaces: [mesh]}}");
     agent.is_configured_with("mode = \"observe\"").await;
-    until("a warning", async || cluster.events().contains("the comma could mark").then_some(())).await;
-    assert!(agent.get("/readyz").await.contains(" 200 ") && cluster.events().contains("CripaceSettingsWarning"));
+    until("a warning", async || cluster.events().contains("CripaceSettingsWarning").then_some(())).await;
+    assert!(agent.get("/readyz").await.contains(" 200 "));
+
+    cluster.configure("config: {pacing: {max_wait: '1,200s'}}");
+    until("a rejection", async || cluster.events().contains("the comma could mark").then_some(())).await;
+    assert!(agent.get("/readyz").await.contains(" 503 "));
+    agent.is_configured_with("mode = \"observe\"").await;
 }
 
 #[tokio::test]

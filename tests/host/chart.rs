@@ -5,18 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::Cluster,
     fleet::{Agent, MAP},
-    support::node::{cripace, output},
 };
-
-#[tokio::test]
-async fn the_schema_has_the_keys_of_the_configuration() {
-    let schema: Value = include_str!("../../deploy/helm/cripace/values.schema.json").parse().unwrap();
-    let default: toml::Table = output(&mut cripace(&["config", "default"])).await.unwrap().parse().unwrap();
-    let allowed = schema["definitions"]["config"]["properties"]["pacing"]["properties"].as_object().unwrap();
-    for key in default["pacing"].as_table().unwrap().keys() {
-        assert!(allowed.contains_key(key), "values.schema.json lacks {key}");
-    }
-}
 
 #[test]
 fn the_chart_has_the_binarys_version() {

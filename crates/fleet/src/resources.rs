@@ -1,4 +1,7 @@
-//! The three custom resources, whose definitions are in the chart. Fields may be added, and never renamed or removed.
+//! The three custom resources. Fields may be added, and never renamed or removed.
+//!
+//! `deploy/helm/manifest` writes the chart's definitions from these types. Every field has a bound, so that no agent
+//! can fill the cluster's store.
 
 use std::{
     fmt::Debug,
@@ -7,17 +10,21 @@ use std::{
 
 use anyhow::Result;
 use cripace_core::{
-    config::Weight,
-    storm::{Overview, Storm},
+    config::{Weight, schema::drop_rust_details},
+    storm::{MAX_FIGURE, MAX_WORD, Overview, Storm},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use k8s_openapi::ByteString;
 use kube::{
-    Api, Client,
-    api::{ApiResource, GroupVersionKind, NotUsed, Object},
+    Api, Client, CustomResource, CustomResourceExt,
+    api::{ApiResource, NotUsed, Object},
 };
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+/// Characters of a node's or a pool's name, and of a reason.
+pub const MAX_NAME: usize = 253;
+pub const MAX_REASON: usize = 512;
 /// Bytes of a record's data, which is 16 KiB as base64, and of what that may unpack to.
 const MAX_PACKED: usize = 12 << 10;
 const MAX_UNPACKED: u64 = 2 << 20;
@@ -28,11 +35,11 @@ pub type Resource<K> = Object<K, NotUsed>;
 
 /// The `spec` of one of the resources.
 pub trait Kind: Clone + Debug + Serialize + DeserializeOwned {
-    const KIND: &str;
-    const PLURAL: &str;
+    /// The whole object, as kube derives it.
+    type Root: CustomResourceExt;
 
     fn definition() -> ApiResource {
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk("fleet.cripace", "v1", Self::KIND), Self::PLURAL)
+        Self::Root::api_resource()
     }
 
     fn api(client: &Client) -> Api<Resource<Self>> {
@@ -41,53 +48,97 @@ pub trait Kind: Clone + Debug + Serialize + DeserializeOwned {
 }
 
 /// How a node stands. It has the node's name, and goes with its Node.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[kube(group = "fleet.cripace", version = "v1", kind = "PacedNode", plural = "pacednodes", root = "PacedNodeRoot")]
+#[kube(doc = "How cripace stands on one node.")]
+#[kube(printcolumn(name = "State", type_ = "string", json_path = ".spec.state"))]
+#[kube(printcolumn(name = "Pool", type_ = "string", json_path = ".spec.pool"))]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".spec.waiting"))]
+#[kube(printcolumn(name = "Updated", type_ = "date", json_path = ".spec.updated"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".spec.reason"))]
+#[schemars(transform = drop_rust_details)]
 #[serde(default)]
 pub struct PacedNode {
+    #[schemars(length(max = MAX_NAME))]
     pub node: String,
+    #[schemars(length(max = MAX_NAME))]
     pub pool: String,
-    /// As in the label `cripace/state`, and why it is not well or what needs a look.
+    /// As in the label `cripace/state`.
+    #[schemars(length(max = MAX_WORD))]
     pub state: String,
+    /// Why the node is not well, or what needs a look.
+    #[schemars(length(max = MAX_REASON))]
     pub reason: String,
     /// `enforce`, `observe` or `paused`, or empty if the daemon does not answer.
+    #[schemars(length(max = MAX_WORD))]
     pub mode: String,
+    #[schemars(range(max = MAX_FIGURE))]
     pub waiting: usize,
+    #[schemars(range(max = MAX_FIGURE))]
     pub starting: usize,
+    #[schemars(length(max = MAX_WORD))]
     pub version: String,
+    #[schemars(length(max = MAX_WORD), extend("format" = "date-time"))]
     pub updated: String,
 }
 
 /// One of a node's storms. It is named after the node and a place from 0, which a later storm takes over.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "fleet.cripace", version = "v1", kind = "Storm", plural = "storms", root = "StormRoot")]
+#[kube(doc = "Many pods that started at once on one node.")]
+#[kube(printcolumn(name = "Node", type_ = "string", json_path = ".spec.node"))]
+#[kube(printcolumn(name = "Pool", type_ = "string", json_path = ".spec.pool"))]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(name = "Pods", type_ = "integer", json_path = ".spec.pods"))]
+#[kube(printcolumn(name = "Kills", type_ = "integer", json_path = ".spec.probe_kills"))]
+#[kube(printcolumn(
+    name = "Longest-Wait",
+    type_ = "number",
+    json_path = ".spec.longest_wait_seconds",
+    description = "In seconds."
+))]
+#[kube(printcolumn(name = "Began", type_ = "date", json_path = ".spec.began"))]
+#[schemars(transform = drop_rust_details)]
 #[serde(default)]
 pub struct StormRecord {
+    #[schemars(length(max = MAX_NAME))]
     pub node: String,
+    #[schemars(length(max = MAX_NAME))]
     pub pool: String,
     #[serde(flatten)]
     pub overview: Overview,
+    #[schemars(schema_with = "packed")]
     pub data: ByteString,
 }
 
 /// What a node has learned. It has the node's name, and goes with its Node.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "fleet.cripace", version = "v1", kind = "NodeWeights", plural = "nodeweights", root = "NodeWeightsRoot")]
+#[kube(doc = "What one node has learned that its workloads cost to start.")]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(transform = drop_rust_details)]
 #[serde(default)]
 pub struct NodeWeights {
+    #[schemars(schema_with = "packed")]
     pub data: ByteString,
 }
 
 impl Kind for PacedNode {
-    const KIND: &str = "PacedNode";
-    const PLURAL: &str = "pacednodes";
+    type Root = PacedNodeRoot;
 }
 
 impl Kind for StormRecord {
-    const KIND: &str = "Storm";
-    const PLURAL: &str = "storms";
+    type Root = StormRoot;
 }
 
 impl Kind for NodeWeights {
-    const KIND: &str = "NodeWeights";
-    const PLURAL: &str = "nodeweights";
+    type Root = NodeWeightsRoot;
+}
+
+fn packed(_: &mut SchemaGenerator) -> Schema {
+    let description = "JSON in gzip. kubectl cripace reads it.";
+    json_schema!({"type": "string", "format": "byte", "maxLength": MAX_PACKED / 3 * 4, "description": description})
 }
 
 pub fn storm_name(node: &str, place: usize) -> String {

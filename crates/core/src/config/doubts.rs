@@ -1,5 +1,4 @@
-//! Values that parse, but that could be read two ways or could never match. The first release accepted them, so a
-//! daemon that finds one does without that value alone.
+//! Values that parse, but that could be read two ways or could never match. Each is an error.
 
 use toml::de::{DeArray, DeTable, DeValue};
 

@@ -12,15 +12,11 @@ use super::{doubts, values};
 pub const MAX_BYTES: usize = 1 << 20;
 /// Characters of the offending line that an error quotes.
 const QUOTED: usize = 120;
-const MAX_COMPLAINTS: usize = 10;
 
 const SYNTAX: &str = r#"write each key once, as key = value, with text in plain quotes, such as rate = "2/s""#;
 
-/// It is given the complaint about a key or a value, and may add a fix.
-type Advise = fn(&str) -> Option<&'static str>;
-
-pub fn read<T: DeserializeOwned>(path: &Path, advise: Advise) -> Result<T> {
-    parse(path, &text(path)?, advise)
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    parse(path, &text(path)?)
 }
 
 pub fn text(path: &Path) -> Result<String> {
@@ -40,30 +36,18 @@ fn line_at(bytes: &[u8], offset: usize) -> usize {
 }
 
 /// `path` is only named in errors.
-pub fn parse<T: DeserializeOwned>(path: &Path, text: &str, advise: Advise) -> Result<T> {
-    let (value, doubts) = parse_leniently(path, text, advise)?;
-    doubts.into_iter().next().map_or(Ok(value), |doubt| Err(anyhow!(doubt)))
-}
-
-/// The same without the values that are doubtful, and with a complaint about each of them.
-pub fn parse_leniently<T: DeserializeOwned>(path: &Path, text: &str, advise: Advise) -> Result<(T, Vec<String>)> {
-    let describe = |error: toml::de::Error| {
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    let describe = |error: toml::de::Error, fix: Option<&str>| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
-        let whole = text.lines().nth(line - 1).unwrap_or_default();
-        let problem = error.message().replace("field `", "key `");
-        let fix = if text.parse::<toml::Table>().is_ok() { advise(&problem) } else { Some(SYNTAX) };
-        let parts: Vec<String> = [Some(problem), fix.map(str::to_owned), unseen(whole)].into_iter().flatten().collect();
+        let unseen = unseen(text.lines().nth(line - 1).unwrap_or_default());
+        let parts: Vec<&str> = [Some(error.message()), fix, unseen.as_deref()].into_iter().flatten().collect();
         anyhow!(complaint(path, text, line, &parts.join("; ")))
     };
-    let mut table = DeTable::parse(text).map_err(describe)?;
-    let whole = T::deserialize(Deserializer::from(table.clone())).map_err(describe)?;
-    let doubts = doubts::sift(table.get_mut());
-    let complaints = doubts.iter().take(MAX_COMPLAINTS);
-    let complaints = complaints.map(|(at, problem)| complaint(path, text, line_at(text.as_bytes(), *at), problem));
-    let complaints: Vec<String> = complaints.collect();
-    match complaints.first() {
-        None => Ok((whole, complaints)),
-        Some(first) => Ok((T::deserialize(Deserializer::from(table)).map_err(|_| anyhow!(first.clone()))?, complaints)),
+    let mut table = DeTable::parse(text).map_err(|error| describe(error, Some(SYNTAX)))?;
+    let value = T::deserialize(Deserializer::from(table.clone())).map_err(|error| describe(error, None))?;
+    match doubts::sift(table.get_mut()).first() {
+        Some((at, problem)) => Err(anyhow!(complaint(path, text, line_at(text.as_bytes(), *at), problem))),
+        None => Ok(value),
     }
 }
 
@@ -77,9 +61,6 @@ fn complaint(path: &Path, text: &str, line: usize, problem: &str) -> String {
 fn unseen(line: &str) -> Option<String> {
     if line.contains('\r') {
         return Some("a line ends in a carriage return alone: save the file with LF or CRLF line ends".to_owned());
-    }
-    if line.trim_start().starts_with("```") {
-        return Some("remove the ``` lines of the Markdown around it".to_owned());
     }
     let value = line.split('#').next()?.split_once('=').map(|(_, value)| value.trim().trim_matches(['"', '\'']));
     if let Some(doubt) = value.filter(|value| !value.starts_with(['[', '{'])).and_then(values::doubt) {

@@ -3,13 +3,17 @@
 mod describe;
 mod doubts;
 pub mod file;
+mod patterns;
+pub mod schema;
 pub mod values;
 mod weights;
 
 use std::{path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde::Deserialize;
+use toml::de::{DeTable, Deserializer};
 
 pub use self::{
     describe::describe,
@@ -19,8 +23,7 @@ use crate::pacer::{Boost, MAX_PROFILES, Profile, Rule, Settings};
 
 pub const DEFAULT_PATH: &str = "/etc/cripace/config.toml";
 pub const DEFAULT_TEXT: &str = include_str!("default.toml");
-/// The whole configuration of a node while the fleet is paused. A daemon of the first release takes it for observe mode,
-/// which holds no pod either.
+/// The whole configuration of a node while the fleet is paused. Nodes have it stored in this very spelling.
 pub const FLEET_PAUSE: &str = "mode = \"observe\"  # the fleet is paused\n";
 
 /// Each pod is matched against every pattern.
@@ -35,37 +38,49 @@ pub struct Config {
     pub warnings: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Document {
     #[serde(deserialize_with = "values::observe")]
+    #[schemars(schema_with = "schema::observe")]
     mode: bool,
     pacing: Pacing,
     boost: Lending,
+    #[schemars(length(max = MAX_PROFILES))]
     weights: Vec<Weight>,
+    #[schemars(length(max = MAX_PATTERNS))]
     namespaces: Vec<NamespaceRule>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, under a [pacing] line")]
 struct Pacing {
     #[serde(deserialize_with = "values::count_or_auto")]
+    #[schemars(schema_with = "schema::count_or_auto")]
     max_starting: Option<usize>,
     #[serde(deserialize_with = "values::rate_or_auto")]
+    #[schemars(schema_with = "schema::rate_or_auto")]
     rate: Option<f64>,
     #[serde(deserialize_with = "values::count_or_auto")]
+    #[schemars(schema_with = "schema::count_or_auto")]
     burst: Option<usize>,
     #[serde(deserialize_with = "values::count_or_auto")]
+    #[schemars(schema_with = "schema::count_or_auto")]
     max_in_flight: Option<usize>,
     #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
     adaptive: bool,
     #[serde(deserialize_with = "values::timeout")]
+    #[schemars(schema_with = "schema::timeout")]
     slot_timeout: Duration,
     #[serde(deserialize_with = "values::timeout_or_never")]
+    #[schemars(schema_with = "schema::timeout_or_never")]
     max_wait: Option<Duration>,
     #[serde(deserialize_with = "values::namespaces")]
+    #[schemars(schema_with = "schema::namespaces")]
     exempt_namespaces: Vec<String>,
     #[serde(deserialize_with = "values::namespaces")]
+    #[schemars(schema_with = "schema::namespaces")]
     annotation_namespaces: Vec<String>,
 }
 
@@ -88,16 +103,20 @@ impl Default for Pacing {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table, under a [boost] line")]
 struct Lending {
     #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
     enabled: bool,
     #[serde(deserialize_with = "values::namespace_patterns")]
+    #[schemars(schema_with = "schema::namespace_patterns")]
     namespaces: Vec<String>,
     #[serde(deserialize_with = "values::cores_or_auto")]
+    #[schemars(schema_with = "schema::cores_or_auto")]
     max_cores: Option<f64>,
     #[serde(deserialize_with = "values::timeout")]
+    #[schemars(schema_with = "schema::timeout")]
     max_time: Duration,
 }
 
@@ -108,39 +127,51 @@ impl Default for Lending {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(transform = schema::exempt_has_no_limits)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[namespaces]] line")]
 struct NamespaceRule {
     #[serde(deserialize_with = "values::namespace_patterns")]
+    #[schemars(schema_with = "schema::namespace_patterns")]
     names: Vec<String>,
     #[serde(default, deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
     exempt: bool,
     #[serde(default, deserialize_with = "values::rate_or_auto")]
+    #[schemars(schema_with = "schema::rate_or_auto")]
     rate: Option<f64>,
     #[serde(default, deserialize_with = "values::count_or_auto")]
+    #[schemars(schema_with = "schema::count_or_auto")]
     max_starting: Option<usize>,
     #[serde(default, deserialize_with = "values::some_timeout_or_never")]
+    #[schemars(schema_with = "schema::timeout_or_never")]
     max_wait: Option<Option<Duration>>,
 }
 
 impl Config {
+    /// The JSON schema of the chart's `config`.
+    pub fn schema() -> Schema {
+        let settings = SchemaSettings::draft07().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+        let mut schema = settings.into_generator().into_root_schema_for::<Document>();
+        schema::drop_rust_details(&mut schema);
+        schema
+    }
+
     pub fn load(path: &Path) -> Result<Self> {
         Self::parse(path, &file::text(path)?)
     }
 
     /// `path` is only named in errors.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        Self::new(path, text, file::parse(path, text, advise)?)
+        Self::new(path, text, file::parse(path, text)?)
     }
 
-    /// For a daemon, which must go on with a file that the first release accepted.
-    pub fn parse_leniently(path: &Path, text: &str) -> Result<Self> {
-        let (document, doubts) = file::parse_leniently(path, text, advise)?;
-        let mut config = Self::new(path, text, document)?;
-        config
-            .warnings
-            .extend(doubts.iter().map(|doubt| format!("this is ignored: {}", doubt.replace("\n    ", "; in "))));
-        Ok(config)
+    /// Reads the copy that a daemon stored of its last good file. Release 0.1.0 stored files with doubtful values,
+    /// and ran without those values. Rejecting such a copy would cost the node its other settings, and its mode.
+    pub fn migrate(path: &Path, text: &str) -> Result<Self> {
+        let mut table = DeTable::parse(text)?;
+        doubts::sift(table.get_mut());
+        Self::new(path, text, Document::deserialize(Deserializer::from(table))?)
     }
 
     fn new(
@@ -185,25 +216,4 @@ impl Config {
         let warnings = Vec::from_iter((!settings.exempts("kube-system")).then(|| warning.to_owned()));
         Ok(Self { settings, weights: weights.into_iter().map(Profile::from).collect(), warnings })
     }
-}
-
-/// Fixes for the mistakes that are not in one value.
-fn advise(problem: &str) -> Option<&'static str> {
-    if let Some((key, _)) = problem.strip_prefix("unknown key `").and_then(|rest| rest.split_once('`')) {
-        let (top, tables) = DEFAULT_TEXT.split_once("\n[pacing]")?;
-        let (pacing, boost) = tables.split_once("\n[boost]")?;
-        let has_key = |part: &str| part.contains(&format!("\n{key} = "));
-        let above = has_key(top).then_some("move it above the first line in brackets");
-        let under_boost = has_key(boost).then_some("move it under a [boost] line");
-        return above.or(has_key(pacing).then_some("move it under a [pacing] line")).or(under_boost);
-    }
-    if problem.starts_with("missing key `names`") {
-        return Some(r#"each [[namespaces]] needs names, such as names = ["ci-*"]"#);
-    }
-    if problem.starts_with("missing key") {
-        return Some("each [[weights]] needs workload, container, cores and cpu_seconds");
-    }
-    problem
-        .ends_with("expected a sequence")
-        .then_some("begin each with a [[weights]] or [[namespaces]] line, in double brackets")
 }

@@ -9,7 +9,17 @@ use toml::Value;
 use crate::{annotations, pacer::Name};
 
 pub const MAX_COUNT: usize = 1_000_000;
-const DAY: Duration = Duration::from_secs(86_400);
+pub(super) const DAY: Duration = Duration::from_secs(86_400);
+
+/// What to write. Helm shows these too.
+pub(super) const COUNT: &str = r#""auto", or a whole number from 1 to 1000000"#;
+pub(super) const RATE: &str =
+    r#""auto", or a rate with its unit, such as "2/s", "0.5/s" or "30/min", of at least "1/h""#;
+pub(super) const TIMEOUT: &str = r#"a time with its unit, such as "90s" or "5m", from "1s" to "24h""#;
+pub(super) const WAIT: &str = r#""never", or a time with its unit, such as "90s" or "10m", from "1s" to "24h""#;
+pub(super) const CORES: &str =
+    r#""auto", or cores from 0.1 to 1024, with a point and no comma, such as 2, 1.5 or "500m""#;
+pub(super) const CORES_RANGE: RangeInclusive<f64> = 0.1..=1024.0;
 
 /// Reads any value, and fails with `fix` unless `convert` makes sense of it.
 pub fn checked<'de, D: Deserializer<'de>, T>(
@@ -84,21 +94,19 @@ fn some_timeout(value: &Value) -> Option<Duration> {
 }
 
 pub fn count_or_auto<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
-    checked(deserializer, r#""auto", or a whole number from 1 to 1000000"#, |value| word_or(value, "auto", count))
+    checked(deserializer, COUNT, |value| word_or(value, "auto", count))
 }
 
 pub fn rate_or_auto<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    let fix = r#""auto", or a rate with its unit, such as "2/s", "0.5/s" or "30/min", of at least "1/h""#;
-    checked(deserializer, fix, |value| word_or(value, "auto", |value| rate(value.as_str()?)))
+    checked(deserializer, RATE, |value| word_or(value, "auto", |value| rate(value.as_str()?)))
 }
 
 pub fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    checked(deserializer, r#"a time with its unit, such as "90s" or "5m", from "1s" to "24h""#, some_timeout)
+    checked(deserializer, TIMEOUT, some_timeout)
 }
 
 pub fn timeout_or_never<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let fix = r#""never", or a time with its unit, such as "90s" or "10m", from "1s" to "24h""#;
-    checked(deserializer, fix, |value| word_or(value, "never", some_timeout))
+    checked(deserializer, WAIT, |value| word_or(value, "never", some_timeout))
 }
 
 pub fn some_timeout_or_never<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Duration>>, D::Error> {
@@ -143,8 +151,7 @@ pub fn namespace_patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 
 pub fn cores_or_auto<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
     let cores = |value: &Value| number(value).or_else(|| annotations::cores(value.as_str()?.trim()));
-    let fix = r#""auto", or cores from 0.1 to 1024, with a point and no comma, such as 2, 1.5 or "500m""#;
-    checked(deserializer, fix, |value| word_or(value, "auto", |it| cores(it).filter(|it| (0.1..=1024.0).contains(it))))
+    checked(deserializer, CORES, |value| word_or(value, "auto", |it| cores(it).filter(|it| CORES_RANGE.contains(it))))
 }
 
 pub fn workload<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {

@@ -1,28 +1,35 @@
 //! Weights as a configuration gives them, and as they are exported for one.
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{doubts::is_workload, file, values};
+use super::{doubts::is_workload, file, schema, values};
 use crate::pacer::{Cost, MAX_PROFILES, Name, Profile};
 
 /// An export leaves this much of a file's limit for the other settings.
 const ROOM: usize = 64 << 10;
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[weights]] line")]
 pub struct Weight {
     #[serde(deserialize_with = "values::workload")]
+    #[schemars(schema_with = "schema::workload")]
     pub workload: Name,
     #[serde(deserialize_with = "values::name")]
+    #[schemars(schema_with = "schema::label")]
     pub container: Name,
     #[serde(default, deserialize_with = "values::name", skip_serializing_if = "str::is_empty")]
+    #[schemars(schema_with = "schema::text")]
     pub image: Name,
     #[serde(deserialize_with = "values::amount")]
+    #[schemars(schema_with = "schema::amount")]
     pub cores: f64,
     #[serde(deserialize_with = "values::amount")]
+    #[schemars(schema_with = "schema::amount")]
     pub cpu_seconds: f64,
     #[serde(default, deserialize_with = "values::amount")]
+    #[schemars(schema_with = "schema::amount")]
     pub idle_seconds: f64,
 }
 

@@ -150,7 +150,7 @@ impl Container {
 
 impl Scenario {
     pub fn load(path: &Path) -> Result<Self> {
-        let scenario: Self = file::read(path, advise)?;
+        let scenario: Self = file::read(path)?;
         scenario.check().with_context(|| path.display().to_string())?;
         Ok(scenario)
     }
@@ -182,18 +182,6 @@ impl Scenario {
         }
         Ok(())
     }
-}
-
-/// Fixes for the mistakes that are not in one value.
-fn advise(problem: &str) -> Option<&'static str> {
-    if problem.starts_with("missing key") {
-        return Some(
-            "a scenario needs cores and a [[workload]] with a name, and that needs a [[workload.container]] with cpu_seconds",
-        );
-    }
-    problem
-        .ends_with("expected a sequence")
-        .then_some("use double brackets: [[load]], [[workload]], [[workload.container]]")
 }
 
 fn seconds<const N: u64>() -> Duration {

@@ -16,7 +16,7 @@ use strum::IntoStaticStr;
 pub use self::{
     forecast::{Forecast, Simulated},
     incident::{Incident, NodeStorm, Totals, WorkloadTotals},
-    overview::Overview,
+    overview::{MAX_FIGURE, MAX_WORD, Overview},
     retention::{KEPT, keep, least_worth_keeping},
     summary::Summary,
     workload::{Advice, Workload},

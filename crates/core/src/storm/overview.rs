@@ -3,24 +3,47 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::Storm;
+use crate::pacer::Obstacle;
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+/// The largest figure that a record in the cluster may hold, and the most characters of a word or a time in one.
+pub const MAX_FIGURE: u32 = 1_000_000_000;
+pub const MAX_WORD: u32 = 32;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
 pub struct Overview {
+    #[schemars(length(max = MAX_WORD), extend("format" = "date-time"))]
     pub began: String,
+    #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub seconds: f64,
     pub ongoing: bool,
+    #[schemars(length(max = MAX_WORD))]
     pub mode: String,
+    #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub pods: usize,
+    #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub up: usize,
+    #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub held: usize,
+    #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub longest_wait_seconds: f64,
+    #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub restarts: usize,
+    #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub probe_kills: usize,
+    #[schemars(schema_with = "count_by_limit")]
     pub would_hold: BTreeMap<String, usize>,
+}
+
+fn count_by_limit(_: &mut SchemaGenerator) -> Schema {
+    let count = json_schema!({"type": "integer", "minimum": 0, "maximum": MAX_FIGURE});
+    let counts: BTreeMap<_, _> = Obstacle::VARIANTS.iter().map(|limit| (limit.into_str(), &count)).collect();
+    json_schema!({"type": "object", "properties": counts})
 }
 
 impl Overview {

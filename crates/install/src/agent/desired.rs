@@ -34,8 +34,8 @@ impl Desired {
     fn accept(&mut self, settings: Settings) -> Result<()> {
         // The switch works whatever is wrong with the pool's configuration.
         (self.pool, self.is_paused.1) = (settings.pool.clone(), settings.is_paused);
-        let warnings = Config::parse_leniently(Path::new("config"), &settings.config)?.warnings;
-        self.warning = settings.warning.clone().into_iter().chain(warnings).reduce(|all, one| format!("{all}; {one}"));
+        let warnings = Config::parse(Path::new("config"), &settings.config)?.warnings;
+        self.warning = warnings.into_iter().reduce(|all, one| format!("{all}; {one}"));
         self.settings = Some(settings);
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use cripace_core::storm::{KEPT, Overview, Storm, least_worth_keeping};
-use cripace_fleet::resources::{Kind, NodeWeights, PacedNode, Resource, StormRecord, storm_name};
+use cripace_fleet::resources::{Kind, MAX_NAME, MAX_REASON, NodeWeights, PacedNode, Resource, StormRecord, storm_name};
 use cripace_node::admin::{answers::Glance, control};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -30,9 +30,6 @@ const LARGE: u64 = 12;
 /// The same for a state that has not changed, and for weights that have changed outside a storm.
 const HEARTBEAT: u64 = 60;
 const WEIGHTS: u64 = 120;
-/// Characters of a reason, and of a pool's name.
-const MAX_REASON: usize = 512;
-const MAX_POOL: usize = 253;
 
 pub struct Publisher {
     pub client: Client,
@@ -155,7 +152,7 @@ impl Publisher {
     }
 
     fn pool(&self) -> String {
-        self.reports.borrow().pool.chars().take(MAX_POOL).collect()
+        self.reports.borrow().pool.chars().take(MAX_NAME).collect()
     }
 
     async fn ask<T: DeserializeOwned + Send + 'static>(&self, request: String) -> Result<T> {

@@ -20,7 +20,6 @@ pub const BARE: Settings = Settings {
     pool: String::new(),
     is_absent: false,
     is_paused: false,
-    warning: None,
     config: String::new(),
     max_nodes: 5,
     kubelet_timeout: Duration::from_secs(90),
@@ -33,8 +32,6 @@ pub struct Settings {
     /// The node's pool does without cripace.
     pub is_absent: bool,
     pub is_paused: bool,
-    /// About a value that is ignored.
-    pub warning: Option<String>,
     /// The text of `config.toml`.
     pub config: String,
     pub max_nodes: usize,
@@ -119,9 +116,9 @@ impl Settings {
         let kubelet_timeout = values::duration(&rollout.kubelet_timeout)
             .filter(|timeout| (1..=600).contains(&timeout.as_secs()))
             .context("rollout.kubeletTimeout must be a time with its unit, from 1s to 10m")?;
-        let warning =
-            values::doubt(&rollout.kubelet_timeout).map(|it| format!("rollout.kubeletTimeout is ignored: {it}"));
-        let kubelet_timeout = if warning.is_some() { BARE.kubelet_timeout } else { kubelet_timeout };
+        if let Some(doubt) = values::doubt(&rollout.kubelet_timeout) {
+            bail!("rollout.kubeletTimeout: {doubt}");
+        }
 
         let selects = |pool: &Pool| pool.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value));
         let (mut name, mut is_absent, mut is_paused) = (String::new(), false, false);
@@ -131,6 +128,6 @@ impl Settings {
             (name, is_paused) = (pool.name, pool.paused);
         }
         let config = toml::to_string(&config).context("a key of config has no value")?;
-        Ok(Self { pool: name, is_absent, is_paused, warning, config, max_nodes: rollout.max_nodes, kubelet_timeout })
+        Ok(Self { pool: name, is_absent, is_paused, config, max_nodes: rollout.max_nodes, kubelet_timeout })
     }
 }

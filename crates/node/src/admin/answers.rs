@@ -22,7 +22,6 @@ pub struct Switched {
     pub until: Option<String>,
     pub held_calls: usize,
     pub observing: bool,
-    #[serde(default)]
     pub fleet_paused: bool,
     /// Why a restart would undo it.
     pub unsaved: Option<String>,
@@ -30,7 +29,6 @@ pub struct Switched {
 
 /// What the agent asks for every few seconds, which must cost less than a status.
 #[derive(Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
 pub struct Glance {
     pub version: String,
     pub mode: String,

@@ -17,9 +17,7 @@ use super::{health::Health, other_work::Culprit};
 /// `cripace weights` has them all.
 const MAX_WEIGHTS: usize = 10;
 
-/// The daemon may be older than the command that asks it, hence the defaults.
 #[derive(Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
 pub struct Status {
     pub version: String,
     pub mode: String,
@@ -69,7 +67,6 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     /// As in `cripace explain`.
-    #[serde(default)]
     pub state: String,
     pub stage: String,
     pub exempt: bool,

@@ -67,7 +67,7 @@ impl Reloader {
             Self { file, copy, heartbeat, health, metrics, read: None, config: Config::default(), unsaved: None };
         if let Err(problem) = this.read() {
             let copy = LastGood::load(&this.copy).filter(|copy| copy.path == this.file.path);
-            let good = copy.and_then(|copy| Config::parse_leniently(&copy.path, &copy.text).ok());
+            let good = copy.and_then(|copy| Config::migrate(&copy.path, &copy.text).ok());
             let using = if good.is_some() { "the last good settings" } else { "the defaults" };
             tracing::error!(problem, "the configuration is rejected, and {using} are in force");
             this.adopt(good.unwrap_or_default());
@@ -134,7 +134,7 @@ impl Reloader {
         let absent = self.file.optional && path.try_exists().is_ok_and(|exists| !exists);
         let text = if absent { Ok(String::new()) } else { file::text(path) };
         let result = text.and_then(|text| {
-            self.adopt(Config::parse_leniently(path, &text)?);
+            self.adopt(Config::parse(path, &text)?);
             self.unsaved = Some(LastGood { path: path.clone(), text });
             Ok(())
         });

@@ -1,4 +1,3 @@
-{{- include "cripace.check" . -}}
 # The agents watch this. It is not mounted, so a change restarts nothing.
 apiVersion: v1
 kind: ConfigMap
