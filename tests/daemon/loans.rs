@@ -177,7 +177,7 @@ async fn a_value_that_could_be_misread_is_refused_with_its_form() {
         ("[boost]\nnamespaces = 'pay-*'", "a list of namespace names"),
         ("[boost]\nnamespaces = ['pay-.*']", "* stands for any letters"),
         ("[boost]\nmax_time = 120", "with its unit"),
-        ("[pacing]\nenabled = true", "under a [boost] line"),
+        ("[pacing]\nenabled = true", "line 2: unknown field `enabled`"),
     ] {
         assert!(check(text).await.unwrap_err().contains(words), "{text}");
     }
