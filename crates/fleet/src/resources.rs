@@ -3,6 +3,8 @@
 //! `deploy/helm/manifest` writes the chart's definitions from these types. Every field has a bound, so that no agent
 //! can fill the cluster's store.
 
+#![allow(clippy::duplicated_attributes, reason = "it takes two columns of one type for a repeated attribute")]
+
 use std::{
     fmt::Debug,
     io::{Read, Write},
