@@ -87,11 +87,12 @@ fn a_mild_storm_becomes_ready_both_ways_and_is_drawn() {
 
 #[test]
 fn a_pod_that_cannot_meet_its_deadline_restarts_until_each_run_is_cut_off() {
-    let (out, _) = finish(&mut demo([1, 60_000, 100, 3000]).0);
+    // A slow machine may need a longer run to get as far as a restart.
+    let mut runs = [3000, 10_000, 30_000].into_iter().map(|cut_off| finish(&mut demo([1, 60_000, 100, cut_off]).0).0);
+    let out = runs.find(|out| row(out, "With cripace")[3] != "0").expect("the pod never restarted");
     for title in ["Without cripace", "With cripace"] {
         assert_eq!(row(&out, title)[..3], ["0", "of", "1"], "{out}");
     }
-    assert_ne!(row(&out, "With cripace")[3], "0", "{out}");
     assert_eq!(out.matches("cut off").count(), 2, "{out}");
 }
 

@@ -1,6 +1,6 @@
 //! Held calls are handed back while the kubelet may be killing pods, and only then.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -42,11 +42,9 @@ async fn stays_held(node: &Node) {
     assert_eq!(node.status().await["held_calls"], 1);
 }
 
-/// Leaves the kubelet a few of the ten seconds that an eviction may take.
+/// The pacer's tests bound how soon, in virtual time.
 async fn is_handed_back(held: Call) {
-    let began = Instant::now();
     held.gets_unavailable("evict").await;
-    assert!(began.elapsed() < Duration::from_secs(7), "{:?}", began.elapsed());
 }
 
 async fn eviction_ends(node: &Node, times: usize) {

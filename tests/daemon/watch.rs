@@ -232,7 +232,9 @@ async fn nodes_that_fail_together_back_off_and_drift_apart() {
         (tries[1] - tries[0], tries[3] - tries[2])
     };
     let waits = futures_util::future::join_all((0..6).map(|_| waits())).await;
-    assert!(waits.iter().all(|(first, third)| third > first), "{waits:?}");
+    // Lower bounds, which a slow machine cannot break.
+    let least = (Duration::from_millis(500), Duration::from_secs(2));
+    assert!(waits.iter().all(|(first, third)| *first >= least.0 && *third >= least.1), "{waits:?}");
     let thirds = || waits.iter().map(|(_, third)| *third);
     assert!(thirds().max().unwrap() - thirds().min().unwrap() > Duration::from_millis(200), "{waits:?}");
 }

@@ -17,6 +17,8 @@ use crate::driver::Handle;
 const ADMISSION: Duration = Duration::from_secs(3);
 /// Between two readings of the node's memory.
 const MEMORY: Duration = Duration::from_secs(2);
+// An eviction may take ten seconds. Noticing it must leave most of them to the pacer and the kubelet.
+const _: () = assert!(ADMISSION.as_millis() <= 3000 && MEMORY.as_millis() <= 3000);
 
 pub struct Eviction {
     pacer: Handle,

@@ -32,3 +32,17 @@ impl Retry {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_waits_double_up_to_the_longest() {
+        let mut retry = Retry::new();
+        for least in [500, 1000, 2000, 4000, 7500, 7500].map(Duration::from_millis) {
+            let wait = retry.0.next().unwrap();
+            assert!((least..=2 * least).contains(&wait), "{wait:?}");
+        }
+    }
+}
