@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use cripace_core::{pacer::Settings, report};
+use cripace_core::{pacer::Settings, report, storm::keep};
 use cripace_fuzz::{folder, starts_with_weights, write};
 use cripace_node::store::{Now, Pause, Stored, Storms, WeightsFile};
 use libfuzzer_sys::fuzz_target;
@@ -34,7 +34,7 @@ fn storms(stored: Storms) {
     let mut kept = Storms::default();
     for storm in stored.storms {
         assert!(!report::render(&storm, None).contains("<script"));
-        kept.add(storm.clone());
+        keep(&mut kept.storms, storm.clone());
         assert!(kept.storms.len() <= 8 && kept.storms.last().is_some_and(|last| last.began == storm.began));
     }
 }
