@@ -53,7 +53,7 @@ fn run_case(lab: &mut Lab, case: &Case, policy: Policy, cutoff: Cutoff) -> Resul
 fn run_storm(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result<(Outcome, Duration)> {
     let setup = policy.setup(node::cores()?);
     match setup {
-        Some(_) if plan.observed => cases::observe_killed_tomcats(lab, plan.pods())?,
+        Some(_) if plan.observed => cases::observe_killed_tomcats(lab, &Workload::tomcat("tomcat"), plan.pods())?,
         // This one only gets the other pods running: the one that is measured finds them there.
         Some(_) => lab.pace(&Default::default())?,
         None => lab.bypass()?,
@@ -86,7 +86,7 @@ fn run_storm(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Resu
 pub fn alone(lab: &mut Lab, plan: &Plan) -> Result<Outcome> {
     lab.bypass()?;
     let (mut pages, mut solo) = (Pages::default(), None);
-    let cutoff = Cutoff { time: secs(60), kills: None };
+    let cutoff = Cutoff { time: secs(600), kills: Some(1) };
     for (before, workload) in plan.kinds().into_iter().enumerate() {
         node::wait_until_quiet()?;
         lab.create(&[workload.pod()])?;

@@ -8,6 +8,7 @@ use crate::{
     driver::{
         History,
         node::{self, kubectl},
+        solo,
         workload::Workload,
     },
     support::{
@@ -109,6 +110,6 @@ fn after_a_reboot_infrastructure_is_first_and_the_settings_hold() -> Result<()> 
 #[ignore = "needs the lab: tests/lab/run install"]
 fn after_a_reboot_no_probe_kills_one_of_thirty_tomcats() -> Result<()> {
     let worker = Worker::joined("one", Layout::InstanceConfig)?;
-    worker.load(&node::folder()?.with_file_name("images").join("tomcat.tar"))?;
-    reboot_with(&worker, &Workload::tomcat("tomcat"), 30, &[])
+    worker.load(&node::image_archive("tomcat")?)?;
+    reboot_with(&worker, &solo::tomcat("tomcat")?, 30, &[])
 }

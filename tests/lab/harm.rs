@@ -81,9 +81,10 @@ fn a_job_meets_its_deadline_in_a_burst_of_builds() -> Result<()> {
 fn starts_that_were_killed_in_observe_mode_do_not_turn_pacing_off() -> Result<()> {
     on_the_node(|lab| {
         let count = 7 * node::cores()?;
-        cases::observe_killed_tomcats(lab, count)?;
+        let tomcat = lab.timed_tomcat("tomcat")?;
+        cases::observe_killed_tomcats(lab, &tomcat, count)?;
         lab.restart(&Setup::default())?;
-        ensure_unharmed(lab, &cases::tomcats(count), secs(180)).map(drop)
+        ensure_unharmed(lab, &cases::tomcats(&tomcat, count), secs(180)).map(drop)
     })
 }
 

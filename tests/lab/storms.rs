@@ -9,15 +9,16 @@ use nix::{
 };
 
 use crate::{
-    driver::{History, Setup, node, secs, storm_of, workload::Workload},
+    driver::{History, Setup, node, secs, storm_of},
     ensure_no_restarts, most_starting, on_the_node,
 };
 
 fn thirty_tomcats(watch: bool) -> Result<()> {
     on_the_node(|lab| {
+        let tomcat = lab.timed_tomcat("tomcat")?;
         lab.pace(&Setup { watch, ..Setup::default() })?;
         node::wait_until_quiet()?;
-        lab.create(&[Workload::tomcat("tomcat").deployment(30)])?;
+        lab.create(&[tomcat.deployment(30)])?;
         lab.wait_until_held(1)?;
         // One kill decides the test, so there is no waiting for that pod to be Ready.
         let decided = |pod: &History| pod.ready().is_some() || pod.kills() > 0;
@@ -46,8 +47,9 @@ fn tomcats_killed_at_once_restart_in_waves_and_once_each() -> Result<()> {
     on_the_node(|lab| {
         // Five a core are more than their probes allow at once.
         let count = 5 * node::cores()?;
+        let tomcat = lab.timed_tomcat("tomcat")?;
         lab.pace(&Setup::default())?;
-        lab.create(&[Workload::tomcat("tomcat").deployment(count)])?;
+        lab.create(&[tomcat.deployment(count)])?;
         let pods = lab.wait_until_ready("tomcat", count, secs(120))?;
         ensure_no_restarts(&pods)?;
 

@@ -12,8 +12,7 @@ use serde_json::{Value, json};
 
 use super::{eventually, note, worker::Worker};
 use crate::driver::{
-    History, http,
-    node::kubectl_with_input,
+    History, http, node,
     watch::Watch,
     workload::{PORT, Workload},
 };
@@ -31,8 +30,7 @@ impl Pods {
     }
 
     pub fn create(&self, manifests: &[Value]) -> Result<()> {
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
-        kubectl_with_input(&["create", "--validate=false", "--filename=-"], &list.to_string()).map(drop)
+        node::create(manifests)
     }
 
     pub fn named(&self, prefix: &str) -> Vec<History> {

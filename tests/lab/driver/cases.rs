@@ -100,16 +100,16 @@ pub fn capped_probe() -> Case {
     Case::new(Vec::new(), vec![limited(Workload::tomcat("capped"), "250m").deployment(20)], &["capped"])
 }
 
-/// Tomcats that their liveness probes kill when all start at once.
-pub fn tomcats(count: usize) -> Case {
-    Case::new(Vec::new(), vec![Workload::tomcat("tomcat").deployment(count)], &["tomcat"])
+/// Tomcats that their liveness probes kill when all start at once. The workload is named `tomcat`.
+pub fn tomcats(tomcat: &Workload, count: usize) -> Case {
+    Case::new(Vec::new(), vec![tomcat.deployment(count)], &["tomcat"])
 }
 
 /// Has a new cripace in observe mode see `tomcats` until there is a kill for each, and empties the node.
 /// `Lab::restart` then starts a cripace that has whatever this one learned.
-pub fn observe_killed_tomcats(lab: &mut Lab, count: usize) -> Result<()> {
+pub fn observe_killed_tomcats(lab: &mut Lab, tomcat: &Workload, count: usize) -> Result<()> {
     lab.pace(&Setup { observe: true, ..Setup::default() })?;
-    let kills = tomcats(count).run(lab, Cutoff { time: secs(120), kills: Some(count) })?.damage.kills;
+    let kills = tomcats(tomcat, count).run(lab, Cutoff { time: secs(120), kills: Some(count) })?.damage.kills;
     ensure!(kills >= count / 2, "probes killed only {kills} of {count} unpaced Tomcats, too few to mislead");
     lab.clear()
 }

@@ -7,6 +7,7 @@ pub mod http;
 mod kills;
 pub mod node;
 pub mod outcome;
+pub mod solo;
 pub mod watch;
 pub mod workload;
 
@@ -22,7 +23,7 @@ use anyhow::{Context, Result, ensure};
 use cripace_core::storm::Storm;
 use cripace_node::store::StormsFile;
 use nix::{sys::signal::Signal, unistd::Pid};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use daemon::Daemon;
@@ -30,6 +31,7 @@ use daemon::Daemon;
 pub use daemon::{SOCKET, Setup, Status, cripace};
 use watch::Watch;
 pub use watch::{History, storm_of};
+use workload::Workload;
 
 pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -157,8 +159,15 @@ impl Lab {
     }
 
     pub fn create(&self, manifests: &[Value]) -> Result<()> {
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
-        node::kubectl_with_input(&["create", "--validate=false", "-f", "-"], &list.to_string()).map(drop)
+        node::create(manifests)
+    }
+
+    /// A Tomcat whose liveness probe suits this machine, which is timed with no proxy.
+    pub fn timed_tomcat(&mut self, name: &str) -> Result<Workload> {
+        self.bypass()?;
+        let tomcat = solo::tomcat(name)?;
+        self.clear()?;
+        Ok(tomcat)
     }
 
     /// Every pod whose name begins with `prefix` since the node was last emptied, in order of arrival.

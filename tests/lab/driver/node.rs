@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use procfs::{CurrentSI, KernelStats, net::UnixState};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{secs, wait_for, within};
@@ -53,6 +54,21 @@ pub fn kubectl_with_input(arguments: &[&str], input: &str) -> Result<String> {
     file.write_all(input.as_bytes())?;
     file.rewind()?;
     output(Command::new("kubectl").args(["--cache-dir=/run/lab/kubectl"]).args(arguments).stdin(file))
+}
+
+pub fn create(manifests: &[Value]) -> Result<()> {
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
+    kubectl_with_input(&["create", "--validate=false", "--filename=-"], &list.to_string()).map(drop)
+}
+
+/// The archive of `lab.local/<name>:1`.
+pub fn image_archive(name: &str) -> Result<PathBuf> {
+    Ok(folder()?.with_file_name("images").join(format!("{name}.tar")))
+}
+
+/// For an image that is too large to import at every boot.
+pub fn import_image(name: &str) -> Result<()> {
+    output(Command::new("ctr").args(["-n", "k8s.io", "images", "import"]).arg(image_archive(name)?)).map(drop)
 }
 
 /// Restarts the kubelet unless it has these settings already.

@@ -1,5 +1,7 @@
 //! Manifests. By default no pod requests CPU, so each has the same share of it.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 pub const PORT: u16 = 8080;
@@ -40,15 +42,33 @@ impl Workload {
         Self { name: name.to_owned(), spec }
     }
 
-    /// Killed if it does not serve its page some 10 s after its start. Alone, it needs under 3 s.
+    /// Killed if it does not serve its page 10 s after its start, which suits a machine that starts one in 3 s.
+    /// `solo::tomcat` suits any machine.
     pub fn tomcat(name: &str) -> Self {
+        Self::from_image(name, "tomcat", TOMCAT_PAGE).killed_after(Duration::from_secs(10))
+    }
+
+    /// A Puppet Server, whose start is a JVM's work for the better part of a minute. It has no liveness probe.
+    pub fn puppet(name: &str) -> Self {
+        Self::from_image(name, "puppet", "/status/v1/simple")
+    }
+
+    fn from_image(name: &str, image: &str, page: &str) -> Self {
+        Self::new(name, json!({"name": "main", "image": format!("lab.local/{image}:1"), "imagePullPolicy": "Never"}))
+            .with_main("readinessProbe", probe(PORT, page))
+    }
+
+    /// Adds a liveness probe of the readiness probe's page. Its third failure kills the container, which comes
+    /// `budget` after the start or up to one period later.
+    pub fn killed_after(self, budget: Duration) -> Self {
+        let budget = budget.as_secs_f64().round() as u64;
+        let period = (budget / 15).max(2);
         let liveness = json!({
-            "httpGet": {"port": PORT, "path": TOMCAT_PAGE},
-            "initialDelaySeconds": 6, "periodSeconds": 2, "failureThreshold": 3,
+            "httpGet": self.spec["containers"][0]["readinessProbe"]["httpGet"],
+            "initialDelaySeconds": budget.saturating_sub(2 * period),
+            "periodSeconds": period, "timeoutSeconds": period / 2, "failureThreshold": 3,
         });
-        Self::new(name, json!({"name": "main", "image": "lab.local/tomcat:1", "imagePullPolicy": "Never"}))
-            .with_main("readinessProbe", probe(PORT, TOMCAT_PAGE))
-            .with_main("livenessProbe", liveness)
+        self.with_main("livenessProbe", liveness)
     }
 
     /// A web server that starts at once.
