@@ -18,4 +18,5 @@ mod released;
 mod rights;
 mod rollout;
 mod service;
+mod smoke;
 mod support;

@@ -1,21 +1,28 @@
 # shellcheck shell=bash
-# What node.sh and worker.sh share.
-export LAB=${LAB:-${TMPDIR:-/tmp}/lab}
-export PATH=$LAB/k8s/bin:$LAB/helm/bin:$LAB/syft/bin:$LAB/registry/usr/bin:$PATH KUBECONFIG=$LAB/node/kubeconfig
+# What the lab's scripts share.
 
 fail() { echo "$*" >&2; exit 1; }
+
+# choose VARIABLE DEFAULT OTHER...: exports the variable, which must have one of these values.
+choose() {
+  export "$1=${!1:-$2}"
+  [[ " ${*:2} " == *" ${!1} "* ]] || fail "$1 is '${!1}', and must be one of: ${*:2}"
+}
+
+choose LAB_KUBELET 1.34 1.33 1.32 1.31
+choose LAB_CONTAINERD 2 1.6
+choose LAB_HELM 4 3
+
+export LAB=${LAB:-${TMPDIR:-/tmp}/lab}
+kubernetes_folder=$LAB/kubernetes-$LAB_KUBELET runtime_folder=$LAB/containerd-$LAB_CONTAINERD helm_folder=$LAB/helm-$LAB_HELM
+export PATH=$kubernetes_folder/bin:$runtime_folder/usr/bin:$helm_folder/bin:$PATH
+PATH=$LAB/syft/bin:$LAB/registry/usr/bin:$LAB/fuzzer/bin:$PATH
+export KUBECONFIG=$LAB/node/kubeconfig
 
 need_root() {
   [ "$(id -u)" = 0 ] || fail "the lab needs root"
   mkdir -p "$LAB"
   [ -O "$LAB" ] || fail "$LAB belongs to another user, and root runs what is in it: set LAB"
-}
-
-install_packages() {
-  if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed)" != $# ]; then
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
-  fi
 }
 
 # Each cgroup hierarchy as "mount point, options, the caller's cgroup in it".
@@ -26,15 +33,15 @@ hierarchies() {
   done </proc/self/cgroup
 }
 
-# Makes the cgroups that a file lists, and moves the calling shell into them.
+# enter_cgroups FILE CPU_SHARES. Makes the cgroups that the file lists, and moves the calling shell into them.
 enter_cgroups() {
   while read -r group; do
     mkdir "$group"
     for file in cpuset.cpus cpuset.mems; do
       [ ! -e "$group/../$file" ] || cat "$group/../$file" >"$group/$file"
     done
-    # A storm must not starve the host: the node yields CPU to it, and its memory and tasks are capped.
-    for cap in cpu.shares=256 memory.limit_in_bytes=12G pids.max=12000; do
+    # A storm must not starve the host: its memory and tasks are capped.
+    for cap in "cpu.shares=$2" memory.limit_in_bytes=12G pids.max=12000; do
       [ ! -e "$group/${cap%=*}" ] || echo "${cap#*=}" >"$group/${cap%=*}"
     done
     echo $BASHPID >"$group/cgroup.procs"

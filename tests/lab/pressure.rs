@@ -30,7 +30,7 @@ const WINDOW: Duration = secs(13);
 const PODS: usize = 26;
 /// The last starts, which show the recovered rate.
 const TAIL: usize = 9;
-/// The node's CPU cgroup, on cgroup v1. An idle thread yields only within its own group, and the test's outweighs this.
+/// The node's CPU cgroup, on cgroup v1. An idle thread yields only within its own group.
 const NODE_THREADS: &str = "/sys/fs/cgroup/cpu/tasks";
 
 #[derive(Clone, Copy, Debug)]

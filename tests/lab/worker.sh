@@ -2,9 +2,8 @@
 # A worker for `node.sh up control-plane`: systemd runs containerd and the kubelet.
 # NAME is one or two, which live in namespaces of their own, or guest, which is a virtual machine.
 # PLATFORM names a file in platforms/, which dresses the worker in that platform's units, files and mounts.
-# Run all commands but the first through `node.sh exec`; `node.sh down` removes the workers too.
+# Run its commands through `node.sh exec`; `node.sh down` removes the workers too.
 #
-#   worker.sh install [guest]         install what is missing of the programs, and of the guest's disk
 #   worker.sh boot NAME [PLATFORM]    start systemd and whatever the dress starts: for kubeadm, the default, only containerd
 #   worker.sh join NAME [flags-file]  wait until the node is Ready, after running kubeadm if the dress uses it;
 #                                     that puts the endpoint in the instance config or the flags file
@@ -16,15 +15,6 @@ set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 . "$here/common.sh"
 dir=$LAB/node
-
-install() {
-  install_packages systemd systemd-sysv dbus buildah python3-yaml
-  [ -x "$LAB/helm/bin/helm" ] || micromamba create -y -q -p "$LAB/helm" -c conda-forge kubernetes-helm
-  if [ "${1:-}" = guest ]; then
-    . "$here/machines/guest.sh"
-    install_guest
-  fi
-}
 
 # select_worker NAME [PLATFORM]
 # Sets what the other functions know of a worker, and reads how its kind of machine is run and how it is dressed.
@@ -114,9 +104,9 @@ save_journals() {
 }
 
 case ${1:-} in
-  install | save_journals) need_root; "$@" ;;
+  save_journals) need_root; "$@" ;;
   boot) select_worker "${2:-}" "${3:-}"; boot ;;
   join | load | reboot | init) select_worker "${2:-}"; "$1" "${@:3}" ;;
   exec) select_worker "${2:-}"; on_worker "${@:3}" ;;
-  *) sed -n '2,13s/^# \?//p' "$0"; exit 2 ;;
+  *) sed -n '2,12s/^# \?//p' "$0"; exit 2 ;;
 esac

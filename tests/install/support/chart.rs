@@ -19,6 +19,10 @@ fn helm() -> Result<Command> {
     Ok(helm)
 }
 
+pub fn helm_version() -> Result<String> {
+    output(helm()?.args(["version", "--template={{.Version}}"]))
+}
+
 /// A helm command that takes the chart. Each of `values` is as for `--set`.
 fn with_chart(command: &[&str], values: &[&str]) -> Result<String> {
     with_chart_in(&in_repository(CHART), command, values)
@@ -32,8 +36,10 @@ fn with_chart_in(chart: &Path, command: &[&str], values: &[&str]) -> Result<Stri
     output(helm()?.args(command).arg("cripace").arg(chart).args(settings))
 }
 
+/// Returns when every agent is Ready. Helm 3 does not wait for as many as the DaemonSet's `maxUnavailable`.
 pub fn install(values: &[&str]) -> Result<()> {
-    with_chart(&["install", "--create-namespace", "--wait"], values).map(drop)
+    with_chart(&["install", "--create-namespace", "--wait"], values)?;
+    in_namespace(&["rollout", "status", "daemonsets", "--timeout=5m"]).map(drop)
 }
 
 /// Installs the chart of the first release, which comes from the repository's history.

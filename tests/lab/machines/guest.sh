@@ -1,40 +1,10 @@
 # shellcheck shell=bash disable=SC2154 # worker.sh sets the variables.
 # A worker with a kernel of its own, and so with cgroup v2: Debian 13 under qemu's software emulation.
-# It runs crun, and containerd 2, which Debian 13 lacks: that is from the folder LAB_CONTAINERD, or from Debian's unstable suite.
-
-install_guest() {
-  install_packages debootstrap qemu-system-x86 e2fsprogs openssh-client
-  if [ ! -e "$LAB/guest/usr/bin/crun" ]; then
-    rm -rf "$LAB/guest.new" "$LAB/guest"
-    unshare --mount debootstrap --variant=minbase \
-      --include=systemd-sysv,udev,dbus,iproute2,procps,dropbear,containerd,runc,crun,containernetworking-plugins,linux-image-cloud-amd64 \
-      trixie "$LAB/guest.new" >/dev/null
-    mv "$LAB/guest.new" "$LAB/guest"
-  fi
-  if [ -n "${LAB_CONTAINERD:-}" ]; then
-    command install -t "$LAB/guest/usr/bin" "$LAB_CONTAINERD"/{containerd,containerd-shim-runc-v2,ctr}
-  elif ! has_containerd_2; then
-    upgrade_containerd || true
-  fi
-  has_containerd_2 || fail "the guest has no containerd 2: set LAB_CONTAINERD to a folder with its containerd, shim and ctr"
-}
-
-in_guest_folder() { unshare --mount --pid --fork --root "$LAB/guest" --mount-proc "$@"; }
-
-has_containerd_2() { [[ $(in_guest_folder containerd --version) =~ \ v?2\.[0-9] ]]; }
-
-# The policy file keeps the package from starting its service on this machine.
-upgrade_containerd() {
-  DEBIAN_FRONTEND=noninteractive in_guest_folder sh -ec '
-    printf "#!/bin/sh\nexit 101\n" | install /dev/stdin /usr/sbin/policy-rc.d
-    sed "s/ trixie / unstable /" /etc/apt/sources.list >/etc/apt/sources.list.d/unstable.list
-    apt-get update -qq
-    apt-get install -y -qq --no-install-recommends containerd
-    apt-get clean' >/dev/null
-}
+# It runs crun, and the lab's containerd in place of Debian 13's.
 
 make_disk() {
   cp -a "$LAB/guest" "$root"
+  cp "$runtime_folder"/usr/bin/{containerd,containerd-shim-runc-v2,ctr} "$root/usr/bin"
   furnish
   sed -i 's/SystemdCgroup = true/&, BinaryName = "crun"/' "$root/etc/containerd/config.toml"
   ssh-keygen -q -t ed25519 -N "" -f "$home/ssh"

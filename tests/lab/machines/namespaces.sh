@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # worker.sh sets the variables.
-# A worker in namespaces. Its disk is a folder, with an overlay of this machine's /usr for its programs.
+# A worker in namespaces. Its disk is a folder, with an overlay of the runtime's folder and this machine's /usr for its programs.
 # It sees no other file of the machine's and none of its disks, and /sys and the machine-wide tunables are read-only.
 
 make_disk() {
@@ -33,7 +33,7 @@ route add default via 192.0.2.1
 END
   hierarchies | while read -r point _; do echo "$point/$worker-$$"; done >"$home/cgroups"
   (
-    enter_cgroups "$home/cgroups"
+    enter_cgroups "$home/cgroups" 256 # A worker yields to the control plane.
     echo $BASHPID >"$home/pid"
     exec setsid nsenter --net="/run/netns/$worker" unshare --mount --uts --ipc --cgroup --pid --fork --kill-child \
       --mount-proc "$0" init "$worker"
@@ -64,7 +64,7 @@ mount_kernel_files() {
 
 # Becomes the worker's PID 1.
 init() {
-  mount -t overlay -o "lowerdir=/usr,upperdir=$root/usr,workdir=$home/work" overlay "$root/usr"
+  mount -t overlay -o "lowerdir=$runtime_folder/usr:/usr,upperdir=$root/usr,workdir=$home/work" overlay "$root/usr"
   mount --rbind "$root" "$root"
   # Nothing starts but what make_disk enabled: much of a distribution's boot would act on the whole machine.
   rm -rf "${root:?}"/usr/lib/systemd/{system/*.wants,system-generators}

@@ -6,8 +6,8 @@ kubelet_settings=
 # install_kubeadm UNIT_FOLDER
 install_kubeadm() {
   mkdir -p "$root"/etc/kubernetes/{manifests,pki}
-  ln -f "$LAB"/k8s/bin/{kubelet,kubeadm} "$root/usr/bin"
-  cp -r "$here/units/." "$root$1"
+  ln -f "$kubernetes_folder"/bin/{kubelet,kubeadm} "$root/usr/bin"
+  cp -R "$here/units/." "$root$1"
   cp "$dir/clients.crt" "$root/etc/kubernetes/pki/ca.crt"
   cp "$dir/clients.key" "$root/etc/kubernetes/pki/ca.key" # Without it, `kubeadm init` asks for a control plane's keys.
 }
@@ -21,8 +21,10 @@ enrol() {
 }
 
 register() {
-  instance_config=true
-  [ "${1:-}" != flags-file ] || instance_config=false
+  gates="NodeLocalCRISocket: true"
+  [ "${1:-}" != flags-file ] || gates="NodeLocalCRISocket: false"
+  # The instance config came with kubeadm 1.32. Before that, the endpoint is always in the flags file.
+  [ "$LAB_KUBELET" != 1.31 ] || gates=
   enrol
   { cat && kubelet_config /etc/kubernetes/manifests systemd && echo "$kubelet_settings"; } <<END | on_worker sh -c 'cat >/etc/kubeadm.yaml'
 apiVersion: kubeadm.k8s.io/v1beta4
@@ -36,7 +38,7 @@ nodeRegistration:
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: $(kubeadm version -o short | grep -o '^v[0-9.]*')
-featureGates: {NodeLocalCRISocket: $instance_config}
+featureGates: {$gates}
 ---
 END
   on_worker systemctl enable --quiet kubelet

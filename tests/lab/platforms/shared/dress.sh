@@ -23,7 +23,7 @@ put() { command install -D -m "${2:-644}" /dev/stdin "$root$1"; }
 # The same, for a file that the boot step writes anew each time.
 put_at_boot() { put "/usr/share/boot-step$1" "${2:-644}"; }
 
-put_kubelet() { mkdir -p "$root${1%/*}" && ln "$LAB/k8s/bin/kubelet" "$root$1"; }
+put_kubelet() { mkdir -p "$root${1%/*}" && ln "$kubernetes_folder/bin/kubelet" "$root$1"; }
 
 # name_os ID PRETTY_NAME
 name_os() { printf 'ID=%s\nPRETTY_NAME="%s"\n' "$1" "$2" | put /etc/os-release; }
@@ -54,7 +54,7 @@ remount() {
   done
 }
 
-# For a platform whose runtime is not containerd.service. Call it from `mounts`: the unit comes with the machine's /usr.
+# For a platform whose runtime is not containerd.service. Call it from `mounts`: the unit comes with the overlay on /usr.
 remove_containerd_unit() {
   rm -f "$root"/{usr/lib/systemd/system,etc/systemd/system/multi-user.target.wants}/containerd.service
 }
