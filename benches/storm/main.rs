@@ -11,7 +11,7 @@ mod report;
 mod scenario;
 mod storm;
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
@@ -19,7 +19,7 @@ use clap::{Parser, ValueEnum};
 use driver::{Lab, node, outcome::Cutoff};
 use policy::Policy;
 use record::{Results, Run};
-use scenario::{Scenario, Script};
+use scenario::{Plan, Scenario, Script};
 
 /// Runs pod storms on the lab's node under several policies. Results add up in the output folder.
 #[derive(Parser)]
@@ -37,7 +37,7 @@ struct Options {
     /// End a run of a fixed policy, or an unpaced one, at this many kills: it can no longer be the best fixed
     #[arg(long, value_name = "N")]
     stop_at_kills: Option<usize>,
-    /// Do not time each kind of pod on an empty node first, which only the column "× solo" needs
+    /// Do not time each kind of pod on an empty node first for the column "× solo". Scaled probes are timed anyway
     #[arg(long)]
     no_solo: bool,
     /// Follow a storm for this long at most [default: set by the scenario]
@@ -64,10 +64,11 @@ fn main() -> Result<()> {
     let mut results = Results::open(&options.out.canonicalize()?)?;
     if !options.table {
         for scenario in if options.scenario.is_empty() { Scenario::value_variants() } else { &options.scenario } {
-            if !options.no_solo {
-                time_alone(*scenario, &options, &mut results)?;
+            let mut script = scenario.script();
+            if let Script::Storm(plan) = &mut script {
+                prepare(*scenario, plan, &options, &mut results)?;
             }
-            compare(*scenario, &options, &mut results)?;
+            compare(*scenario, &script, &options, &mut results)?;
         }
     }
     println!("\n{}", report::write(&results)?);
@@ -75,19 +76,46 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Measures the solo start of the scenario's kinds of pod, unless earlier runs have.
-fn time_alone(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
+/// Gives the node the plan's image, and measures the solo starts that its probes or the table need.
+fn prepare(scenario: Scenario, plan: &mut Plan, options: &Options, results: &mut Results) -> Result<()> {
+    plan.image.map_or(Ok(()), node::import_image)?;
+    if let Some(multiple) = plan.budget {
+        return scale_probes(scenario, plan, multiple, options, results);
+    }
     // Alone and with no proxy, a limited Tomcat is killed by its probe.
-    let (Script::Storm(plan), false) = (scenario.script(), scenario.has_limits()) else { return Ok(()) };
+    if options.no_solo || scenario.has_limits() {
+        return Ok(());
+    }
     while plan.kinds().iter().any(|workload| results.solo_starts(scenario::kind(&workload.name)).len() < options.runs) {
-        let solo = Lab::run(&results.folder.join("logs/solo.log"), |lab| storm::alone(lab, &plan))?;
-        results.add(Run::new(scenario, None, &solo, None))?;
+        time_alone(scenario, plan, results)?;
     }
     Ok(())
 }
 
-fn compare(scenario: Scenario, options: &Options, results: &mut Results) -> Result<()> {
-    let script = scenario.script();
+/// Earlier results are not used for this, since the machine's speed may have changed since.
+fn scale_probes(
+    scenario: Scenario,
+    plan: &mut Plan,
+    multiple: f64,
+    options: &Options,
+    results: &mut Results,
+) -> Result<()> {
+    let starts = (0..options.runs.max(1)).map(|_| time_alone(scenario, plan, results)).collect::<Result<Vec<_>>>()?;
+    let solo = Duration::from_secs_f64(report::median(starts));
+    let budget = solo.mul_f64(multiple);
+    println!("{}: a start alone takes {solo:.1?}, so the probes allow {budget:.0?}", word(&scenario));
+    plan.scale(solo, budget);
+    Ok(())
+}
+
+/// Records a solo start of each of the plan's kinds of pod, and returns the seconds of the longest.
+fn time_alone(scenario: Scenario, plan: &Plan, results: &mut Results) -> Result<f64> {
+    let solo = Lab::run(&results.folder.join("logs/solo.log"), |lab| storm::alone(lab, plan))?;
+    results.add(Run::new(scenario, None, &solo, None))?;
+    Ok(solo.storm.pods.iter().filter_map(record::own_start).fold(0.0, f64::max))
+}
+
+fn compare(scenario: Scenario, script: &Script, options: &Options, results: &mut Results) -> Result<()> {
     let usual = Policy::value_variants().iter().filter(|policy| match policy {
         Policy::Learned => scenario == Scenario::Late,
         Policy::Boost => scenario.has_limits(),
@@ -109,7 +137,7 @@ fn compare(scenario: Scenario, options: &Options, results: &mut Results) -> Resu
         };
         let log = results.folder.join(format!("logs/{name}.log"));
         let run = Lab::run(&log, |lab| {
-            let (outcome, p99) = storm::run(lab, &script, policy, cutoff)?;
+            let (outcome, p99) = storm::run(lab, script, policy, cutoff)?;
             let recorded = if matches!(policy, Policy::Observe | Policy::Auto) { lab.last_storm()? } else { None };
             Ok(Run { recorded, ..Run::new(scenario, Some(policy), &outcome, p99) })
         })?;

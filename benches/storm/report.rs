@@ -28,7 +28,7 @@ const LEGEND: &str = "Each figure is the median of a policy's runs, but for kill
     kill.\n";
 
 /// The upper one of two in the middle, so that an even number of runs does not flatter.
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied().unwrap_or(NEVER)

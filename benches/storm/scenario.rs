@@ -62,6 +62,14 @@ pub enum Scenario {
     CappedProbe,
     /// The same 20 with no limit
     Uncapped,
+    /// 4 Puppet Servers, each a different workload, whose probes allow 1.3 times their solo start
+    #[value(name = "puppet-1.3")]
+    #[serde(rename = "puppet-1.3")]
+    PuppetTight,
+    /// The same 4 with probes that allow 1.6 times their solo start
+    #[value(name = "puppet-1.6")]
+    #[serde(rename = "puppet-1.6")]
+    PuppetLoose,
 }
 
 pub enum Script {
@@ -91,6 +99,10 @@ pub struct Plan {
     pub observed: bool,
     /// A pod counts as Ready when its page answers.
     pub by_page: bool,
+    /// An image that the node does not have from its boot.
+    pub image: Option<&'static str>,
+    /// The pods get a liveness probe that allows this many times their solo start.
+    pub budget: Option<f64>,
     /// Long enough for the slowest policy that gets every pod up.
     limit: Duration,
 }
@@ -109,8 +121,18 @@ impl Plan {
             burner: false,
             observed: false,
             by_page: false,
+            image: None,
+            budget: None,
             limit: secs(limit),
         }
+    }
+
+    /// Gives each pod a probe that allows `budget`, and the storm twice the time of its `solo` starts one by one.
+    pub fn scale(&mut self, solo: Duration, budget: Duration) {
+        for (workload, _) in &mut self.storm {
+            *workload = workload.clone().killed_after(budget);
+        }
+        self.limit = solo * 2 * self.pods() as u32;
     }
 
     pub fn pods(&self) -> usize {
@@ -159,6 +181,8 @@ impl Scenario {
             Self::ObserveThenEnforce => Plan { observed: true, ..Plan::new(vec![(tomcat, 30)], 180) },
             Self::CappedProbe => Plan::new(vec![(cases::limited(Workload::tomcat("capped"), "250m"), 20)], 150),
             Self::Uncapped => Plan::new(vec![(cases::requesting(tomcat), 20)], 150),
+            Self::PuppetTight => puppets(1.3),
+            Self::PuppetLoose => puppets(1.6),
             Self::CappedAlone => return Script::Case(cases::capped(1, "100m", "200m")),
             Self::Capped => return Script::Case(cases::capped(4, "250m", "250m")),
             Self::SlowReplay => return Script::Case(cases::slow_replay()),
@@ -170,6 +194,12 @@ impl Scenario {
         };
         Script::Storm(plan)
     }
+}
+
+/// An evacuation in small: different services, long starts, and probes with little to spare.
+fn puppets(budget: f64) -> Plan {
+    let storm = (0..4).map(|n| (Workload::puppet(&format!("puppet-app{n}")), 1)).collect();
+    Plan { image: Some("puppet"), budget: Some(budget), ..Plan::new(storm, 600) }
 }
 
 fn late() -> Workload {
