@@ -1,5 +1,6 @@
 //! cripace between a real kubelet and containerd, judged by the API server's pod status. See docs/lab.md.
 
+mod cgroup_v2;
 mod deadlines;
 mod defences;
 #[allow(dead_code, reason = "the storm benchmark uses other parts of it")]
