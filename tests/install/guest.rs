@@ -24,6 +24,9 @@ use crate::{
 };
 use operator::SUBJECT;
 
+/// In the first storm. Unpaced, all of them would be starting at once.
+const FIRST_BURNERS: usize = 12;
+/// In each later storm.
 const BURNERS: usize = 6;
 /// The CPU time of a burner's start, and the idle time of a sleeper's, in seconds.
 const WORK: f64 = 10.0;
@@ -69,7 +72,7 @@ fn containerd_2_and_crun_on_cgroup_v2_are_paced_and_passed_through() -> Result<(
         ));
         failed.extend(result.err().map(|_| what));
     };
-    check("a first storm", a_first_storm_is_held_and_comes_up(&worker, &pods));
+    check("a first storm", a_first_storm_is_paced(&worker, &pods));
     check("the runtime", ensure_containerd_2_and_crun_ran(&worker, &pods.named("burner")));
     check("learning", each_pods_cpu_time_is_learned(&worker, &pods));
     check("a second storm", a_second_storm_is_paced(&pods));
@@ -95,13 +98,16 @@ fn ensure_containerd_2_and_crun_ran(worker: &Worker, pods: &[History]) -> Result
     Ok(())
 }
 
-/// Their overlap is not judged: of so few pods whose work is unknown, "auto" tries one more every few seconds.
-fn a_first_storm_is_held_and_comes_up(worker: &Worker, pods: &Pods) -> Result<()> {
+/// While a start's cost is unknown, "auto" tries one more pod every few seconds, so this storm is large enough that
+/// trying cannot pass for no pacing.
+fn a_first_storm_is_paced(worker: &Worker, pods: &Pods) -> Result<()> {
     let (burner, sleeper) = (patient("burner", &burn(WORK)), patient("sleeper", &format!("sleep {WORK}")));
-    pods.create(&[burner.deployment(BURNERS), sleeper.pod()])?;
+    pods.create(&[burner.deployment(FIRST_BURNERS), sleeper.pod()])?;
     worker.wait_until_holding()?;
     note(&worker.run(&format!("{INSTALLED} status"))?);
-    note_starts(&pods.wait_until_ready("burner", BURNERS)?);
+    let storm = pods.wait_until_ready("burner", FIRST_BURNERS)?;
+    note_starts(&storm);
+    ensure!(most_starting(&storm) <= FIRST_BURNERS / 2, "the storm was not paced");
     Ok(())
 }
 
@@ -115,8 +121,8 @@ fn note_starts(storm: &[History]) {
 
 /// Of the same workload, whose cost is known by now.
 fn a_second_storm_is_paced(pods: &Pods) -> Result<()> {
-    kubectl(&["scale", "deployment", "burner", &format!("--replicas={}", 2 * BURNERS)])?;
-    let storm = &pods.wait_until_ready("burner", 2 * BURNERS)?[BURNERS..];
+    kubectl(&["scale", "deployment", "burner", &format!("--replicas={}", FIRST_BURNERS + BURNERS)])?;
+    let storm = &pods.wait_until_ready("burner", FIRST_BURNERS + BURNERS)?[FIRST_BURNERS..];
     note_starts(storm);
     ensure!(most_starting(storm) <= BURNERS / 2, "the storm was not paced");
     pods.ensure_no_restarts()
