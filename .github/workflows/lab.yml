@@ -30,7 +30,7 @@ jobs:
     runs-on: [self-hosted, linux, x64, cripace-lab]
     timeout-minutes: 480
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@11d5960a326750d5838078e36cf38b85af677262 # v4.4.0
         with:
           # The upgrade tests build the first release from the history.
           fetch-depth: 0
@@ -40,7 +40,7 @@ jobs:
       - name: Take down what a cancelled run left
         if: always()
         run: tests/lab/node.sh down
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         if: always()
         with:
           name: lab-logs

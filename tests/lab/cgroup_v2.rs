@@ -14,10 +14,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cripace::unstable::{
-    pacer::{PodSpec, Usage},
-    signals::{Request, Roots, Sampler},
-};
+use cripace_core::pacer::{PodSpec, Usage};
+use cripace_node::signals::{Request, Roots, Sampler};
 use procfs::process::Process;
 
 use crate::{
