@@ -12,7 +12,10 @@ use cripace_core::{
     config::Config,
     pacer::Pacer,
     report,
-    sim::{self, Scenario},
+    sim::{
+        self, Scenario,
+        random::{Family, Knowledge, Recipe},
+    },
 };
 
 /// Columns that the picture takes.
@@ -31,6 +34,21 @@ pub struct Simulate {
     /// Picks the generated storms [default: 0]
     #[arg(long, value_name = "S", conflicts_with = "scenario")]
     seed: Option<u64>,
+    /// Their kind: mixed, evacuation or reboot [default: mixed]
+    #[arg(long, value_name = "KIND", conflicts_with = "scenario")]
+    family: Option<Family>,
+    /// Give every generated node this many cores
+    #[arg(long, value_name = "N", conflicts_with = "scenario", value_parser = value_parser!(u16).range(2..=1024))]
+    cores: Option<u16>,
+    /// Multiply every time in them by this, from 0.1 to 10
+    #[arg(long, value_name = "FACTOR", conflicts_with = "scenario", value_parser = factor)]
+    time_scale: Option<f64>,
+    /// What each node knows of its storm's workloads: none, learned or given
+    #[arg(long, value_name = "KIND", conflicts_with = "scenario")]
+    weights: Option<Knowledge>,
+    /// Also find the best fixed limit for each mixed storm, as is always done for the other kinds
+    #[arg(long, conflicts_with = "scenario")]
+    against_fixed: bool,
     /// Print the summary of the generated storms, and each of them, as JSON
     #[arg(long, conflicts_with = "scenario")]
     json: bool,
@@ -42,16 +60,28 @@ pub struct Simulate {
     svg: Option<PathBuf>,
 }
 
+fn factor(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|factor| (0.1..=10.0).contains(factor)).ok_or("write a number from 0.1 to 10")
+}
+
 impl Simulate {
     pub fn run(self) -> Result<()> {
         let config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
         let pacer = |cores: f64| {
             let mut pacer = Pacer::new(config.settings.clone(), cores);
-            pacer.adopt(config.weights.clone());
+            pacer.give(config.weights.clone());
             pacer
         };
         let Some(path) = &self.scenario else {
-            let summary = sim::random::run(self.random.unwrap_or_default(), self.seed.unwrap_or_default(), pacer);
+            let usual = Recipe::new(self.family.unwrap_or_default(), self.seed.unwrap_or_default());
+            let recipe = Recipe {
+                cores: self.cores.map(usize::from),
+                time_scale: self.time_scale.unwrap_or(usual.time_scale),
+                weights: self.weights,
+                against_fixed: self.against_fixed || usual.against_fixed,
+                ..usual
+            };
+            let summary = sim::random::run(self.random.unwrap_or_default(), &recipe, pacer);
             let text = if self.json { serde_json::to_string(&summary)? } else { summary.to_string() };
             return Ok(writeln!(stdout(), "{text}")?);
         };

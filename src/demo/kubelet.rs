@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use cripace_core::{
-    pacer::{ContainerFacts, Event, PodFacts, Role, State},
+    pacer::{ContainerFacts, Event, PodFacts, State},
     storm::{Phase, Pod, Storm},
 };
 use cripace_node::{
@@ -117,7 +117,14 @@ impl<'a> Kubelet<'a> {
         pacer.send(Event::Watched(Arc::new(PodFacts {
             uid: uid.into(),
             workload: Some(format!("{NAMESPACE}/{APP}").into()),
-            containers: vec![ContainerFacts { name: APP.into(), role: Role::Lasting, id, state, probed: true, budget }],
+            containers: vec![ContainerFacts {
+                name: APP.into(),
+                id,
+                state,
+                probed: true,
+                budget,
+                ..ContainerFacts::default()
+            }],
             ..PodFacts::default()
         })));
     }

@@ -108,6 +108,8 @@ fn every_declared_field_has_the_number_and_type_that_kubernetes_gives_it() {
         created_at: (7, 7),
     });
     both!(ListContainersResponse { containers: (vec![ours], vec![theirs]) });
+    both!(ImageStatusRequest { image: some(both!(ImageSpec { image: text("image") })) });
+    both!(ImageStatusResponse { image: some(both!(Image { id: text("id") })) });
     both!(PullImageRequest { sandbox_config: some(sandbox()) });
 
     let messages = include_str!("../../proto/cri.proto").lines().filter_map(|line| line.strip_prefix("message "));

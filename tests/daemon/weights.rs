@@ -60,9 +60,8 @@ async fn exported_weights_are_a_configuration_that_a_new_daemon_uses_and_does_no
     let checked = output(cripace(&["config", "check"]).arg(node.path("config.toml"))).await.unwrap();
     assert!(checked.ends_with(EXPORTED), "{checked}");
     kubelet.call(SANDBOX, Pod::new("cart-x7k2p").sandbox()).succeeds().await;
-    // It counts for no less than an unknown pod until it has been measured.
     let status = node.status().await;
-    assert_eq!([&status["weights"][0]["cores"], &status["pods"][0]["weight"]], [1.75, 2.0]);
+    assert_eq!([&status["weights"][0]["cores"], &status["pods"][0]["weight"]], [1.75, 1.75]);
     node.stop().await;
     assert!(!node.path("state/weights.json").exists());
 }

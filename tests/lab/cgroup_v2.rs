@@ -1,11 +1,10 @@
 //! What the signal readers make of real processes in real cgroups of v2, at native speed.
 //!
-//! The lab's machine is on cgroup v1, but its unified hierarchy still has `cpu.stat` and `cpu.pressure`. Every bound
+//! The lab's machine is on cgroup v1, but its unified hierarchy still has `cpu.stat` and `cgroup.threads`. Every bound
 //! is a share of time that the scheduler fixes, or a comparison with the kernel's count for the process itself.
 
 use std::{
     fs,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Child, Command},
     sync::Arc,
@@ -18,12 +17,10 @@ use cripace_core::pacer::{PodSpec, Usage};
 use cripace_node::signals::{Request, Roots, Sampler};
 use procfs::process::Process;
 
-use crate::{
-    driver::{node, secs},
-    on_the_node,
-};
+use crate::{driver::secs, on_the_node};
 
 const UNIFIED: &str = "/sys/fs/cgroup/unified";
+const CONTAINER: &str = "app";
 const SPIN: &str = "while :; do :; done";
 const SLEEP: &str = "exec sleep 3600";
 const SPAN: Duration = secs(4);
@@ -42,12 +39,12 @@ struct Pod {
 impl Pod {
     fn start(name: &'static str, cpu: u32, scripts: &[&str]) -> Result<Self> {
         let mut pod = Self { name, folder: Path::new(UNIFIED).join(format!("{name}-{cpu}")), processes: Vec::new() };
-        fs::create_dir(&pod.folder)?;
+        fs::create_dir_all(pod.folder.join(CONTAINER))?;
         for script in scripts {
             let process = Command::new("taskset").args(["--cpu-list", &cpu.to_string(), "sh", "-c", script]).spawn()?;
             let id = process.id();
             pod.processes.push(process);
-            fs::write(pod.folder.join("cgroup.procs"), id.to_string())?;
+            fs::write(pod.folder.join(CONTAINER).join("cgroup.procs"), id.to_string())?;
         }
         Ok(pod)
     }
@@ -70,6 +67,7 @@ impl Drop for Pod {
             let _ = process.kill();
             let _ = process.wait();
         }
+        let _ = fs::remove_dir(self.folder.join(CONTAINER));
         let _ = fs::remove_dir(&self.folder);
     }
 }
@@ -81,13 +79,10 @@ fn cpus() -> Result<Vec<u32>> {
 
 /// One sample of each pod. Requires that the CPU use in it is what the pod's processes had.
 fn sample(pods: &[Pod]) -> Result<Vec<Usage>> {
-    // With no threads' files to fall back on, a wait can only have come from `cpu.pressure`.
-    let proc = node::scratch()?;
-    symlink("/proc/stat", proc.path().join("stat"))?;
     // The processes are past their own start by then.
     thread::sleep(secs(1));
 
-    let mut sampler = Sampler::new(Roots { proc: proc.path().to_owned(), cgroup: UNIFIED.into() });
+    let mut sampler = Sampler::new(Roots { proc: "/proc".into(), cgroup: UNIFIED.into() });
     for pod in pods {
         sampler.apply(Request::Measure(pod.spec()?));
     }
@@ -136,9 +131,10 @@ fn on_busy_cpus_a_spinner_is_read_as_waiting_and_a_sleeper_is_not() -> Result<()
         // Other work on the machine can only make its share smaller.
         let fair_share = 1.0 / (RIVALS + 1) as f64;
         ensure!(starved.waiting >= 1.0 - fair_share - TOLERANCE, "the starved spinner's wait was missed");
-        let runs_or_waits = |usage: Usage| (usage.cpu + usage.waiting - 1.0).abs() <= TOLERANCE;
-        ensure!(runs_or_waits(starved), "a spinner waits whenever it does not run");
-        ensure!(runs_or_waits(pair), "a thread that waits for another of its own pod is no wait of the pod's");
+        let wants =
+            |usage: Usage, cores: f64| (usage.cpu / (1.0 - usage.waiting) / cores - 1.0).abs() <= 3.0 * TOLERANCE;
+        ensure!(wants(starved, 1.0), "a spinner wants one core");
+        ensure!(wants(pair, 2.0), "two spinners want two cores");
         ensure!(sleeper.cpu < 0.01 && sleeper.waiting < 0.01, "a sleeper neither runs nor waits");
         Ok(())
     })

@@ -1,57 +1,65 @@
 //! Prices each rule of "auto" by switching it off over the generated storms. Every figure is simulated.
 //!
-//! `cargo bench -p cripace-core --bench rules -- STORMS SEED`
+//! `cargo bench --bench rules -- STORMS SEED [FAMILY [WEIGHTS]]`
 
 use std::env;
 
 use anyhow::Result;
 use cripace_core::{
     pacer::{Pacer, Settings, Tuning},
-    sim::random::{self, Summary},
+    sim::random::{self, Recipe, Summary, Verdict},
 };
 
 fn variants() -> Vec<(&'static str, Tuning)> {
     let all = Tuning::default();
     vec![
         ("Nothing", all),
-        ("Fill's margin", Tuning { margin: 1.0, ..all }),
+        ("Safety: starts are taken to fit any probe", Tuning { need: 0.0, known_margin: 0.0, ..all }),
+        ("The margin for known starts", Tuning { known_margin: 1.0, ..all }),
+        ("A high first guess at a want", Tuning { guess: all.least_want, ..all }),
+        ("A lower guess after light pods", Tuning { least_guess: all.guess, ..all }),
+        ("Sandboxes go ahead of their room", Tuning { set_up: 0.0, ..all }),
+        ("More delay on a crowded node", Tuning { crowded: 0.0, ..all }),
+        ("No waiting for endless starts", Tuning { endless: f64::MAX, ..all }),
+        ("Cores are kept for known sleepers", Tuning { sleeper_patience: 0.0, ..all }),
+        ("Short starts pass long ones", Tuning { outlasts: f64::MAX, ..all }),
         ("The last wave", Tuning { last_wave: 0.0, ..all }),
         ("CPU from other work", Tuning { share: 0.0, ..all }),
-        ("Reserve", Tuning { fade: 1e-3, ..all }),
-        ("Learned pauses", Tuning { pause: 0.0, ..all }),
-        ("A lower guess after light pods", Tuning { least_guess: all.guess, ..all }),
-        ("Protect", Tuning { idle: f64::MIN, ..all }),
-        ("Brief pods pass Protect", Tuning { brief: 0.0, ..all }),
-        ("A first pod risks its own probe", Tuning { gamble: f64::MAX, ..all }),
-        ("Progress", Tuning { patience: f64::MAX, ..all }),
+        ("Tries", Tuning { reluctance: f64::MAX, few: 0, ..all }),
         ("Prompt tries when few are left", Tuning { few: 0, ..all }),
         ("Quorums", Tuning { quorum: 0, ..all }),
-        ("Short starts pass long ones", Tuning { outlasts: f64::MAX, ..all }),
-        ("Cheapest first", Tuning { cheap_first: 0.0, ..all }),
+        ("Short starts first", Tuning { short_first: 0.0, ..all }),
     ]
 }
 
 fn row(name: &str, summary: &Summary) -> String {
     let Summary { harmed, slow, kills_paced, sleeper_kills_paced, refused_creates, each, .. } = summary;
     let late: usize = each.iter().map(|it| it.cheap_late).sum();
-    let logs: Vec<f64> = each.iter().filter_map(|it| Some((it.median[1]? / it.median[0]?).ln())).collect();
-    let median = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-    format!(
-        "| {name} | {harmed} | {slow} | {} | {late} | {refused_creates} | {median:.3} |",
-        kills_paced + sleeper_kills_paced
-    )
+    // The geometric mean, in seconds, over the storms in which that pod came up.
+    let mean = |of: fn(&Verdict) -> Option<f64>| {
+        let logs: Vec<f64> = each.iter().filter_map(of).map(f64::ln).collect();
+        (logs.iter().sum::<f64>() / logs.len() as f64).exp()
+    };
+    let (kills, median, last) = (kills_paced + sleeper_kills_paced, mean(|it| it.median[1]), mean(|it| it.last[1]));
+    format!("| {name} | {harmed} | {slow} | {kills} | {late} | {refused_creates} | {median:.1} | {last:.1} |")
 }
 
 fn main() -> Result<()> {
-    let numbers: Vec<u64> =
-        env::args().skip(1).filter(|it| it != "--bench").map(|it| it.parse()).collect::<Result<_, _>>()?;
-    let (storms, seed) = (numbers.first().copied().unwrap_or(300), numbers.get(1).copied().unwrap_or(1));
+    let arguments: Vec<String> = env::args().skip(1).filter(|it| it != "--bench").collect();
+    let argument = |place: usize, default: &'static str| arguments.get(place).map_or(default, String::as_str);
+    let (storms, seed, family) =
+        (argument(0, "300").parse()?, argument(1, "1").parse()?, argument(2, "mixed").parse()?);
+    let weights = arguments.get(3).map(|weights| weights.parse()).transpose()?;
+    let recipe = Recipe { weights, against_fixed: false, ..Recipe::new(family, seed) };
     println!(
-        "| Switched off | Harmed | Slow | Kills | Cheap pods late | Refused creates | Median pod |\n{}|",
-        "|---".repeat(7)
+        "| Switched off | Harmed | Slow | Kills | Cheap pods late | Refused creates | Median pod | Last pod |\n{}|",
+        "|---".repeat(8)
     );
     for (name, tuning) in variants() {
-        println!("{}", row(name, &random::run(storms, seed, |cores| Pacer::tuned(Settings::default(), cores, tuning))));
+        println!(
+            "{}",
+            row(name, &random::run(storms, &recipe, |cores| Pacer::tuned(Settings::default(), cores, tuning)))
+        );
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ impl Default for SharedRecord {
 impl SharedRecord {
     /// Never blocks.
     pub fn note(&self, effect: &Effect) {
-        if !matches!(effect, Effect::Measure(_) | Effect::Unmeasure(_) | Effect::Slowed(_)) {
+        if !matches!(effect, Effect::Measure(_) | Effect::Unmeasure(_) | Effect::FindImage(_) | Effect::Slowed(_)) {
             self.0.notes.try_send(Box::new((self.0.origin.elapsed(), effect.clone()))).ok();
             self.0.noted.notify_one();
         }

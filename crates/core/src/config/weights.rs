@@ -36,7 +36,7 @@ pub struct Weight {
 impl From<Weight> for Profile {
     fn from(Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight) -> Self {
         let cost = Cost { weight: cores, work: cpu_seconds, idle: idle_seconds };
-        Self { workload, container, image, cost, clean: false }
+        Self { workload, container, image, cost, clean: true }
     }
 }
 

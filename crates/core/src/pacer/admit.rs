@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{
-    CallId, Kind, Obstacle, Pacer, PodSpec, Release, Stage, Time,
-    pods::Pod,
+    CallId, Effect, Kind, Obstacle, Pacer, Release, Stage, Time,
+    images::Images,
+    pods::{Pod, PodStage, SAME_SYNC},
+    policy::{Auto, Fixed, Line, Load, Policy},
     queue::{Class, Place},
-    slots::{Auto, Fixed, Line, Load, Slots},
 };
 
 /// Lanes looked at for a call that can go, which bounds the cost of an event.
@@ -21,6 +22,8 @@ pub(super) struct Turns {
     obstacles: BTreeMap<Class, Obstacle>,
     pub foremost: Option<Obstacle>,
     pub token_due: Option<Time>,
+    /// The foremost call that only a probe holds.
+    unsafe_first: Option<CallId>,
     /// Calls for which "auto" has found no room. It goes by samples, so its answer stands until the next review, and
     /// asking it at every event would cost a pass over all the starts.
     no_room: BTreeMap<CallId, Obstacle>,
@@ -41,11 +44,53 @@ impl Pacer {
         loop {
             let no_room = std::mem::take(&mut self.turns.no_room);
             let mut turns = Turns { taken: self.turns.taken, no_room, ..Turns::default() };
-            let Some(place) = self.next(now, &mut turns) else { return self.turns = turns };
+            let Some(place) = self.next(now, &mut turns) else {
+                self.turns = turns;
+                return self.pull_ahead(now);
+            };
             self.turns.no_room = turns.no_room;
+            let passed_over =
+                turns.unsafe_first.and_then(|call| self.calls.get(call)).and_then(|held| self.pods.get_mut(&held.uid));
+            passed_over.into_iter().for_each(|pod| pod.passed_over += 1);
             // Under "auto" a pod is let in at its sandbox, and otherwise at its create.
             self.turns.taken += u64::from(place.class > Class::Admitted && self.asks_for_slot(place));
             self.release(place.call, Release::Turn, now);
+        }
+    }
+
+    /// Lets one sandbox go out of turn if the node lacks its image, so that the pull overlaps the queue. Its pod then
+    /// waits for room at its create. The next goes only after that, since the kubelet pulls one image at a time and a
+    /// long wait at a create shows as an error.
+    fn pull_ahead(&mut self, now: Time) {
+        if !self.images.any_missing() || self.settings.max_starting.is_some() || self.mode.runtime_away {
+            return;
+        }
+        let is_pulling = |pod: &Pod| pod.pulls > 0 || (pod.pulls_ahead && now < pod.heard.saturating_add(SAME_SYNC));
+        if self.pods.preparing().any(is_pulling) || self.queue.heads().any(|(place, _)| place.class == Class::Create) {
+            return;
+        }
+        let goes = |(place, _): (Place, usize)| {
+            let uid = &self.pod_of(place.call).filter(|_| place.class == Class::Sandbox)?.spec.uid;
+            let lacks = self.facts.get(uid).is_some_and(|facts| !facts.completes && self.images.lacks(facts));
+            let may = lacks
+                && self.held_by_rule(place.call, now).is_none()
+                && self.rate.check(Kind::Sandbox, uid, now).is_ok();
+            may.then(|| (place.call, uid.clone()))
+        };
+        let Some((call, uid)) = self.queue.heads().find_map(goes) else { return };
+        self.release(call, Release::Turn, now);
+        self.pods.get_mut(&uid).into_iter().for_each(|pod| pod.pulls_ahead = true);
+        self.enter(&uid, PodStage::Preparing { since: now, coming: false });
+    }
+
+    /// Asks the runtime for the images of the pods that are next in each lane, once for each image.
+    pub(super) fn find_images(&mut self) {
+        if self.queue.len() == 0 {
+            return self.images = Images::default();
+        }
+        for (place, _) in self.queue.heads().filter(|(place, _)| place.class == Class::Sandbox) {
+            let facts = self.calls.get(place.call).and_then(|held| self.facts.get(&held.uid));
+            self.effects.extend(facts.into_iter().flat_map(|facts| self.images.ask(facts)).map(Effect::FindImage));
         }
     }
 
@@ -57,8 +102,9 @@ impl Pacer {
     fn next(&self, now: Time, turns: &mut Turns) -> Option<Place> {
         let starving =
             |place: &Place| self.pod_of(place.call).is_some_and(|pod| pod.waited(now) >= self.tuning.starving);
-        let oldest =
-            self.queue.oldest().filter(|it| turns.taken.is_multiple_of(self.tuning.oldest_every) && starving(it));
+        let is_free_of_rules = |place: &Place| self.held_by_rule(place.call, now).is_none();
+        let is_oldests_turn = turns.taken.is_multiple_of(self.tuning.oldest_every);
+        let oldest = is_oldests_turn.then(|| self.queue.by_age().take_while(starving).find(is_free_of_rules)).flatten();
         let (mut load, mut line) = (None, Line::default());
         let (mut by_rules, mut looked) = (BTreeMap::new(), 0);
         for (place, lane) in oldest.map(|place| (place, 0)).into_iter().chain(self.queue.heads()) {
@@ -78,6 +124,9 @@ impl Pacer {
             line.completes |= place.class == Class::Sandbox && completes();
             let verdict = match turns.no_room.get(&place.call) {
                 Some(obstacle) => Err((*obstacle, None)),
+                None if turns.unsafe_first.is_some_and(|first| self.keeps_room(first, place)) => {
+                    Err((Obstacle::Probes, None))
+                }
                 None => self.check(place, line, &mut load, now),
             };
             let Err((obstacle, due)) = verdict else { return Some(place) };
@@ -86,6 +135,7 @@ impl Pacer {
             {
                 turns.no_room.insert(place.call, obstacle);
             }
+            turns.unsafe_first = turns.unsafe_first.or((obstacle == Obstacle::Probes).then_some(place.call));
             line.prepared += if place.class == Class::Create { lane } else { 0 };
             turns.obstacles.entry(place.class).or_insert(obstacle);
             turns.foremost.get_or_insert(obstacle);
@@ -93,6 +143,17 @@ impl Pacer {
         }
         turns.foremost = turns.foremost.or(by_rules.values().any(Result::is_err).then_some(Obstacle::Namespace));
         None
+    }
+
+    /// Pods that want less could take every core that comes free, and keep one that wants more waiting for ever. So
+    /// once several have passed it, only far shorter ones may.
+    fn keeps_room(&self, first: CallId, behind: Place) -> bool {
+        let length = |pod: &Pod| self.demand(pod, None).left.likely;
+        self.pod_of(first).zip(self.pod_of(behind.call)).is_some_and(|(first, pod)| {
+            first.passed_over >= self.tuning.oldest_every
+                && behind.class > Class::Admitted
+                && self.tuning.outlasts * length(pod) > length(first)
+        })
     }
 
     /// `load` is made when first needed.
@@ -113,24 +174,19 @@ impl Pacer {
             return rate;
         }
         let has_slot = pod.stage() == Stage::Starting && held.step.kind() != Kind::Sandbox;
-        if !has_slot && !self.needs_no_slot(&pod.spec) {
+        if !has_slot {
             let applicant = self.applicant(pod, held.step.container(), line, now);
             let load = load.get_or_insert_with(|| self.load(now));
-            self.slots(|slots| slots.room(&applicant, load)).map_err(|obstacle| (obstacle, None))?;
+            self.policy(|policy| policy.room(&applicant, load)).map_err(|obstacle| (obstacle, None))?;
         }
         rate
     }
 
-    pub(super) fn slots<T>(&self, ask: impl FnOnce(&dyn Slots) -> T) -> T {
+    pub(super) fn policy<T>(&self, ask: impl FnOnce(&dyn Policy) -> T) -> T {
         match self.settings.max_starting {
             Some(count) => ask(&Fixed(count)),
             None => ask(&Auto(&self.tuning)),
         }
-    }
-
-    /// Under "auto" a task is paced by tokens alone, and counts as other work.
-    pub(super) fn needs_no_slot(&self, pod: &PodSpec) -> bool {
-        self.settings.max_starting.is_none() && self.facts.is_task(pod)
     }
 
     /// Whether to let in the pod of a create that can be held no longer. Argo CD shows a refused one as Degraded.
@@ -140,8 +196,9 @@ impl Pacer {
             return false;
         };
         self.held_by_rule(call, now).is_none()
-            && self
-                .slots(|slots| slots.stretches(&self.applicant(pod, container, Line::default(), now), &self.load(now)))
+            && self.policy(|policy| {
+                policy.stretches(&self.applicant(pod, container, Line::default(), now), &self.load(now))
+            })
     }
 
     fn held_by_rule(&self, call: CallId, now: Time) -> Option<Obstacle> {
@@ -168,14 +225,14 @@ impl Pacer {
     /// Puts a held call in the place that fits its pod's stage, rank and cost.
     pub(super) fn enqueue(&mut self, call: CallId) {
         if let Some((pod, class)) = self.pod_of(call).zip(self.class(call)) {
-            let (rank, workload, price) = (pod.rank, pod.workload.clone(), self.price(pod));
-            self.queue.insert(call, rank, &workload, class, price);
+            let (rank, revision, price) = (pod.rank, pod.revision.clone(), self.price(pod));
+            self.queue.insert(call, rank, &revision, class, price);
         }
     }
 
-    /// The work by which a pod is queued. A fixed slot costs the same whoever takes it.
+    /// The length of start by which a pod is queued, in seconds. A fixed slot costs the same whoever takes it.
     pub(super) fn price(&self, pod: &Pod) -> f64 {
-        self.settings.max_starting.map_or_else(|| self.tuning.cheap_first * self.expect_pod(pod, None).work, |_| 0.0)
+        self.settings.max_starting.map_or_else(|| self.tuning.short_first * self.demand(pod, None).left.likely, |_| 0.0)
     }
 
     pub(super) fn pod_of(&self, call: CallId) -> Option<&Pod> {

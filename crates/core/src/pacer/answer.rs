@@ -92,7 +92,8 @@ impl Pacer {
         let active = self.facts.get(&pod.spec.uid).and_then(|facts| facts.active_deadline).map(|deadline| deadline / 4);
         // An operator who limits a namespace's pods means its tasks too.
         let rule = self.rule_of(pod);
-        let hurries = self.needs_no_slot(&pod.spec) && !rule.is_some_and(Rule::limits);
+        let hurries =
+            self.settings.max_starting.is_none() && self.facts.completes(&pod.spec) && !rule.is_some_and(Rule::limits);
         let task = hurries.then(|| Duration::from_secs_f64(self.tuning.task_wait));
         let longest = rule.and_then(|rule| rule.max_wait).unwrap_or(self.settings.max_wait);
         let wait = [active, task, longest].into_iter().flatten().min();
@@ -191,7 +192,10 @@ impl Pacer {
         self.charge_rule(rule, class);
         match step.container() {
             Some(container) => self.begin(&uid, container, now),
-            None => self.enter(&uid, PodStage::Preparing { since: now, coming: true }),
+            None => {
+                self.facts.get(&uid).into_iter().for_each(|facts| self.images.expect(facts));
+                self.enter(&uid, PodStage::Preparing { since: now, coming: true });
+            }
         }
         if let Some(pod) = self.pods.get_mut(&uid) {
             (pod.forwarded, pod.waits_at) = (pod.forwarded + 1, pod.waits_at.filter(|_| !pod.held.is_empty()));

@@ -25,6 +25,8 @@ pub enum Event {
     PullEnded {
         uid: Name,
     },
+    /// The answer to `Effect::FindImage`, if the runtime does not have that image.
+    ImageMissing(Name),
     SandboxMade {
         uid: Name,
         sandbox: Name,
@@ -204,7 +206,8 @@ pub struct Controller {
 
 impl PodFacts {
     pub fn is_ready(&self) -> bool {
-        let mut lasting = self.containers.iter().filter(|container| container.role == Role::Lasting).peekable();
+        let mut lasting =
+            self.containers.iter().filter(|container| matches!(container.role, Role::Main | Role::Sidecar)).peekable();
         lasting.peek().is_some() && lasting.all(|container| container.state == State::Ready)
     }
 
@@ -224,13 +227,34 @@ pub struct ContainerFacts {
     pub probed: bool,
     /// How soon after its start a probe can kill it.
     pub budget: Option<Duration>,
+    pub has_startup_probe: bool,
+    /// Its startup probe has passed.
+    pub started: bool,
+    /// The liveness probe that takes over from its startup probe, if it has both.
+    pub liveness: Option<Liveness>,
+    /// Ready says only that its port is open, so its liveness probe may still be waiting for work to be done.
+    pub ready_early: bool,
+    /// As the pod's spec names it.
+    pub image: Name,
+    /// In cores.
+    pub cpu_limit: Option<f64>,
+}
+
+/// The times of a liveness probe.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Liveness {
+    /// From the container's start until it may first be probed.
+    pub delay: Duration,
+    /// From the first failure until the one that kills.
+    pub grace: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
-    /// Runs for as long as the pod: an ordinary container or a native sidecar.
     #[default]
-    Lasting,
+    Main,
+    /// A native sidecar, which the main containers wait for.
+    Sidecar,
     Init,
     Ephemeral,
 }
@@ -258,6 +282,8 @@ pub struct Sample {
     pub disk_stall: Option<f64>,
     pub memory_stall: Option<f64>,
     pub pods: Vec<(Name, Usage)>,
+    /// How those pods' CPU use divides among their containers, where that can be read.
+    pub containers: Vec<ContainerUsage>,
     /// Every pod that uses CPU, measured or not. Most samples leave them out, and the last list then stands.
     pub neighbours: Option<Vec<Neighbour>>,
 }
@@ -282,6 +308,16 @@ pub struct Usage {
     pub waiting: f64,
     /// A thread waits for the disk.
     pub on_disk: bool,
+    /// It has more memory than ever before. A start that works takes memory, and one that spins for a peer does not.
+    pub grew: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerUsage {
+    pub pod: Name,
+    pub id: Name,
+    /// In cores.
+    pub cpu: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -298,6 +334,8 @@ pub enum Effect {
     /// Report this pod's use in each sample from now on.
     Measure(Arc<PodSpec>),
     Unmeasure(Name),
+    /// Ask the runtime whether it has this image.
+    FindImage(Name),
     /// A loan is opened, at nothing, or its amount has changed.
     Lend(Loan),
     Repay {

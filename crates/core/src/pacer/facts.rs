@@ -40,11 +40,6 @@ impl Facts {
         self.get(&pod.uid).map_or(pod.job, |facts| facts.completes)
     }
 
-    /// Whether a pod runs to completion and no probe can kill it.
-    pub fn is_task(&self, pod: &PodSpec) -> bool {
-        self.get(&pod.uid).map_or(pod.job, |it| it.completes && it.containers.iter().all(|it| it.budget.is_none()))
-    }
-
     /// Whether a pod is known to be restarted for ever. Whoever runs any other may take a refused create for its failure.
     pub fn is_lasting(&self, uid: &Name) -> bool {
         self.get(uid).is_some_and(|facts| !facts.completes)

@@ -4,6 +4,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 use super::{
     ContainerSpec, Effect, Kind, Name, Outcome, Pacer, PodFacts, Stage, State, Step, Time, Transition,
+    images::revision,
     pods::{Pod, PodStage},
     starts::Start,
 };
@@ -59,10 +60,10 @@ impl Pacer {
     fn is_covered(&self, pod: &Pod, next: &ContainerSpec, now: Time) -> bool {
         let sandbox = pod.stage() == Stage::Preparing;
         let has = match self.starts.get(&pod.spec.uid).filter(|_| !sandbox) {
-            Some(start) => start.demand(self.facts.current(&pod.spec.uid), now, &self.tuning),
+            Some(start) => self.started_demand(pod, start, now),
             None => self.demand(pod, None),
         };
-        self.slots(|slots| slots.covers(&has, &self.demand(pod, Some(next)), sandbox))
+        self.policy(|policy| policy.covers(&has, &self.demand(pod, Some(next)), sandbox))
     }
 
     /// Gives a pod a slot if it has none, and makes `container` part of its start.
@@ -87,10 +88,9 @@ impl Pacer {
         self.starts.get_mut(uid)
     }
 
-    /// `served` says that its start was not cut short.
-    pub(super) fn unmeasure(&mut self, uid: &Name, served: bool) {
+    pub(super) fn unmeasure(&mut self, uid: &Name) {
         if let Some(start) = self.starts.remove(uid) {
-            start.finish(served, self.facts.current(uid), &mut self.profiles, &self.tuning);
+            start.finish(&mut self.profiles, &self.tuning);
             self.effects.push(Effect::Unmeasure(uid.clone()));
         }
     }
@@ -100,6 +100,11 @@ impl Pacer {
         let Some((pod, start)) = self.pods.get(uid).zip(self.starts.get_mut(uid)) else { return };
         let PodStage::Starting { since } = pod.pod_stage() else { return };
         start.ended = Some((outcome, now));
+        if let Some(work) =
+            start.stranger_work().filter(|_| matches!(outcome, Outcome::Ready | Outcome::Quiet) && self.facts.watch_up)
+        {
+            self.profiles.note_stranger(work, &self.tuning);
+        }
         // Most pods that were found running had been up for long, and the times of the others are guesses.
         if start.is_recovered() {
             self.effects.push(Effect::Moved { uid: uid.clone(), transition: Transition::Left(outcome) });
@@ -117,7 +122,7 @@ impl Pacer {
             self.turns.ask_again();
         }
         self.settle(uid, Outcome::Ended, now);
-        self.unmeasure(uid, false);
+        self.unmeasure(uid);
     }
 
     /// Drops all that is known about a pod that has no call held.
@@ -158,6 +163,9 @@ impl Pacer {
     fn follow_facts(&mut self, uid: &Name, now: Time) {
         if let Some((pod, facts)) = self.pods.get_mut(uid).zip(self.facts.get(uid)) {
             pod.rank.priority = Reverse(facts.priority);
+            if !facts.deleted {
+                pod.revision = revision(&pod.workload, Some(facts));
+            }
             if !pod.held.is_empty() {
                 self.turns.ask_again();
             }

@@ -2,11 +2,14 @@
 
 use super::{Boost, ContainerSpec, Loan, Name, Pacer, PodSpec, Repayment, Time, Usage};
 
+/// Seconds for which it is remembered that more was spare.
+const SPARE_MEMORY: f64 = 10.0;
+
 impl Pacer {
     /// The terms on which a pod may borrow now, if it may.
     fn terms(&self, pod: &PodSpec) -> Option<&Boost> {
         let declines = self.facts.get(&pod.uid).map_or(pod.annotations, |facts| facts.annotations).no_loan;
-        let is_barred = self.lifted().is_some() || self.mode.draining || declines || self.facts.is_task(pod);
+        let is_barred = self.lifted().is_some() || self.mode.draining || declines || self.facts.completes(pod);
         self.settings.boost.as_ref().filter(|terms| !is_barred && terms.covers(&pod.namespace))
     }
 
@@ -18,7 +21,7 @@ impl Pacer {
     /// Follows `spare` up at once and down slowly. A loan that is cut for a moment can grow again, but a pod that was
     /// let in during that moment cannot be taken back.
     pub(super) fn note_spare(&mut self, seconds: f64) {
-        let (now, kept) = (self.spare(), (-seconds / self.tuning.recovery).exp());
+        let (now, kept) = (self.spare(), (-seconds / SPARE_MEMORY).exp());
         self.loans.usual_spare = now + (self.loans.usual_spare - now).max(0.0) * kept;
     }
 
@@ -26,7 +29,7 @@ impl Pacer {
     pub(super) fn unthrottled(&self, uid: &Name, usage: Usage) -> Usage {
         let quota = self.loans.of(uid).iter().map(|loan| loan.limit + loan.cores).reduce(f64::max);
         let is_throttled = quota.is_some_and(|quota| usage.cpu >= self.tuning.at_limit * quota);
-        let waiting = if is_throttled { 1.0 - usage.cpu / self.tuning.guess } else { 0.0 };
+        let waiting = if is_throttled { 1.0 - usage.cpu / self.tuning.least_want } else { 0.0 };
         Usage { waiting: usage.waiting.max(waiting), ..usage }
     }
 
@@ -72,8 +75,7 @@ impl Pacer {
             let limits = self.loans.of(uid).iter().map(|loan| loan.limit).reduce(|a, b| a + b);
             want(uid).or(limits).unwrap_or(0.0).min(limits.unwrap_or(f64::MAX))
         };
-        let ours = self.starts.iter().filter(|(_, start)| !self.needs_no_slot(&start.spec));
-        let idle = (self.spare() - ours.map(|(uid, _)| owed(uid)).sum::<f64>()).max(0.0);
+        let idle = (self.spare() - self.starts.keys().map(owed).sum::<f64>()).max(0.0);
         let in_use = |loan: &Loan| {
             let want =
                 self.starts.get(&loan.pod.uid).and_then(|it| it.measured_want(self.facts.current(&loan.pod.uid)));

@@ -1,12 +1,13 @@
-//! Tells the slots what each pod asks of the node, or is expected to.
+//! Tells the policy what each pod asks of the node, or is expected to.
 
 use super::{
-    ContainerSpec, Name, Outcome, Pacer, PodSpec, Role, Time,
+    ContainerFacts, ContainerSpec, Name, Outcome, Pacer, PodSpec, Role, Stage, State, Time,
     admit::LOOKAHEAD,
-    pods::{Pod, PodStage, SAME_SYNC},
+    pods::{Pod, PodStage},
+    policy::{Applicant, Demand, Line, Load, Standing, Starter},
     profiles::{Expectation, Owner},
     queue::Class,
-    slots::{Applicant, Demand, Entrant, Line, Load, Standing},
+    starts::{Outlook, Start},
 };
 
 impl Pacer {
@@ -15,26 +16,15 @@ impl Pacer {
         Owner { workload: &pod.workload, kin: kin.unwrap_or(&pod.workload) }
     }
 
-    /// Of `next`, and of the containers that the pod has yet to start.
-    pub(super) fn expect_pod(&self, pod: &Pod, next: Option<&ContainerSpec>) -> Expectation {
-        let (owner, facts) = (self.owner(pod), self.facts.get(&pod.spec.uid));
-        let named = facts.iter().flat_map(|facts| &facts.containers).filter(|it| it.role != Role::Ephemeral);
-        let names = named.map(|it| &it.name).chain(self.profiles.containers(owner).filter(|_| facts.is_none()));
-        let later = |name: &&Name| !pod.started.contains(name) && next.is_none_or(|next| next.name != **name);
-        let expect = |name: &Name| self.expect_named(&pod.spec, owner, name, None);
-        let all =
-            next.map(|next| self.expect(&pod.spec, owner, next)).into_iter().chain(names.filter(later).map(expect));
-        all.reduce(Expectation::and).unwrap_or_else(|| expect(&Name::default()))
-    }
-
     pub(super) fn expect(&self, pod: &PodSpec, owner: Owner<'_>, container: &ContainerSpec) -> Expectation {
-        let expected = self.expect_named(pod, owner, &container.name, Some(&container.image));
+        let expected =
+            self.expect_named(pod, owner, &container.name, Some(&container.image).filter(|image| !image.is_empty()));
         let most = self.reach(pod, container);
         // A want that was learned at the limit says only that the container would have taken more.
         let at_limit =
             |limit: f64| (self.tuning.at_limit..=1.0 / self.tuning.at_limit).contains(&(expected.want / limit));
         let is_lent_more = container.cpu_limit.is_some_and(at_limit) && most > container.cpu_limit;
-        let want = if is_lent_more { expected.want.max(self.tuning.guess) } else { expected.want };
+        let want = if is_lent_more { expected.want.max(self.tuning.least_want) } else { expected.want };
         Expectation { want: want.min(most.unwrap_or(f64::MAX)), most, ..expected }
     }
 
@@ -46,17 +36,56 @@ impl Pacer {
 
     /// What a pod will ask of the node from `next` on.
     pub(super) fn demand(&self, pod: &Pod, next: Option<&ContainerSpec>) -> Demand {
-        let (expected, facts) = (self.expect_pod(pod, next), self.facts.get(&pod.spec.uid));
-        let budget = facts.and_then(|facts| facts.containers.iter().filter_map(|it| it.budget).max());
-        Demand {
-            want: expected.want,
-            work: expected.known.then_some(expected.work),
-            pause: expected.pause,
-            budget: budget.map(|budget| budget.as_secs_f64()),
-            blind: facts.is_none(),
-            on_disk: expected.on_disk,
-            ..Demand::default()
-        }
+        let named = |name: &Name| self.expect_named(&pod.spec, self.owner(pod), name, None);
+        let first = next.map(|next| self.ahead(pod, &next.name, self.expect(&pod.spec, self.owner(pod), next)));
+        let later = self.later(pod, |name| next.is_some_and(|next| next.name == *name));
+        let unnamed = || self.ahead(pod, &Name::default(), named(&Name::default()));
+        let demand = first.into_iter().chain(later).reduce(Demand::and).unwrap_or_else(unnamed);
+        demand.after(self.set_up(pod, next.is_none()))
+    }
+
+    /// Seconds until a pod's main containers could be running: its sandbox, if it has none, and the kubelet's noticing
+    /// that each init container has ended and each sidecar has started.
+    fn set_up(&self, pod: &Pod, sandbox: bool) -> f64 {
+        let containers = self.facts.get(&pod.spec.uid).into_iter().flat_map(|facts| &facts.containers);
+        let gates =
+            containers.filter(|it| matches!(it.role, Role::Init | Role::Sidecar) && !pod.started.contains(&it.name));
+        self.tuning.set_up * (f64::from(sandbox && pod.stage() == Stage::Queued) + 2.0 * gates.count() as f64)
+    }
+
+    /// What the containers that a pod has yet to start will ask, apart from those that are `taken`.
+    fn later(&self, pod: &Pod, taken: impl Fn(&Name) -> bool) -> Option<Demand> {
+        let (owner, facts) = (self.owner(pod), self.facts.get(&pod.spec.uid));
+        let is_later = |name: &Name| !pod.started.contains(name) && !taken(name);
+        let Some(facts) = facts else {
+            let expect = |name: &Name| self.ahead(pod, name, self.expect_named(&pod.spec, owner, name, None));
+            return self.profiles.containers(owner).filter(|name| is_later(name)).map(expect).reduce(Demand::and);
+        };
+        // After a restart of one container, the others run on.
+        let is_due = |it: &&ContainerFacts| {
+            it.role != Role::Ephemeral
+                && is_later(&it.name)
+                && (pod.is_fresh() || matches!(it.state, State::Absent | State::Failed))
+        };
+        let expect = |it: &ContainerFacts| {
+            let spec = ContainerSpec { name: it.name.clone(), cpu_limit: it.cpu_limit, ..ContainerSpec::default() };
+            self.ahead(pod, &it.name, self.expect(&pod.spec, owner, &spec))
+        };
+        facts.containers.iter().filter(is_due).map(expect).reduce(Demand::and)
+    }
+
+    fn ahead(&self, pod: &Pod, container: &Name, expected: Expectation) -> Demand {
+        let facts = self.facts.get(&pod.spec.uid);
+        let container = facts.and_then(|facts| facts.container(container));
+        let budget = container.and_then(|it| it.budget).map(|budget| budget.as_secs_f64());
+        let brief = self.facts.completes(&pod.spec) || container.is_some_and(|it| it.role != Role::Main);
+        Outlook { expected, budget, blind: facts.is_none(), brief, ..Outlook::default() }.ahead(&self.tuning)
+    }
+
+    /// What a pod that is measured asks of the node. While it has its slot, that includes its later containers.
+    pub(super) fn started_demand(&self, pod: &Pod, start: &Start, now: Time) -> Demand {
+        let later = (pod.stage() == Stage::Starting).then(|| self.later(pod, |name| start.has(name))).flatten();
+        start.demand(later, self.facts.current(&pod.spec.uid), self.facts.completes(&pod.spec), now, &self.tuning)
     }
 
     pub(super) fn applicant<'a>(
@@ -74,50 +103,55 @@ impl Pacer {
             waited: pod.waited(now),
             first: pod.rank.round == 0,
             stateful: pod.spec.stateful,
-            sandbox: next.is_none().then(|| Line { own: self.queue.lane_len(&pod.workload, Class::Create), ..line }),
+            sandbox: next.is_none().then(|| self.line(pod, line, now)),
+        }
+    }
+
+    fn line(&self, pod: &Pod, line: Line, now: Time) -> Line {
+        let is_alike = |other: &&Pod| other.revision == pod.revision;
+        let is_stuck = |other: &&Pod| matches!(other.pod_stage(), PodStage::Preparing { coming: false, .. });
+        let stuck: Vec<&Pod> = self.pods.preparing().filter(is_stuck).filter(is_alike).collect();
+        Line {
+            own: self.queue.lane_len(&pod.revision, Class::Create),
+            stuck: stuck.len(),
+            pulling: stuck.iter().any(|other| other.is_pulling(now)),
+            ..line
         }
     }
 
     pub(super) fn load(&self, now: Time) -> Load<'_> {
-        let preparing = self.pods.preparing().filter_map(|pod| Some((pod, self.preparing_demand(pod, now)?)));
+        let preparing = self.pods.preparing().map(|pod| {
+            let is_coming = matches!(pod.pod_stage(), PodStage::Preparing { coming: true, .. });
+            (pod, self.demand(pod, None), if is_coming { Standing::Coming } else { Standing::Stuck })
+        });
         let started = self.starts.iter().filter_map(|(uid, start)| {
             let pod = self.pods.get(uid)?;
             let standing = match (pod.pod_stage(), start.ended) {
                 (PodStage::Starting { .. }, _) => Standing::Starting,
                 (_, Some((Outcome::Expired, _))) => Standing::Expired,
-                _ => Standing::Warming,
+                _ => Standing::Settled,
             };
-            Some((pod, (start.demand(self.facts.current(uid), now, &self.tuning), standing)))
+            Some((pod, self.started_demand(pod, start, now), standing))
         });
-        let entrants = preparing.chain(started).filter(|(pod, _)| !self.needs_no_slot(&pod.spec));
-        let entrants = entrants.map(|(pod, (demand, standing))| Entrant {
-            uid: &pod.spec.uid,
-            workload: &pod.workload,
-            request: pod.spec.cpu_request,
-            demand,
-            standing,
-        });
+        let starters: Vec<Starter<'_>> = preparing
+            .chain(started)
+            .map(|(pod, demand, standing)| Starter {
+                uid: &pod.spec.uid,
+                workload: &pod.workload,
+                request: pod.spec.cpu_request,
+                demand,
+                standing,
+            })
+            .collect();
         let pressure = &self.rate.pressure;
         Load {
             cores: pressure.cores,
             free: pressure.free(),
             neighbours: &self.neighbours,
-            disk_stalled: pressure.is_disk_stalled(&self.tuning),
-            entrants: entrants.collect(),
+            disk_stalled: pressure.is_disk_stalled(),
+            starters,
             queued: self.queue.len().max(1),
             firsts: self.queue.heads().take(LOOKAHEAD).filter(|(place, _)| place.rank.round == 0).count(),
         }
-    }
-
-    fn preparing_demand(&self, pod: &Pod, now: Time) -> Option<(Demand, Standing)> {
-        let PodStage::Preparing { since, coming } = pod.pod_stage() else { return None };
-        let demand = self.demand(pod, None);
-        if coming {
-            return Some((demand, Standing::Coming));
-        }
-        // No probe of a stuck pod is running. It has an age and no known end, so that Progress goes past it.
-        let (age, pulling) = (now.saturating_sub(since), pod.pulls > 0 || now.saturating_sub(pod.heard) < SAME_SYNC);
-        let demand = Demand { age: age.as_secs_f64(), budget: None, blind: false, work: None, ..demand };
-        Some((demand, Standing::Stuck { pulling }))
     }
 }

@@ -4,9 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     Effect, Name, PodSpec, Repayment, Time, Tuning,
+    policy::{Claim, Supply},
     rules::matches,
-    slots::{Claim, Supply},
 };
+
+/// A loan is not changed by fewer cores than this, since each change is a write to the kernel.
+const LOAN_STEP: f64 = 0.05;
 
 /// The operator's terms.
 #[derive(Clone, Debug, PartialEq)]
@@ -129,9 +132,9 @@ impl Loans {
         let claims: Vec<Claim> = claims.map(|(_, ceiling)| Claim::new(*ceiling, 1.0)).collect();
         let level = Supply::new(idle, &[]).level(claims.iter().copied()).min(idle);
         let change = |(loan, ceiling): (&mut Loan, f64)| {
-            let cores = if level < tuning.loan_step { 0.0 } else { level.min(ceiling) };
+            let cores = if level < LOAN_STEP { 0.0 } else { level.min(ceiling) };
             let is_at_end = cores == 0.0 || cores == ceiling;
-            let is_due = if is_at_end { cores != loan.cores } else { (cores - loan.cores).abs() >= tuning.loan_step };
+            let is_due = if is_at_end { cores != loan.cores } else { (cores - loan.cores).abs() >= LOAN_STEP };
             is_due.then(|| {
                 (loan.cores, loan.peak) = (cores, loan.peak.max(cores));
                 Effect::Lend(loan.clone())

@@ -6,16 +6,17 @@
 //! |---|---|
 //! | `calls` | held calls and their deadlines |
 //! | `queue` | their order |
-//! | `slots` | whether one more pod may start, and the reason if not |
+//! | `policy` | whether one more pod may start, and the reason if not |
 //! | `rate` | the token buckets, pressure, and calls in flight |
 //! | `pods`, `facts` | each pod's stage, and what the API server says of it |
 //! | `starts` | what each starting pod wants and has done, and which starts may teach |
 //! | `profiles` | what workloads cost |
+//! | `images` | which queued pods' images the node lacks |
 //! | `loans` | the CPU that starting containers borrow |
 //! | `rules` | the limits of namespaces |
 //!
 //! `Pacer` joins them: `answer` takes calls in and answers them, `admit` picks the next to go, `load` describes the
-//! node to the slots, `follow` and `review` take pods through their stages, `lend` opens and ends their loans, and
+//! node to the policy, `follow` and `review` take pods through their stages, `lend` opens and ends their loans, and
 //! `census` finds those that were missed. `stops` and `positions` decide nothing: they say what killed a container, and
 //! when a pod's turn will come.
 
@@ -27,10 +28,12 @@ mod census;
 mod event;
 mod facts;
 mod follow;
+mod images;
 mod lend;
 mod load;
 mod loans;
 mod pods;
+mod policy;
 mod positions;
 mod profiles;
 mod queue;
@@ -38,7 +41,6 @@ mod rate;
 mod review;
 mod rules;
 mod settings;
-mod slots;
 mod snapshot;
 mod starts;
 mod stops;
@@ -54,13 +56,14 @@ use self::{
     calls::Calls,
     census::Census,
     facts::Facts,
+    images::Images,
     loans::Loans,
     pods::Pods,
+    policy::Claim,
     positions::SlotTimes,
     profiles::Profiles,
     queue::Queue,
     rate::{Bucket, Rate},
-    slots::Claim,
     starts::Starts,
 };
 pub use self::{
@@ -103,6 +106,7 @@ pub struct Pacer {
     rule_buckets: Vec<Option<Bucket>>,
     pods: Pods,
     facts: Facts,
+    images: Images,
     starts: Starts,
     /// The pods that use CPU and are not starting.
     neighbours: Vec<Claim>,
@@ -134,6 +138,7 @@ impl Pacer {
             turns: Turns::default(),
             pods: Pods::default(),
             facts: Facts::default(),
+            images: Images::default(),
             starts: Starts::default(),
             neighbours: Vec::new(),
             loans: Loans::default(),
@@ -249,6 +254,7 @@ impl Pacer {
             Event::ContainerStopped { id } => self.container_stopped(&id, now),
             Event::LoanVoid { id, reason } => self.end_loans(now, reason, |loan| loan.id == id),
             Event::Jvm { id, runs } => self.loans.note_jvm(&id, runs, now),
+            Event::ImageMissing(image) => self.images.note_missing(image),
             Event::Tick => {}
         }
     }

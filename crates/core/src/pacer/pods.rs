@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     CallId, Kind, Name, PodFacts, PodSpec, Settings, Stage, Time,
+    images::revision,
     queue::{Rank, Ranks},
     timers::Timers,
 };
@@ -45,12 +46,15 @@ pub(super) enum PodStage {
 pub(super) struct Pod {
     pub spec: Arc<PodSpec>,
     pub workload: Name,
+    /// Its workload and its images. Pods that have the same queue in one lane.
+    pub revision: Name,
     pub rank: Rank,
     /// When it took its rank.
     pub arrived: Time,
     /// When the kubelet was last heard from about it.
     pub heard: Time,
     stage: PodStage,
+    fresh: bool,
     /// The place of the first namespace rule that matches it.
     pub rule: Option<usize>,
     pub held: Vec<CallId>,
@@ -59,6 +63,10 @@ pub(super) struct Pod {
     /// Its calls that the runtime has yet to answer, and its pulls.
     pub forwarded: usize,
     pub pulls: usize,
+    /// Its sandbox went out of turn, for the sake of a pull.
+    pub pulls_ahead: bool,
+    /// Pods that have gone ahead of it while a probe kept it waiting.
+    pub passed_over: u64,
     sandbox: Option<Name>,
     /// Containers started under this rank: one that comes again is a restart.
     pub started: Vec<Name>,
@@ -90,6 +98,16 @@ impl Pod {
     /// How long the kubelet may be silent about it before it is taken to have given up.
     fn patience(&self) -> Duration {
         self.waits_at.map_or(ABSENCE, |call| if call == Kind::Sandbox { RETRY.0 } else { RETRY.1 })
+    }
+
+    /// It has got a new sandbox or is asking for one, so whatever the API server shows of its containers is past.
+    pub fn is_fresh(&self) -> bool {
+        self.fresh
+    }
+
+    /// It is pulling an image, or was heard from too lately to be stuck on anything else.
+    pub fn is_pulling(&self, now: Time) -> bool {
+        self.pulls > 0 || now.saturating_sub(self.heard) < SAME_SYNC
     }
 
     /// None of its calls is held or in the runtime.
@@ -159,15 +177,19 @@ impl Pods {
         let pod = Pod {
             spec: spec.clone(),
             rank: self.ranks.take(facts.map_or(0, |facts| facts.priority), &spec.namespace, &workload),
+            revision: revision(&workload, facts),
             workload,
             arrived: now,
             heard: now,
             stage: PodStage::Settled,
+            fresh: false,
             rule: settings.rule_for(&spec.namespace),
             held: Vec::new(),
             waits_at: None,
             forwarded: 0,
             pulls: 0,
+            pulls_ahead: false,
+            passed_over: 0,
             sandbox: None,
             started: Vec::new(),
             refused: Vec::new(),
@@ -196,6 +218,7 @@ impl Pods {
     pub fn enter(&mut self, uid: &Name, stage: PodStage) {
         let Some(pod) = self.all.get_mut(uid) else { return };
         pod.stage = stage;
+        pod.fresh = stage == PodStage::Queued || (pod.fresh && stage != PodStage::Settled);
         if pod.stage() == Stage::Preparing {
             self.preparing.insert(uid.clone());
         } else {

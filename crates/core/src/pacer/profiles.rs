@@ -10,8 +10,7 @@ pub const MAX_PROFILES: usize = 2000;
 /// A container that does not outrun this is light.
 const LIGHT: Cost = Cost { weight: 0.0, work: 0.25, idle: 0.0 };
 
-/// What follows from starting a container, until its pod is quiet. It includes the pod's later containers, since
-/// they share the slot.
+/// What it takes to start one container, until it is up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     /// The cores that it wants while it is busy.
@@ -55,14 +54,17 @@ pub(super) struct Lesson {
 
 /// What the starts of one container that are under way have shown so far.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Glimpse {
+pub(super) struct Sighting {
     /// Of the one that has done the most work, but with the shortest pause of any that has begun.
     pub cost: Cost,
-    pub quiet: bool,
+    /// It seems to have done all its work.
+    pub done: bool,
     pub on_disk: bool,
     /// Seconds for which the oldest has been measured.
     pub seconds: f64,
     pub pause: Option<f64>,
+    /// The longest that any has been quiet with no excuse.
+    pub slept: f64,
 }
 
 /// What to expect of a container that is about to start.
@@ -75,21 +77,11 @@ pub(super) struct Expectation {
     pub known: bool,
     /// Seconds before it gets to work.
     pub pause: f64,
+    /// How far past that pause others like it are still asleep, while none has got to work.
+    pub overslept: f64,
     pub on_disk: bool,
     /// The cores that its limit and its loan allow it.
     pub most: Option<f64>,
-}
-
-impl Expectation {
-    /// For two containers of one pod. A cost includes the later containers', so the larger stands for both.
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            want: self.want.max(other.want),
-            known: self.known && other.known,
-            on_disk: self.on_disk || other.on_disk,
-            ..if other.work > self.work { other } else { self }
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -109,9 +101,11 @@ pub(super) struct Profiles {
     /// The workload of the last one-off pod of each kin that taught something.
     teachers: HashMap<Name, Name>,
     /// By kin and container.
-    glimpses: HashMap<Name, BTreeMap<Name, Glimpse>>,
-    /// Unknown containers in a row that have proved light in this storm. Each halves the guess for the next.
+    sightings: HashMap<Name, BTreeMap<Name, Sighting>>,
+    /// Unknown pods in a row that have proved light in this storm. Each halves the guess for the next.
     light_run: i32,
+    /// The most that any start in this storm has wanted.
+    highest_want: Option<f64>,
     /// Those that the configuration gave.
     given: Vec<Profile>,
 }
@@ -121,26 +115,31 @@ impl Profiles {
     pub fn expect(&self, owner: Owner<'_>, container: &Name, image: Option<&Name>, tuning: &Tuning) -> Expectation {
         let profile = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.profile);
         let stored = profile.map(|profile| profile.cost).unwrap_or_default();
-        let seen = self.glimpses.get(owner.kin).and_then(|containers| containers.get(container));
-        let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle) * tuning.pause;
+        let seen = self.sightings.get(owner.kin).and_then(|containers| containers.get(container));
+        let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle);
+        let overslept = seen.filter(|seen| seen.pause.is_none()).map_or(0.0, |seen| (seen.slept - pause).max(0.0));
         let on_disk = seen.is_some_and(|seen| seen.on_disk);
         let trusted = profile.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
         if trusted && seen.is_none_or(|seen| !outruns(seen.cost, stored, tuning)) {
             // The cheapest replicas finish first, so the first lessons are too low.
             let work = seen.map_or(0.0, |seen| seen.cost.work).max(stored.work);
-            return Expectation { want: stored.weight, work, known: true, pause, on_disk, most: None };
+            return Expectation { want: stored.weight, work, known: true, pause, overslept, on_disk, most: None };
         }
-        let guess = stored.weight.max(tuning.least_guess.max(tuning.guess * 0.5_f64.powi(self.light_run)));
+        let guess = stored
+            .weight
+            .max(tuning.least_guess.max(self.highest_want.unwrap_or(tuning.guess) * 0.5_f64.powi(self.light_run)));
         let Some(seen) = seen else {
-            return Expectation { want: guess, work: stored.work, known: false, pause, on_disk, most: None };
+            return Expectation { want: guess, work: stored.work, known: false, pause, overslept, on_disk, most: None };
         };
-        // The guess gives way bit by bit, since a container that is quiet may not have begun.
-        let doubt = 0.5_f64.powf((seen.seconds - pause).max(0.0) / tuning.fade);
+        // One that has done nothing yet may be waiting for something, as a start that was seen to work before was.
+        let known = seen.done && (seen.pause.is_some() || stored.work < tuning.begun);
+        let want = if known || seen.pause.is_some() { seen.cost.weight } else { guess };
         Expectation {
-            want: seen.cost.weight + (guess - seen.cost.weight).max(0.0) * doubt,
-            work: if seen.quiet { seen.cost.work } else { seen.cost.work.max(stored.work) },
-            known: seen.quiet && seen.seconds > pause + tuning.fade,
+            want,
+            work: if known { seen.cost.work } else { seen.cost.work.max(stored.work) },
+            known,
             pause,
+            overslept,
             on_disk,
             most: None,
         }
@@ -148,7 +147,7 @@ impl Profiles {
 
     /// The containers of `owner` that anything is known of. Some come twice.
     pub fn containers(&self, owner: Owner<'_>) -> impl Iterator<Item = &Name> {
-        let seen = self.glimpses.get(owner.kin).into_iter().flat_map(BTreeMap::keys);
+        let seen = self.sightings.get(owner.kin).into_iter().flat_map(BTreeMap::keys);
         self.of(owner).into_iter().flat_map(BTreeMap::keys).chain(seen)
     }
 
@@ -157,25 +156,42 @@ impl Profiles {
     }
 
     /// Replaces what is seen of the starts under way, each with its kin and container.
-    pub fn glimpse<'a>(&mut self, starts: impl Iterator<Item = (&'a Name, &'a Name, Glimpse)>, tuning: &Tuning) {
-        self.glimpses.clear();
+    pub fn note_sightings<'a>(
+        &mut self,
+        starts: impl Iterator<Item = (&'a Name, &'a Name, Sighting)>,
+        tuning: &Tuning,
+    ) {
+        self.sightings.clear();
+        let mut wants = Vec::new();
         for (kin, container, one) in starts {
+            wants.extend((one.pause.is_some() && one.seconds >= tuning.ramp).then_some(one.cost.weight));
             if outruns(one.cost, LIGHT, tuning) && one.seconds <= tuning.patience {
                 self.light_run = 0;
             }
-            let all = self.glimpses.entry(kin.clone()).or_default().entry(container.clone()).or_insert(one);
-            *all = Glimpse {
+            let all = self.sightings.entry(kin.clone()).or_default().entry(container.clone()).or_insert(one);
+            *all = Sighting {
                 on_disk: all.on_disk || one.on_disk,
                 seconds: all.seconds.max(one.seconds),
+                slept: all.slept.max(one.slept),
                 pause: all.pause.into_iter().chain(one.pause).reduce(f64::min),
                 ..if one.cost.work > all.cost.work { one } else { *all }
             };
         }
+        self.highest_want = wants
+            .into_iter()
+            .chain(self.highest_want)
+            .reduce(f64::max)
+            .map(|most| most.clamp(tuning.least_want, tuning.guess));
+    }
+
+    /// A pod of which nothing was known has come up after so much `work`, in all its containers.
+    pub fn note_stranger(&mut self, work: f64, tuning: &Tuning) {
+        self.light_run = self.light_run.saturating_add((!outruns(Cost { work, ..LIGHT }, LIGHT, tuning)).into());
     }
 
     /// No pod is starting, so the next storm may be of any kind.
     pub fn rest(&mut self) {
-        self.light_run = 0;
+        (self.light_run, self.highest_want) = (0, None);
     }
 
     pub fn learn(&mut self, owner: Owner<'_>, lesson: Lesson, tuning: &Tuning) {
@@ -183,6 +199,8 @@ impl Profiles {
         let old = self.workloads.get(owner.workload).and_then(|containers| containers.get(&container));
         let (old, latest) = old.filter(|old| old.profile.is_for(&image)).map(|old| (&old.profile, old.since)).unzip();
         let blend = |old: f64, new: f64| old + (new - old) * tuning.learning * if new > old { 1.0 } else { 0.5 };
+        // A weight that the configuration gave yields to the first start that is seen through.
+        let old = old.filter(|old| !(clean && self.given.contains(old)));
         let cost = match old {
             Some(old) if !clean && (seen.work <= old.cost.work || (old.clean && !outruns(seen, old.cost, tuning))) => {
                 return;
@@ -196,8 +214,6 @@ impl Profiles {
             Some(old) if old.clean && latest > Some(since) => return,
             _ => seen,
         };
-        let is_light_news = clean && old.is_none_or(|old| !old.clean) && !outruns(seen, LIGHT, tuning);
-        self.light_run = self.light_run.saturating_add(is_light_news.into());
         let profile = Profile { workload: owner.workload.clone(), container, image, cost, clean };
         self.insert(profile, since.max(latest.unwrap_or_default()));
         if clean && owner.kin != owner.workload {

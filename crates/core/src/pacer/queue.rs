@@ -104,20 +104,20 @@ fn return_ticket<K: Eq + Hash>(all: &mut HashMap<K, Tickets>, key: &K) {
 pub(super) struct Place {
     tier: Reverse<i64>,
     pub class: Class,
-    /// The work of its workload's earlier pods. So every workload's first pod comes before any workload's second, and
-    /// after that each workload gets the same CPU time, as it would from the kernel.
-    work_ahead: u64,
-    work: u64,
+    /// The length of its own start and of those of its workload's earlier pods. So short starts go first, and no
+    /// workload gets more time in the slots than another that is still waiting.
+    finish: u64,
+    length: u64,
     pub rank: Rank,
     pub call: CallId,
 }
 
 impl Place {
-    /// `work` is in core-seconds.
-    pub fn new(call: CallId, rank: Rank, class: Class, work: f64) -> Self {
+    /// `length` is that of its start, in seconds.
+    pub fn new(call: CallId, rank: Rank, class: Class, length: f64) -> Self {
         let tier = Reverse(if class <= Class::Admitted { i64::MAX } else { rank.priority.0.into() });
-        let work = (work * 10.0) as u64 + 1;
-        Self { tier, class, work_ahead: work.saturating_mul(rank.round as u64), work, rank, call }
+        let length = ((length * 10.0) as u64).saturating_add(1);
+        Self { tier, class, finish: length.saturating_mul(rank.round as u64 + 1), length, rank, call }
     }
 }
 
@@ -126,10 +126,10 @@ struct Lane {
     calls: BTreeSet<(Rank, CallId)>,
     /// The place of the first of them.
     head: Option<Place>,
-    work: f64,
+    length: f64,
 }
 
-/// Held calls in a lane for each workload and class, so that a workload that cannot go is skipped in one step.
+/// Held calls in a lane for each revision of a workload and each class, so that one that cannot go is skipped in one step.
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     lanes: HashMap<(Name, Class), Lane>,
@@ -140,32 +140,32 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn insert(&mut self, call: CallId, rank: Rank, workload: &Name, class: Class, work: f64) {
+    pub fn insert(&mut self, call: CallId, rank: Rank, revision: &Name, class: Class, length: f64) {
         self.remove(call);
-        self.change_lane((workload.clone(), class), |lane| {
+        self.change_lane((revision.clone(), class), |lane| {
             lane.calls.insert((rank, call));
-            lane.work = work;
+            lane.length = length;
         });
-        self.calls.insert(call, (rank, workload.clone(), class));
+        self.calls.insert(call, (rank, revision.clone(), class));
         self.by_arrival.insert((rank.arrival, call));
     }
 
     pub fn remove(&mut self, call: CallId) {
-        if let Some((rank, workload, class)) = self.calls.remove(&call) {
-            self.change_lane((workload, class), |lane| _ = lane.calls.remove(&(rank, call)));
+        if let Some((rank, revision, class)) = self.calls.remove(&call) {
+            self.change_lane((revision, class), |lane| _ = lane.calls.remove(&(rank, call)));
             self.by_arrival.remove(&(rank.arrival, call));
         }
     }
 
-    /// One of the calls of `workload` that wait for room.
-    pub fn first_of(&self, workload: &Name) -> Option<CallId> {
-        PRICED.iter().find_map(|class| Some(self.lanes.get(&(workload.clone(), *class))?.head?.call))
+    /// One of the calls of `revision` that wait for room.
+    pub fn first_of(&self, revision: &Name) -> Option<CallId> {
+        PRICED.iter().find_map(|class| Some(self.lanes.get(&(revision.clone(), *class))?.head?.call))
     }
 
-    /// Changes what each pod of `workload` is taken to cost.
-    pub fn reprice(&mut self, workload: &Name, work: f64) {
+    /// Changes what each pod of `revision` is taken to cost.
+    pub fn reprice(&mut self, revision: &Name, length: f64) {
         for class in PRICED {
-            self.change_lane((workload.clone(), class), |lane| lane.work = work);
+            self.change_lane((revision.clone(), class), |lane| lane.length = length);
         }
     }
 
@@ -173,7 +173,7 @@ impl Queue {
         let mut lane = self.lanes.remove(&key).unwrap_or_default();
         lane.head.and_then(|head| self.heads.remove(&head));
         change(&mut lane);
-        lane.head = lane.calls.first().map(|(rank, call)| Place::new(*call, *rank, key.1, lane.work));
+        lane.head = lane.calls.first().map(|(rank, call)| Place::new(*call, *rank, key.1, lane.length));
         if let Some(head) = lane.head {
             self.heads.insert(head, lane.calls.len());
             self.lanes.insert(key, lane);
@@ -186,13 +186,13 @@ impl Queue {
     }
 
     pub fn place(&self, call: CallId) -> Option<Place> {
-        let (rank, workload, class) = self.calls.get(&call)?;
-        Some(Place::new(call, *rank, *class, self.lanes.get(&(workload.clone(), *class))?.work))
+        let (rank, revision, class) = self.calls.get(&call)?;
+        Some(Place::new(call, *rank, *class, self.lanes.get(&(revision.clone(), *class))?.length))
     }
 
-    /// The call of the pod that has waited longest.
-    pub fn oldest(&self) -> Option<Place> {
-        self.place(self.by_arrival.first()?.1)
+    /// Every call, beginning with that of the pod that has waited longest.
+    pub fn by_age(&self) -> impl Iterator<Item = Place> {
+        self.by_arrival.iter().filter_map(|(_, call)| self.place(*call))
     }
 
     pub fn shrink(&mut self) {
@@ -200,8 +200,8 @@ impl Queue {
         self.calls.shrink_to_fit();
     }
 
-    pub fn lane_len(&self, workload: &Name, class: Class) -> usize {
-        self.lanes.get(&(workload.clone(), class)).map_or(0, |lane| lane.calls.len())
+    pub fn lane_len(&self, revision: &Name, class: Class) -> usize {
+        self.lanes.get(&(revision.clone(), class)).map_or(0, |lane| lane.calls.len())
     }
 
     pub fn len(&self) -> usize {

@@ -7,10 +7,10 @@ use std::{
 
 use super::{
     Effect, Name, Neighbour, Outcome, Pacer, Repayment, Run, Sample, Stage, Time, Transition, Usage,
-    pods::{PodStage, SAME_SYNC},
+    pods::{Pod, PodStage, SAME_SYNC},
+    policy::Claim,
     rate::Ours,
-    slots::Claim,
-    starts,
+    starts::{self, Observation},
 };
 
 /// A pod that awaits its probe is measured for this long at most, whatever became of its slot.
@@ -19,9 +19,8 @@ const LONGEST_START: Duration = Duration::from_secs(1800);
 impl Pacer {
     /// The cores that a pod wants and does not get. One that waits for its own limit could not use more.
     fn shortfall(&self, pod: &Neighbour) -> f64 {
-        let as_task = self.starts.get(&pod.uid).and_then(|start| start.measured_want(self.facts.current(&pod.uid)));
-        let usage = Usage { cpu: pod.cpu, waiting: pod.waiting, on_disk: false };
-        (as_task.unwrap_or(starts::want(usage).min(pod.limit.unwrap_or(f64::MAX))) - pod.cpu).max(0.0)
+        let usage = Usage { cpu: pod.cpu, waiting: pod.waiting, ..Usage::default() };
+        (starts::want(usage).min(pod.limit.unwrap_or(f64::MAX)) - pod.cpu).max(0.0)
     }
 
     pub(super) fn sampled(&mut self, sample: &Sample, now: Time) {
@@ -29,7 +28,7 @@ impl Pacer {
         if seconds <= 0.0 {
             return;
         }
-        let is_ours = |uid: &Name| self.starts.get(uid).is_some_and(|start| !self.needs_no_slot(&start.spec));
+        let is_ours = |uid: &Name| self.starts.contains_key(uid);
         let usages = || sample.pods.iter().filter(|(uid, _)| is_ours(uid)).map(|(_, usage)| usage);
         let ours = Ours {
             cpu: usages().map(|usage| usage.cpu).sum(),
@@ -46,24 +45,26 @@ impl Pacer {
             self.loans.shortfall = 0.0;
             self.profiles.rest();
         }
-        let slowed = self.rate.absorb(sample, &ours, self.calls.len() > 0, now, &self.tuning);
+        let slowed = self.rate.absorb(sample, &ours, self.calls.len() > 0, now);
         self.effects.extend(slowed.filter(|_| self.settings.adaptive).map(Effect::Slowed));
         self.note_spare(seconds);
 
         let usages: HashMap<&Name, Usage> =
             sample.pods.iter().map(|(uid, usage)| (uid, self.unthrottled(uid, *usage))).collect();
         let (pressure, starting) = (&self.rate.pressure, self.starts.values().filter(|it| it.ended.is_none()).count());
-        let contended = pressure.busy >= self.tuning.saturated * pressure.cores
-            && (starting > 1 || pressure.others >= self.tuning.shared * pressure.cores);
+        let contended = pressure.is_contended(starting);
+        let is_infrastructure = |pod: &Pod| self.is_exempt(&pod.spec) && pod.stage() != Stage::Settled;
+        let excused =
+            self.starts.keys().filter_map(|uid| self.pods.get(uid)).chain(self.pods.preparing()).any(is_infrastructure);
+        let containers: HashMap<&Name, _> = sample
+            .containers
+            .chunk_by(|a, b| a.pod == b.pod)
+            .filter_map(|all| Some((&all.first()?.pod, all)))
+            .collect();
         for (uid, start) in &mut self.starts {
-            start.absorb(
-                usages.get(uid).copied(),
-                seconds,
-                pressure.cores,
-                contended,
-                self.facts.current(uid),
-                &self.tuning,
-            );
+            let (usage, containers) = (usages.get(uid).copied(), containers.get(uid).copied().unwrap_or_default());
+            let seen = Observation { usage, containers, seconds, cores: pressure.cores, contended, excused };
+            start.absorb(&seen, self.facts.current(uid), &self.tuning);
         }
     }
 
@@ -75,19 +76,21 @@ impl Pacer {
             self.starts.keys().chain(self.pods.preparing().map(|pod| &pod.spec.uid)).cloned().collect();
         active.iter().for_each(|uid| self.review(uid, now));
         self.review_loans(now);
+        self.find_images();
 
         // What the starts have shown changes what is expected of them, and of their workloads' pods in the queue.
-        self.profiles.glimpse(starts::glimpses(&self.starts, &self.tuning), &self.tuning);
+        self.profiles.note_sightings(starts::sightings(&self.starts, &self.facts, &self.tuning), &self.tuning);
         let mut starts = std::mem::take(&mut self.starts);
         for start in starts.values_mut() {
             let spec = start.spec.clone();
             start.expect(|owner, container| self.expect(&spec, owner, container));
         }
         self.starts = starts;
-        let workloads: BTreeSet<Name> = self.starts.values().map(|start| start.workload.clone()).collect();
-        for workload in &workloads {
-            if let Some(pod) = self.queue.first_of(workload).and_then(|call| self.pod_of(call)) {
-                self.queue.reprice(workload, self.price(pod));
+        let revisions: BTreeSet<Name> =
+            self.starts.keys().filter_map(|uid| Some(self.pods.get(uid)?.revision.clone())).collect();
+        for revision in &revisions {
+            if let Some(pod) = self.queue.first_of(revision).and_then(|call| self.pod_of(call)) {
+                self.queue.reprice(revision, self.price(pod));
             }
         }
     }
@@ -115,7 +118,9 @@ impl Pacer {
         let (pod, facts, tuning) = (self.pods.get(uid)?, self.facts.current(uid), self.tuning);
         let warm_up = Duration::from_secs_f64(tuning.warm_up);
         // Such a pod's load counts, but it must not keep the only slot from pods that queue.
-        let guest = self.is_exempt(&pod.spec) || self.needs_no_slot(&pod.spec);
+        let has_probe = facts.is_some_and(|facts| facts.containers.iter().any(|it| it.budget.is_some()));
+        let is_task = self.settings.max_starting.is_none() && self.facts.completes(&pod.spec) && !has_probe;
+        let guest = self.is_exempt(&pod.spec) || is_task;
         let start = self.starts.get_mut(uid)?;
         let outcome = start.review(facts, now, &tuning).filter(|_| pod.held.is_empty() && pod.pulls == 0);
         start.teach(outcome.is_some(), facts, &mut self.profiles, &tuning);
@@ -145,16 +150,23 @@ impl Pacer {
             (_, Some((how, at))) => {
                 let busy = start.awaits_probe(facts) && start.is_working(facts, now, &tuning);
                 let since = start.ready_since(facts).unwrap_or(at).max(at);
-                let over = now.saturating_sub(since) >= if busy { LONGEST_START } else { warm_up };
+                let over = now.saturating_sub(since)
+                    >= if busy {
+                        LONGEST_START
+                    } else if how == Outcome::Quiet && start.has_work_to_show(&tuning) {
+                        self.settings.slot_timeout
+                    } else {
+                        warm_up
+                    };
                 // One that was found running has nothing to teach, and may have been serving for long.
                 if over || how == Outcome::Ended || (start.is_recovered() && !busy) || start.has_cooled(&tuning) {
-                    self.unmeasure(uid, true);
+                    self.unmeasure(uid);
                 }
             }
             (_, None) => {}
         }
         if ended {
-            self.unmeasure(uid, true);
+            self.unmeasure(uid);
         }
         Some(())
     }

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::{
     Annotations, Loan, Name, Obstacle, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
     pods::{Pod, PodStage},
-    slots::{Auto, Standing},
+    policy::{Auto, Standing},
 };
 
 /// A pod that has been silent for this long since its sandbox is stuck on something of its own.
@@ -89,8 +89,7 @@ impl Pacer {
             let ahead = [Stage::Starting, Stage::Preparing].map(|stage| pod.stage() != stage);
             (ahead, positions.get(&pod.spec.uid).map_or(usize::MAX, |position| position.place), pod.rank)
         });
-        let counted =
-            load.entrants.iter().filter(|it| !matches!(it.standing, Standing::Stuck { .. } | Standing::Expired));
+        let counted = load.starters.iter().filter(|it| !matches!(it.standing, Standing::Stuck | Standing::Expired));
         let (rate, tokens) = self.rate.starts();
         let tables = [self.pods.len(), self.facts.len(), self.starts.len(), self.census.len(), self.queue.len()];
         let lent = self.loans.iter().filter(|loan| loan.cores > 0.0);
@@ -102,20 +101,15 @@ impl Pacer {
             cores: pressure.cores,
             busy_cores: pressure.busy,
             other_cores: pressure.others,
-            measured: self
-                .starts
-                .iter()
-                .filter(|(_, it)| !self.needs_no_slot(&it.spec))
-                .map(|it| it.0.clone())
-                .collect(),
+            measured: self.starts.keys().cloned().collect(),
             rate,
             ceiling: self.settings.ceiling(pressure.cores),
             tokens,
             in_flight: flight.len(),
             max_in_flight: self.settings.in_flight(pressure.cores),
-            weight: counted.fold(0.0, |sum, it| sum + it.demand.want),
+            weight: counted.fold(0.0, |sum, it| sum + it.demand.want * it.demand.likelihood(self.tuning.fade)),
             capacity: Auto(&self.tuning).capacity(pressure.cores, pressure.free()),
-            pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.level(*signal, &self.tuning))).collect(),
+            pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.level(*signal))).collect(),
             limit: self.turns.foremost,
             held_calls: self.calls.len(),
             pods: pods.into_iter().map(|pod| self.view(pod, positions.get(&pod.spec.uid).copied(), now)).collect(),
@@ -132,9 +126,7 @@ impl Pacer {
     fn view(&self, pod: &Pod, position: Option<Position>, now: Time) -> PodView {
         let uid = &pod.spec.uid;
         let (since, demand) = match (pod.pod_stage(), self.starts.get(uid)) {
-            (PodStage::Starting { since }, Some(start)) => {
-                (since, start.demand(self.facts.current(uid), now, &self.tuning))
-            }
+            (PodStage::Starting { since }, Some(start)) => (since, self.started_demand(pod, start, now)),
             _ => (pod.arrived, self.demand(pod, None)),
         };
         let progresses = pod.pulls > 0 || pod.forwarded > 0 || now < pod.heard.saturating_add(STUCK);

@@ -25,6 +25,11 @@ impl Dice {
         self.between(least.ln(), most.ln()).exp()
     }
 
+    /// Up to `share` more or less than 1.
+    pub fn around_one(&mut self, share: f64) -> f64 {
+        if share > 0.0 { self.between(1.0 - share, 1.0 + share) } else { 1.0 }
+    }
+
     pub fn odds(&mut self, probability: f64) -> bool {
         self.between(0.0, 1.0) < probability
     }

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     machine::{Shares, Want},
-    pod::Pod,
+    pod::{Pod, Unit},
 };
 use crate::pacer::{Call, CallId, Event, Kind, Name, Step, Time};
 
@@ -26,11 +26,23 @@ fn cost(kind: Kind) -> (f64, f64) {
 }
 
 /// The node's images. The kubelet pulls one at a time.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Images {
     present: HashSet<Name>,
     /// When the pull under way ends.
     busy_until: Time,
+}
+
+impl Images {
+    /// At first the node has every image that takes no time to pull.
+    pub fn new(pods: &[Pod<'_>]) -> Self {
+        let present = pods.iter().flat_map(|pod| &pod.units).filter(|unit| unit.model.pull.is_zero());
+        Self { present: present.map(|unit| unit.spec.image.clone()).collect(), busy_until: Time::ZERO }
+    }
+
+    pub fn has(&self, image: &Name) -> bool {
+        self.present.contains(image)
+    }
 }
 
 #[derive(Debug)]
@@ -90,7 +102,7 @@ impl Worker {
     pub fn want(&self, seconds: f64) -> Option<Want> {
         let Phase::Forwarded { work, write_mb, .. } = self.phase else { return None };
         // A write that is over within a step is not seen as a stall.
-        Some(Want { cores: (work / seconds).min(1.0), disk: work <= 0.0 && write_mb > 0.0, request: 0.0 })
+        Some(Want { cores: (work / seconds).min(1.0), disk: work <= 0.0 && write_mb > 0.0, ..Want::default() })
     }
 
     pub fn release(&mut self) {
@@ -142,12 +154,12 @@ impl Worker {
         if !self.has_sandbox {
             return self.call(Step::Sandbox, pod, node);
         }
-        let init = pod.units.iter().position(|unit| unit.model.init && !unit.is_done());
+        // No container starts before the init containers ahead of it have ended, and the sidecars have started.
+        let is_gate =
+            |unit: &Unit<'_>| (unit.model.init && !unit.is_done()) || (unit.model.sidecar && !unit.has_started());
+        let gate = pod.units.iter().position(is_gate).unwrap_or(usize::MAX);
         let due = pod.units.iter().enumerate().filter(|(index, unit)| {
-            init.map_or(!unit.model.init, |init| init == *index)
-                && unit.process.is_none()
-                && !unit.is_done()
-                && node.now >= unit.not_before
+            *index <= gate && unit.process.is_none() && !unit.is_done() && node.now >= unit.not_before
         });
         self.todo.extend(due.map(|(index, _)| index));
         self.phase = Phase::Next;
@@ -159,7 +171,7 @@ impl Worker {
             self.phase = Phase::Resting { until: node.now + wait };
             return;
         };
-        if unit.model.pull.is_zero() || node.images.present.contains(&unit.spec.image) {
+        if node.images.has(&unit.spec.image) {
             self.call(Step::Create(unit.spec.clone()), pod, node);
         } else if node.now > node.images.busy_until {
             node.images.busy_until = node.now + unit.model.pull;

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, iter::repeat_n, time::Duration};
 
-use super::scenario::{Load, Scenario};
+use super::{
+    dice::Dice,
+    scenario::{Load, Scenario},
+};
 use crate::pacer::{Name, Neighbour, Sample, Usage};
 
 /// Work takes this much more CPU for each thread that waits for a core, up to `MOST_THRASH` in all: caches are lost
@@ -22,6 +25,8 @@ pub(super) struct Want {
     pub cores: f64,
     pub request: f64,
     pub disk: bool,
+    /// It is taking new memory.
+    pub grows: bool,
 }
 
 /// What each claimant gets during a step.
@@ -55,9 +60,10 @@ pub(super) struct Account {
     wanted: f64,
     runnable: f64,
     on_disk: bool,
+    grew: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Machine {
     /// Sums since the last sample, in seconds.
     span: Duration,
@@ -67,6 +73,11 @@ pub(super) struct Machine {
     pub measured: BTreeMap<Name, Account>,
     /// Since the neighbours were last listed.
     listed: Duration,
+    /// What the loads want over their mean, and for how much longer. It has dice of its own, so that it is the same
+    /// under every policy.
+    swell: (f64, Duration),
+    load_dice: Dice,
+    sample_dice: Dice,
 }
 
 /// The level at which `supply` runs out, when each claim of `(cores, shares)` gets that level a share, or all that
@@ -90,17 +101,36 @@ fn level(claims: impl Iterator<Item = (f64, f64)> + Clone, mut supply: f64) -> f
 
 impl Load {
     /// Of each of its pods. `ready` is the share of the storm's pods that are Ready.
-    fn want(&self, ready: f64) -> Want {
+    fn want(&self, ready: f64, swell: f64) -> Want {
         let (cores, pods) = (self.cores + (self.eases_to.unwrap_or(self.cores) - self.cores) * ready, self.pods as f64);
-        Want { cores: cores / pods, request: self.cpu_request / pods, disk: false }
+        Want { cores: swell * cores / pods, request: self.cpu_request / pods, ..Want::default() }
     }
 }
 
 impl Machine {
+    pub fn new() -> Self {
+        Self {
+            span: Duration::ZERO,
+            busy: 0.0,
+            cpu_stall: 0.0,
+            disk_stall: 0.0,
+            measured: BTreeMap::new(),
+            listed: Duration::ZERO,
+            swell: (1.0, Duration::ZERO),
+            load_dice: Dice::new(1, 0),
+            sample_dice: Dice::new(1, 1),
+        }
+    }
+
     /// Divides one step among the pods, the runtime's calls and the scenario's loads.
     pub fn divide(&mut self, scenario: &Scenario, step: Duration, ready: f64, pods: &[Want], calls: &[Want]) -> Shares {
-        let (cores, seconds) = (scenario.cores as f64, step.as_secs_f64());
-        let loads = scenario.loads.iter().map(|load| (load.want(ready), load.pods as f64));
+        let (cores, seconds) = (scenario.shared_cores(), step.as_secs_f64());
+        if self.swell.1 < step {
+            self.swell = (self.load_dice.around_one(scenario.noise), self.swell.1 + Duration::from_secs(1));
+        }
+        self.swell.1 -= step;
+        let swell = self.swell.0;
+        let loads = scenario.loads.iter().map(|load| (load.want(ready, swell), load.pods as f64));
         let all = pods.iter().map(|want| (*want, 1.0)).chain(loads).filter(|(want, _)| want.cores > 0.0);
         let class = |requests: bool| {
             let members = all.clone().filter(move |(want, _)| (want.request > 0.0) == requests);
@@ -142,7 +172,7 @@ impl Machine {
             account.used += shares.of(want) * shares.seconds;
             account.wanted += want.cores * shares.seconds;
             account.runnable += if want.cores > 0.0 { shares.seconds } else { 0.0 };
-            account.on_disk = want.disk;
+            (account.on_disk, account.grew) = (want.disk, account.grew || want.grows);
         }
     }
 
@@ -172,22 +202,29 @@ impl Machine {
                 }
             };
             let loads = scenario.loads.iter().flat_map(|load| {
-                repeat_n(neighbour(&Name::default(), load.want(ready)), load.pods.min(MOST_NEIGHBOURS))
+                repeat_n(neighbour(&Name::default(), load.want(ready, self.swell.0)), load.pods.min(MOST_NEIGHBOURS))
             });
             pods.map(|(uid, want)| neighbour(uid, want)).chain(loads).filter(|it| it.cpu > 0.0).collect()
         });
         let rate = |sum: &mut f64| std::mem::take(sum) / span.as_secs_f64();
+        let (cores, mut blur) =
+            (scenario.shared_cores(), |value: f64| value * self.sample_dice.around_one(scenario.noise));
+        // The kernel counts CPU time in ticks, which evens out over many cores. Waits come from a sample of threads.
+        let busy = rate(&mut self.busy);
+        let busy = (busy + (blur(1.0) - 1.0) * busy.min(cores - busy + 0.1).sqrt()).clamp(0.0, cores);
         let pods = self.measured.iter_mut().map(|(uid, account)| {
-            let Account { mut used, wanted, runnable, on_disk } = std::mem::take(account);
+            let Account { mut used, wanted, runnable, on_disk, grew } = std::mem::take(account);
             let waiting = if wanted > 0.0 { (1.0 - used / wanted) * runnable / span.as_secs_f64() } else { 0.0 };
-            (uid.clone(), Usage { cpu: rate(&mut used), waiting, on_disk })
+            let waiting = waiting + (blur(1.0) - 1.0) * waiting.min(1.0 - waiting);
+            (uid.clone(), Usage { cpu: blur(rate(&mut used)), waiting, on_disk, grew })
         });
         Some(Sample {
             span,
-            cores: Some(scenario.cores as f64),
+            cores: Some(cores),
+            containers: Vec::new(),
             pods: pods.collect(),
             neighbours,
-            busy: Some(rate(&mut self.busy)),
+            busy: Some(busy),
             cpu_stall: Some(rate(&mut self.cpu_stall)),
             disk_stall: Some(rate(&mut self.disk_stall)),
             memory_stall: Some(0.0),

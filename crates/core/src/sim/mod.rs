@@ -12,10 +12,14 @@ mod scenario;
 
 use std::time::Duration;
 
-use self::{node::Node, pod::Pod};
+use self::{
+    node::Node,
+    pod::{Pod, Unit},
+};
 pub use self::{pod::Fate, replay::replay, scenario::Scenario};
 use crate::{
-    pacer::{Pacer, Time},
+    config::Weight,
+    pacer::{Name, Pacer, Time},
     storm::Storm,
 };
 
@@ -43,11 +47,27 @@ fn pods(scenario: &Scenario) -> Vec<Pod<'_>> {
 
 /// The storm's CPU work divided by the cores that other work leaves free in the end, or one solo start if that is longer.
 pub fn floor(scenario: &Scenario) -> Duration {
-    let cores = scenario.cores as f64;
+    let cores = scenario.shared_cores();
     let taken: f64 = scenario.loads.iter().map(|load| load.eases_to.unwrap_or(load.cores)).sum();
     let costs = pods(scenario).into_iter().map(|pod| (pod.fate.work, pod.solo(cores)));
     let (work, solo) = costs.fold((0.0, 0.0_f64), |(sum, most), (work, solo)| (sum + work, most.max(solo)));
     Duration::try_from_secs_f64((work / (cores - taken).max(0.0)).max(solo)).unwrap_or(Duration::MAX)
+}
+
+/// What each container of the storm costs on average, as a configuration would give it.
+pub fn true_weights(scenario: &Scenario) -> Vec<Weight> {
+    let mut pods = pods(scenario);
+    pods.dedup_by(|a, b| a.spec.workload == b.spec.workload);
+    let units = pods.iter().flat_map(|pod| pod.units.iter().map(move |unit| (pod, unit)));
+    let weight = |(pod, Unit { model, spec, .. }): (&Pod<'_>, &Unit<'_>)| Weight {
+        workload: pod.spec.workload.clone(),
+        container: spec.name.clone(),
+        image: Name::default(),
+        cores: model.cores.min(model.cpu_limit.unwrap_or(model.cores)),
+        cpu_seconds: model.cpu_seconds.0.midpoint(model.cpu_seconds.1),
+        idle_seconds: model.sleep.as_secs_f64(),
+    };
+    units.map(weight).collect()
 }
 
 /// Runs the storm through `pacer`, which must be new, or unpaced without one.

@@ -42,8 +42,8 @@ impl<'a> Node<'a> {
         Self {
             scenario,
             pacer,
-            machine: Machine::default(),
-            images: Images::default(),
+            machine: Machine::new(),
+            images: Images::new(&pods),
             numbers: pods.iter().map(|pod| pod.spec.uid.clone()).zip(0..).collect(),
             pods: pods.into_iter().map(|pod| (Worker::new(&pod), pod)).map(|(worker, pod)| (pod, worker)).collect(),
             active: BTreeSet::new(),
@@ -118,7 +118,14 @@ impl<'a> Node<'a> {
         if self.pacer.is_some() {
             let named = |(number, want): (&usize, &Want)| Some((&self.pods.get(*number)?.0.spec.uid, *want));
             let pods = active.iter().zip(&wants).filter_map(named);
-            events.extend(self.machine.sample(self.scenario, ready, &shares, pods).map(Event::Sampled));
+            let Some(mut sample) = self.machine.sample(self.scenario, ready, &shares, pods) else { return };
+            for number in &active {
+                let pod = self.pods.get_mut(*number).filter(|(pod, _)| pod.units.len() > 1);
+                sample
+                    .containers
+                    .extend(pod.into_iter().flat_map(|(pod, _)| pod.take_usage(sample.span.as_secs_f64())));
+            }
+            events.push(Event::Sampled(sample));
         }
     }
 
@@ -148,6 +155,9 @@ impl<'a> Node<'a> {
                 }
                 Effect::Measure(pod) => drop(self.machine.measured.insert(pod.uid.clone(), Account::default())),
                 Effect::Unmeasure(uid) => drop(self.machine.measured.remove(&uid)),
+                Effect::FindImage(image) => {
+                    self.later.extend((!self.images.has(&image)).then_some(Event::ImageMissing(image)))
+                }
                 Effect::Lend(loan) => {
                     // Every container of the model is taken for a JVM.
                     let is_new = loan.seeks_jvm && loan.peak == 0.0;

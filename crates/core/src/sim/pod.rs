@@ -9,7 +9,9 @@ use super::{
     scenario::{Container, Workload},
 };
 use crate::{
-    pacer::{ContainerFacts, ContainerSpec, Name, Obstacle, PodFacts, PodSpec, Role, State, Time},
+    pacer::{
+        ContainerFacts, ContainerSpec, ContainerUsage, Liveness, Name, Obstacle, PodFacts, PodSpec, Role, State, Time,
+    },
     storm,
 };
 
@@ -77,18 +79,37 @@ impl Unit<'_> {
         self.back_off = (self.back_off * 2).clamp(BACK_OFF.0, BACK_OFF.1);
     }
 
+    /// The kubelet has seen its startup probe pass, or has seen it run if it has none.
+    pub fn has_started(&self) -> bool {
+        self.process.as_ref().is_some_and(|process| process.noticed && process.started)
+    }
+
     fn facts(&self) -> ContainerFacts {
+        let Container { startup, readiness, liveness, .. } = *self.model;
         let running = self.process.as_ref().filter(|process| process.noticed);
         let running =
             running.map(|it| (it.id.clone(), if it.ready && !self.model.init { State::Ready } else { State::Running }));
         let (id, state) = running.or(self.ended.clone()).unzip();
         ContainerFacts {
             name: self.spec.name.clone(),
-            role: if self.model.init { Role::Init } else { Role::Lasting },
+            role: match self.model {
+                Container { init: true, .. } => Role::Init,
+                Container { sidecar: true, .. } => Role::Sidecar,
+                _ => Role::Main,
+            },
             id,
             state: state.unwrap_or_default(),
-            probed: self.model.readiness.or(self.model.startup).is_some(),
-            budget: self.model.budget(),
+            probed: readiness.or(startup).is_some(),
+            budget: startup
+                .filter(|it| !it.tcp || liveness.is_none())
+                .or(liveness)
+                .map(|it| it.initial_delay + it.grace()),
+            has_startup_probe: startup.is_some(),
+            started: self.has_started(),
+            liveness: startup.and(liveness).map(|it| Liveness { delay: it.initial_delay, grace: it.grace() }),
+            ready_early: liveness.is_some_and(|it| !it.tcp) && startup.iter().chain(&readiness).all(|it| it.tcp),
+            image: self.spec.image.clone(),
+            cpu_limit: self.spec.cpu_limit,
         }
     }
 }
@@ -106,7 +127,8 @@ impl<'a> Pod<'a> {
                 model: container,
                 spec: ContainerSpec {
                     name: format!("container-{index}").into(),
-                    image: format!("{owner}-{index}").into(),
+                    image: if container.sidecar { format!("sidecar-{index}") } else { format!("{owner}-{index}") }
+                        .into(),
                     sandbox: uid.clone(),
                     cpu_limit: container.cpu_limit,
                     pinned: false,
@@ -122,7 +144,7 @@ impl<'a> Pod<'a> {
             }
         };
         let units: Vec<Unit<'_>> = model.containers.iter().enumerate().map(unit).collect();
-        let lasting = units.iter().enumerate().filter(|(_, unit)| !unit.model.init);
+        let lasting = units.iter().enumerate().filter(|(_, unit)| !unit.model.init && !unit.model.sidecar);
         let place = (replica * model.copies + copy) as f64 / (model.replicas * model.copies) as f64;
         let requests = |init: bool| model.containers.iter().filter(move |it| it.init == init).map(|it| it.cpu_request);
         Self {
@@ -187,6 +209,16 @@ impl<'a> Pod<'a> {
         processes.filter(|process| process.id == *id).for_each(|process| process.lent = cores);
     }
 
+    /// What each of its containers has used since this was last asked, `seconds` ago.
+    pub fn take_usage(&mut self, seconds: f64) -> impl Iterator<Item = ContainerUsage> {
+        let (pod, processes) = (&self.spec.uid, self.units.iter_mut().filter_map(|unit| unit.process.as_mut()));
+        processes.map(move |it| ContainerUsage {
+            pod: pod.clone(),
+            id: it.id.clone(),
+            cpu: std::mem::take(&mut it.used) / seconds,
+        })
+    }
+
     pub fn is_running(&self) -> bool {
         self.units.iter().any(|unit| unit.process.is_some())
     }
@@ -196,9 +228,14 @@ impl<'a> Pod<'a> {
         let mut sum = Want { request: self.spec.cpu_request, ..Want::default() };
         for unit in &mut self.units {
             let Some(process) = &mut unit.process else { continue };
-            process.blocked = blocked;
+            process.blocked = blocked && !unit.model.sidecar;
             let want = process.want(unit.model, now, seconds);
-            (sum.cores, sum.disk) = (sum.cores + want.cores, sum.disk || want.disk);
+            sum = Want {
+                cores: sum.cores + want.cores,
+                disk: sum.disk || want.disk,
+                grows: sum.grows || want.grows,
+                ..sum
+            };
         }
         sum
     }
@@ -209,16 +246,18 @@ impl<'a> Pod<'a> {
         let mut changed = false;
         for unit in &mut self.units {
             let Some(process) = &mut unit.process else { continue };
-            let (own, before) = (process.want(unit.model, now, shares.seconds), (process.noticed, process.ready));
+            let (own, before) =
+                (process.want(unit.model, now, shares.seconds), (process.noticed, process.started, process.ready));
             process.run(own, own.cores * speed * shares.useful * shares.seconds, shares.written);
+            process.used += own.cores * speed * shares.seconds;
             let alive = process.probe(unit.model, now);
             let end = match process.serves(now) && process.noticed {
                 _ if !alive => Some(State::Failed),
                 true if unit.crashes > 0 => Some(State::Failed),
-                true if unit.model.init || self.model.task => Some(State::Succeeded),
+                true if unit.model.init || (self.model.task && !unit.model.sidecar) => Some(State::Succeeded),
                 _ => None,
             };
-            changed |= end.is_some() || before != (process.noticed, process.ready);
+            changed |= end.is_some() || before != (process.noticed, process.started, process.ready);
             if let Some(state) = end {
                 (unit.ended, unit.process) = (Some((process.id.clone(), state)), None);
                 self.fate.kills += usize::from(!alive);
@@ -230,7 +269,9 @@ impl<'a> Pod<'a> {
         }
         let serves =
             |unit: &Unit<'_>| unit.crashes == 0 && unit.process.as_ref().is_some_and(|it| it.ready && it.serves(now));
-        let up = |unit: &Unit<'_>| unit.is_done() || (!unit.model.init && !self.model.task && serves(unit));
+        let up = |unit: &Unit<'_>| {
+            unit.is_done() || (!unit.model.init && (!self.model.task || unit.model.sidecar) && serves(unit))
+        };
         if self.fate.ready.is_none() && self.units.iter().all(up) {
             self.fate.ready = Some(now);
         }

@@ -18,6 +18,8 @@ pub(super) struct Process {
     pub blocked: bool,
     /// Cores on top of its limit.
     pub lent: f64,
+    /// Core-seconds since the last sample.
+    pub used: f64,
     /// What is left to do, in this order.
     wakes: Time,
     write_mb: f64,
@@ -27,10 +29,11 @@ pub(super) struct Process {
     notice: Time,
     pub noticed: bool,
     /// Its startup probe has passed, or it has none.
-    started: bool,
+    pub started: bool,
     next_readiness: Time,
     /// Of the startup probe, and then of the liveness probe.
     next_check: Time,
+    first_liveness: Time,
     failures: usize,
     pub ready: bool,
 }
@@ -50,6 +53,7 @@ impl Process {
             id,
             blocked: false,
             lent: 0.0,
+            used: 0.0,
             wakes: now + spec.sleep,
             write_mb: spec.write_mb,
             work,
@@ -59,6 +63,7 @@ impl Process {
             started: spec.startup.is_none(),
             next_readiness: first_probe(spec.readiness, now, notice),
             next_check: first_probe(spec.startup.or(spec.liveness), now, notice),
+            first_liveness: first_probe(spec.liveness, now, notice),
             failures: 0,
             ready: false,
         }
@@ -74,7 +79,8 @@ impl Process {
             () if self.warm_up > 0.0 => 1.0,
             () => 0.0,
         };
-        Want { cores: cores.min(spec.cpu_limit.map_or(f64::MAX, |limit| limit + self.lent)), ..Want::default() }
+        let cores = cores.min(spec.cpu_limit.map_or(f64::MAX, |limit| limit + self.lent));
+        Want { cores, grows: cores > 0.0 && !self.blocked && !spec.steady_memory, ..Want::default() }
     }
 
     pub fn run(&mut self, want: Want, core_seconds: f64, written: f64) {
@@ -103,8 +109,10 @@ impl Process {
         if let Some(probe) = if self.started { spec.liveness } else { spec.startup }.filter(|_| now >= self.next_check)
         {
             self.next_check += probe.period;
-            self.failures = if self.serves(now) { 0 } else { self.failures + 1 };
-            self.started |= self.failures == 0;
+            self.failures = if probe.tcp || self.serves(now) { 0 } else { self.failures + 1 };
+            if self.failures == 0 && !std::mem::replace(&mut self.started, true) {
+                self.next_check = self.next_check.max(self.first_liveness);
+            }
             if self.failures >= probe.failures {
                 return false;
             }
@@ -112,7 +120,7 @@ impl Process {
         match spec.readiness {
             _ if !self.started => {}
             Some(probe) if now >= self.next_readiness => {
-                self.ready = self.serves(now);
+                self.ready = probe.tcp || self.serves(now);
                 self.next_readiness = self.next_readiness.max(now.saturating_sub(probe.period / 2)) + probe.period;
             }
             Some(_) => {}

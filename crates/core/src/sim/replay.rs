@@ -33,13 +33,10 @@ pub fn replay(storm: &Storm) -> Option<Forecast> {
     let cost = |name: &str| storm.workloads.iter().find(|it| it.name == name);
     let cores = storm.cores.round().clamp(1.0, 1024.0);
     let scenario = Scenario {
-        cores: cores as usize,
         give_up_after: HORIZON,
-        call_timeout: Duration::from_secs(120),
-        watch: true,
-        disk_mb_per_second: 250.0,
         loads: vec![other_work(storm, cores)],
         workloads: pods.iter().map(|(name, pods)| workload(name, pods, cost(name), cores)).collect(),
+        ..Scenario::empty(cores as usize)
     };
     let mut settings = Config::parse(Path::new(""), &storm.settings).unwrap_or_default().settings;
     (settings.observe, settings.paused) = (false, false);
@@ -101,10 +98,10 @@ fn container(cost: &storm::Workload, cores: f32) -> Container {
     let (want, cpu_limit) = (sane(cost.cores, 0.1, cores), cost.cpu_limit.map(|limit| sane(limit, 0.01, cores)));
     // Where no start came up, the guess is the pacer's own, or else more than any was seen to do.
     let (seen, tuning) = (sane(cost.cpu_seconds, 0.0, 1e6), Tuning::default());
-    let by_probe = cost.budget_seconds.map_or(0.0, |budget| time(budget).as_secs_f64() * tuning.unknown_need);
+    let by_probe = cost.budget_seconds.map_or(0.0, |budget| time(budget).as_secs_f64() * tuning.usual_need);
     let guess = (by_probe * want.min(cpu_limit.unwrap_or(want))).max(seen * tuning.variation);
     let work = if cost.measured { seen } else { guess };
-    let probe = |delay: f32, period: f32| Probe { initial_delay: time(delay), period: time(period), failures: 1 };
+    let probe = |delay: f32, period: f32| Probe::new(time(delay), time(period), 1);
     Container {
         cpu_seconds: (work, work),
         cores: want,

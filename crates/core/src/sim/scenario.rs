@@ -22,6 +22,12 @@ const MAX_TIME: Duration = Duration::from_secs(6 * 3600);
 pub struct Scenario {
     #[serde(deserialize_with = "count")]
     pub cores: usize,
+    /// Those of the cores that starts may not use, however idle they are.
+    #[serde(default, deserialize_with = "values::amount")]
+    pub reserved_cores: f64,
+    /// The share by which other work, and everything that the pacer measures, strays either way from moment to moment.
+    #[serde(default, deserialize_with = "share")]
+    pub noise: f64,
     #[serde(default = "seconds::<1800>", deserialize_with = "period")]
     pub give_up_after: Duration,
     /// The kubelet's `runtimeRequestTimeout`.
@@ -100,6 +106,9 @@ pub struct Workload {
 pub struct Container {
     #[serde(default, deserialize_with = "values::switch")]
     pub init: bool,
+    /// A native sidecar: the containers after it wait until its startup probe has passed.
+    #[serde(default, deserialize_with = "values::switch")]
+    pub sidecar: bool,
     /// The least and the most; each pod takes a value between them.
     #[serde(deserialize_with = "range")]
     pub cpu_seconds: (f64, f64),
@@ -113,6 +122,9 @@ pub struct Container {
     /// While its pod waits for others it burns a core, and does not sleep.
     #[serde(default, deserialize_with = "values::switch")]
     pub spins: bool,
+    /// Its work takes no new memory, so that it looks like spinning.
+    #[serde(default, deserialize_with = "values::switch")]
+    pub steady_memory: bool,
     /// It ends this many times when its work is done, before it stays up.
     #[serde(default, deserialize_with = "some_count")]
     pub crashes: Option<usize>,
@@ -139,16 +151,43 @@ pub struct Probe {
     pub period: Duration,
     #[serde(default = "number::<3>", deserialize_with = "count")]
     pub failures: usize,
+    /// It only opens a connection, so it passes as soon as the container runs.
+    #[serde(default, deserialize_with = "values::switch")]
+    pub tcp: bool,
 }
 
-impl Container {
-    /// How soon after its start a probe can kill it.
-    pub fn budget(&self) -> Option<Duration> {
-        self.startup.or(self.liveness).map(|it| it.initial_delay + it.period.mul_f64(it.failures as f64 - 1.0))
+impl Probe {
+    pub fn new(initial_delay: Duration, period: Duration, failures: usize) -> Self {
+        Self { initial_delay, period, failures, tcp: false }
+    }
+
+    /// From its first failure until the one that kills.
+    pub fn grace(&self) -> Duration {
+        self.period.mul_f64(self.failures as f64 - 1.0)
     }
 }
 
 impl Scenario {
+    /// A node of so many cores with no pods and no other work, and every other key at its default.
+    pub fn empty(cores: usize) -> Self {
+        Self {
+            cores,
+            reserved_cores: 0.0,
+            noise: 0.0,
+            give_up_after: seconds::<1800>(),
+            call_timeout: seconds::<120>(),
+            watch: true,
+            disk_mb_per_second: amount::<250>(),
+            loads: Vec::new(),
+            workloads: Vec::new(),
+        }
+    }
+
+    /// The cores that the storm and the loads share.
+    pub fn shared_cores(&self) -> f64 {
+        self.cores as f64 - self.reserved_cores
+    }
+
     pub fn load(path: &Path) -> Result<Self> {
         let scenario: Self = file::read(path)?;
         scenario.check().with_context(|| path.display().to_string())?;
@@ -159,6 +198,8 @@ impl Scenario {
         let pods: usize = self.workloads.iter().map(|it| it.replicas * it.copies).sum();
         ensure!((1..=MAX_PODS).contains(&pods), "it has {pods} pods; describe from 1 to {MAX_PODS}");
         ensure!(self.loads.len() <= MAX_LOADS, "it has more than {MAX_LOADS} [[load]] tables; add some together");
+        ensure!(self.shared_cores() >= 1.0, "its `reserved_cores` must leave at least one of its `cores`");
+        let is_main = |container: &Container| !container.init && !container.sidecar;
         let mut names = HashSet::new();
         for workload in &self.workloads {
             let Workload { name, containers, needs, arrives_at, arrives_over, quorum, replicas, .. } = workload;
@@ -170,8 +211,12 @@ impl Scenario {
             ensure!(names.insert(name), "two workloads are named {name:?}; rename one");
             ensure!(containers.len() <= MAX_CONTAINERS, "workload {name:?} has more than {MAX_CONTAINERS} containers");
             ensure!(
-                containers.last().is_some_and(|last| !last.init) && containers.is_sorted_by_key(|it| !it.init),
-                "workload {name:?} must list its init containers first, and then at least one that is not"
+                containers.last().is_some_and(is_main) && containers.is_sorted_by_key(is_main),
+                "workload {name:?} must list its init containers first, with its sidecars, and then at least one that is neither"
+            );
+            ensure!(
+                containers.iter().all(|it| !(it.init && it.sidecar)),
+                "workload {name:?} has a container that is both `init` and `sidecar`; remove one"
             );
             let known = |needed: &String| needed != name && self.workloads.iter().any(|it| it.name == *needed);
             ensure!(needs.iter().all(known), "workload {name:?} must name another workload of this file in `needs`");
@@ -236,6 +281,12 @@ fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Err
 fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     checked(deserializer, "a number from 0.01 to 1000000, such as 1.5", |value| {
         values::number(value).filter(|number| (0.01..=1e6).contains(number))
+    })
+}
+
+fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    checked(deserializer, "a number from 0 to 1, such as 0.2", |value| {
+        values::number(value).filter(|number| (0.0..=1.0).contains(number))
     })
 }
 

@@ -100,7 +100,7 @@ fn starts_leave_serving_pods_what_they_request_and_take_what_others_do_not() {
         node.wait(0.2);
         started(&node, "web")
     };
-    assert!((4..=6).contains(&admitted(12.0, 0.1)), "{}", admitted(12.0, 0.1));
+    assert!((6..=7).contains(&admitted(12.0, 0.1)), "{}", admitted(12.0, 0.1));
     assert!((14..=20).contains(&admitted(0.0, 0.1)), "{}", admitted(0.0, 0.1));
 }
 
@@ -138,12 +138,12 @@ fn a_node_that_was_saturated_is_not_overfilled_once_it_is_idle() {
 }
 
 #[test]
-fn a_pod_that_has_done_its_work_makes_room_before_it_is_ready_and_one_that_warms_up_does_not() {
-    for (cpu, state, more) in [(0.0, State::Running, 1), (2.0, State::Ready, 0)] {
+fn a_pod_makes_room_once_it_has_done_its_work_or_is_ready_and_not_before() {
+    for (cpu, state, more) in [(0.0, State::Running, 1), (2.0, State::Ready, 1), (2.0, State::Running, 0)] {
         let mut node = auto(2.0);
         node.pacer.adopt([profile("web", 2.0, 30.0)]);
         storm(&mut node, "web", 9, 2.0);
-        node.wait(3.0);
+        node.wait(10.0);
         let before = started(&node, "web");
         node.burn("web-0", cpu);
         node.show("web-0", state);
@@ -162,14 +162,65 @@ fn a_learned_pause_keeps_cores_for_the_work_that_follows_it() {
 }
 
 #[test]
-fn a_tight_probe_admits_fewer_and_an_impossible_one_holds_nobody_up() {
+fn the_pod_that_overfills_the_node_waits_if_a_probe_is_tight_but_not_if_it_is_hopeless() {
     let admitted = |budget: u64| {
-        let mut node = auto(8.0);
-        node.pacer.adopt([profile("web", 1.0, 10.0)]);
-        storm_of(&mut node, "web", 40, 1.0, Some(budget), |_| ());
-        started(&node, "web")
+        let mut node = auto(4.0);
+        node.pacer.adopt([profile("web", 3.0, 30.0)]);
+        storm_of(&mut node, "web", 40, 3.0, Some(budget), |_| ());
+        (started(&node, "web"), node.snapshot().limit)
     };
-    assert!(admitted(12) < admitted(60) && admitted(12) >= 8 && admitted(5) >= 8, "{:?}", [12, 60, 5].map(admitted));
+    assert_eq!(
+        [60, 13, 5].map(admitted),
+        [(2, Some(Obstacle::Slots)), (1, Some(Obstacle::Probes)), (2, Some(Obstacle::Slots))]
+    );
+}
+
+#[test]
+fn unknown_starts_are_never_piled_up_however_long_they_take() {
+    for budget in [10, 100, 1000] {
+        let mut node = auto(8.0);
+        (0..30).for_each(|number| storm_of(&mut node, &format!("service{number}"), 1, 2.0, Some(budget), |_| ()));
+        node.wait(budget as f64 / 4.0);
+        assert!((4..=5).contains(&started(&node, "service")), "{} in {budget} s", started(&node, "service"));
+    }
+}
+
+#[test]
+fn a_sidecars_generous_probe_does_not_stand_for_its_applications() {
+    let mut node = auto(3.0);
+    let probe = |name: &str, role, seconds| ContainerFacts {
+        role,
+        budget: Some(Duration::from_secs(seconds)),
+        ..probed(name, State::Absent)
+    };
+    node.pacer.adopt([profile("web", 2.0, 40.0), Profile { container: "mesh".into(), ..profile("web", 0.1, 0.1) }]);
+    for uid in ["web-0", "web-1", "web-2", "web-3"] {
+        node.tell(facts(uid, &[probe("mesh", Role::Sidecar, 600), probe("app", Role::Main, 25)]));
+        node.sandbox(uid);
+    }
+    assert_eq!((node.through(Kind::Sandbox).len(), node.snapshot().limit), (1, Some(Obstacle::Probes)));
+}
+
+#[test]
+fn a_startup_probe_that_has_passed_leaves_only_the_liveness_probes_budget() {
+    for (has_passed, expected) in [(false, 2), (true, 1)] {
+        let mut node = auto(3.0);
+        node.pacer.adopt([profile("web", 2.0, 40.0), profile("other", 2.0, 40.0)]);
+        let liveness = Some(Liveness { delay: Duration::ZERO, grace: Duration::from_secs(25) });
+        let app = ContainerFacts {
+            budget: Some(Duration::from_secs(600)),
+            has_startup_probe: true,
+            started: has_passed,
+            liveness,
+            ..probed("app", State::Running)
+        };
+        node.burn("web", 2.0);
+        node.tell(facts("web", &[app]));
+        node.create("web", "app");
+        node.wait(1.0);
+        node.launch("other");
+        assert_eq!(node.started().len(), expected);
+    }
 }
 
 #[test]
@@ -221,7 +272,7 @@ fn a_stalled_disk_takes_as_many_starts_on_any_number_of_cores_and_leaves_the_rat
 }
 
 #[test]
-fn a_task_needs_no_slot_and_waits_half_a_minute_at_most_for_tokens() {
+fn a_task_waits_half_a_minute_at_most_and_is_never_refused() {
     for watch in [true, false] {
         let mut node = Node::new(Settings { rate: Some(0.2), burst: Some(3), ..Settings::default() }, 2.0);
         storm(&mut node, "web", 2, 2.0);
@@ -236,14 +287,46 @@ fn a_task_needs_no_slot_and_waits_half_a_minute_at_most_for_tokens() {
 }
 
 #[test]
-fn a_tasks_load_counts() {
-    let mut node = auto(8.0);
-    node.pacer.adopt([profile("web", 1.0, 30.0)]);
-    node.burn("job", 6.0);
-    node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
+fn a_burst_of_tasks_goes_in_waves_whatever_probes_they_have() {
+    for budget in [None, Some(Duration::from_secs(600))] {
+        let mut node = auto(2.0);
+        for uid in (0..24).map(|number| format!("job-{number}")) {
+            node.burn(&uid, 1.0);
+            node.tell(PodFacts {
+                completes: true,
+                ..facts(&uid, &[ContainerFacts { budget, ..probed("app", State::Running) }])
+            });
+            node.create(&uid, "app");
+        }
+        node.wait(10.0);
+        assert!((2..=4).contains(&started(&node, "job")), "{}", started(&node, "job"));
+        node.wait(20.0);
+        assert_eq!(started(&node, "job"), 24);
+    }
+}
+
+#[test]
+fn a_short_task_passes_a_queue_of_long_starts() {
+    let mut node = auto(2.0);
+    storm_of(&mut node, "web", 20, 2.0, Some(60), |_| ());
     node.wait(5.0);
-    storm(&mut node, "web", 20, 0.0);
-    assert!(started(&node, "web") <= 3);
+    node.tell(PodFacts { completes: true, ..facts("job", &[probed("app", State::Absent)]) });
+    node.create("job", "app");
+    assert_eq!((started(&node, "web"), started(&node, "job")), (1, 1));
+}
+
+#[test]
+fn a_tasks_load_counts() {
+    let beside = |cores: f64| {
+        let mut node = auto(8.0);
+        node.pacer.adopt([profile("web", 1.0, 30.0)]);
+        node.burn("job", cores);
+        node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
+        node.wait(5.0);
+        storm(&mut node, "web", 20, 0.0);
+        started(&node, "web")
+    };
+    assert_eq!(beside(1.0) - beside(6.0), 5);
 }
 
 #[test]
@@ -252,6 +335,7 @@ fn a_stateful_sets_members_that_spin_all_start_before_a_probe_kills_the_first() 
     storm_of(&mut node, "member", 7, 1.0, Some(14), |call| {
         call.pod = PodSpec { stateful: true, ..(*call.pod).clone() }.into()
     });
+    node.usage.values_mut().for_each(|usage| usage.grew = false);
     assert!(started(&node, "member") < 7);
     node.wait(10.0);
     assert_eq!(started(&node, "member"), 7);

@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use cripace_core::{
     pacer::*,
-    sim::{self, random},
+    sim::{
+        self,
+        random::{Family, Recipe},
+    },
 };
 
 use crate::node::*;
@@ -16,7 +19,7 @@ const LEAST: f64 = 5.0;
 /// Only workloads that it learned then are judged. A pod may wait again after its init container, and both waits count.
 fn judge(seed: u64, storms: u64, settings: &Settings) -> (usize, usize) {
     let mut ratios = Vec::new();
-    for scenario in (0..storms).map(|number| random::storm(seed, number).scenario) {
+    for scenario in (0..storms).map(|number| Recipe::new(Family::Mixed, seed).storm(number).scenario) {
         let pacer = || Pacer::new(settings.clone(), scenario.cores as f64);
         let (mut earlier, mut known) = (pacer(), pacer());
         sim::run(&scenario, Some(&mut earlier), "");

@@ -1,33 +1,45 @@
-//! A quick slice of the generated storms. `docs/benchmarks.md` has the figures for a thousand.
+//! Generated storms, of every size. `docs/benchmarks.md` has the figures for thousands.
 
 use cripace_core::{
     pacer::{Pacer, Settings},
-    sim::random::{self, Verdict},
+    sim::random::{self, Family, Knowledge, Recipe, Summary},
 };
 
-/// The small storms among the first of a seed, since the large ones take minutes in a debug build.
-fn slice(count: u64, settings: &Settings) -> Vec<Verdict> {
-    let storms = (0..count).map(|number| (number, random::storm(2, number)));
-    let small = storms
-        .filter(|(_, storm)| storm.scenario.workloads.iter().map(|it| it.replicas * it.copies).sum::<usize>() <= 40);
-    small.map(|(number, storm)| random::judge(number, &storm, |cores| Pacer::new(settings.clone(), cores))).collect()
+fn run(count: u64, recipe: Recipe, settings: Settings) -> Summary {
+    random::run(count, &recipe, |cores| Pacer::new(settings.clone(), cores))
 }
 
 #[test]
-fn generated_storms_are_not_harmed_or_slowed_and_lose_most_of_their_kills() {
-    let verdicts = slice(60, &Settings::default());
-    assert!(verdicts.len() >= 15);
-    let bad: Vec<_> = verdicts.iter().filter(|it| it.harmed_pods > 0 || it.slow.is_some()).collect();
-    assert!(bad.is_empty(), "{bad:?}");
-    let kills =
-        |run: usize| verdicts.iter().filter(|it| !it.first_with_sleepers).map(|it| it.kills[run]).sum::<usize>();
-    assert!(kills(0) > 100 && 10 * kills(1) <= kills(0), "{} of {}", kills(1), kills(0));
+fn mixed_storms_are_seldom_harmed_or_slowed_and_lose_most_of_their_kills() {
+    let summary = run(60, Recipe::new(Family::Mixed, 2), Settings::default());
+    assert!(summary.each.iter().any(|storm| storm.pods > 200));
+    assert!(summary.harmed == 0 && summary.slow <= 2, "{summary}");
+    assert!(summary.kills_unpaced > 1000 && 10 * summary.kills_paced <= summary.kills_unpaced, "{summary}");
+}
+
+#[test]
+fn evacuations_end_as_well_as_under_the_best_fixed_limit() {
+    for (family, weights, median) in
+        [(Family::Evacuation, Knowledge::None, 1.05), (Family::Reboot, Knowledge::Given, 0.95)]
+    {
+        let summary = run(16, Recipe { weights: Some(weights), ..Recipe::new(family, 2) }, Settings::default());
+        let fixed = summary.best_fixed.as_ref().unwrap();
+        assert!(
+            summary.kills_unpaced + summary.sleeper_kills_unpaced > 500 && fixed.storms_with_more_kills <= 1,
+            "{summary}"
+        );
+        assert!(fixed.median_ratio.0[&50] <= median && fixed.last_ratio.0[&50] <= 1.05, "{summary}");
+    }
 }
 
 #[test]
 fn the_judge_finds_fault_with_one_slot_and_none_with_observe_mode() {
-    let strict = slice(15, &Settings { max_starting: Some(1), ..Settings::default() });
-    assert!(strict.iter().any(|it| it.harmed_pods > 0) && strict.iter().any(|it| it.slow.is_some()));
-    let observed = slice(15, &Settings { observe: true, ..Settings::default() });
+    let (mixed, observe) =
+        (Recipe { cores: Some(4), ..Recipe::new(Family::Mixed, 2) }, Settings { observe: true, ..Settings::default() });
+    let strict = run(12, mixed, Settings { max_starting: Some(1), ..Settings::default() });
+    assert!(strict.harmed > 0 && strict.slow > 0, "{strict}");
+    let observed = run(12, mixed, observe.clone()).each;
     assert!(observed.iter().all(|it| it.harmed_pods == 0 && it.kills[0] == it.kills[1] && it.last[0] == it.last[1]));
+    let unpaced = run(3, Recipe { time_scale: 0.1, ..Recipe::new(Family::Evacuation, 2) }, observe);
+    assert_eq!(unpaced.best_fixed.unwrap().storms_with_more_kills, 3);
 }

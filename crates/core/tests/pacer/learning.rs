@@ -1,6 +1,6 @@
 //! Which starts teach, and how far a weight is believed.
 
-use cripace_core::pacer::*;
+use cripace_core::{config::Config, pacer::*};
 
 use crate::{auto::*, node::*};
 
@@ -17,7 +17,7 @@ fn is_near(value: f64, expected: f64) -> bool {
 fn a_starved_start_teaches_what_it_wanted_and_not_what_it_got() {
     let mut node = auto(4.0);
     node.launch("web");
-    node.usage.insert("web".to_owned(), Usage { cpu: 0.2, waiting: 0.9, on_disk: false });
+    node.usage.insert("web".to_owned(), Usage { cpu: 0.2, waiting: 0.9, on_disk: false, grew: true });
     node.wait(20.0);
     node.burn("web", 0.0);
     node.show("web", State::Ready);
@@ -61,9 +61,9 @@ fn the_work_after_a_port_has_opened_is_learned_too() {
     let mut node = auto(2.0);
     storm(&mut node, "web", 1, 1.0);
     node.wait(1.0);
-    node.show("web-0", State::Ready);
+    node.tell(facts("web-0", &[ContainerFacts { ready_early: true, ..probed("app", State::Ready) }]));
     node.wait(9.0);
-    assert!(!learned(&node).1);
+    assert_eq!(node.pacer.profiles(), []);
     node.burn("web-0", 0.0);
     node.wait(3.0);
     assert!(learned(&node).1 && is_near(learned(&node).0.work, 10.0), "{:?}", learned(&node));
@@ -80,6 +80,43 @@ fn a_pod_that_serves_at_once_teaches_the_work_until_it_was_ready() {
 }
 
 #[test]
+fn an_idle_sidecar_is_not_learned_at_its_applications_cost() {
+    for are_told_apart in [true, false] {
+        let mut node = auto(4.0);
+        let show = |node: &mut Node, state| node.tell(facts("web", &[probed("mesh", state), probed("app", state)]));
+        show(&mut node, State::Running);
+        ["mesh", "app"].into_iter().for_each(|name| _ = node.create("web", name));
+        node.burn("web", 2.0);
+        let used = |(id, cpu): (&str, f64)| ContainerUsage { pod: "web".into(), id: id.into(), cpu };
+        node.weather.containers =
+            [("mesh", 0.01), ("app", 1.99)].into_iter().filter(|_| are_told_apart).map(used).collect();
+        node.wait(10.0);
+        show(&mut node, State::Ready);
+        let work = |name: &str| node.pacer.profiles().iter().find(|it| &*it.container == name).unwrap().cost.work;
+        assert!(work("mesh") < 0.5 && is_near(work("app"), 20.0), "{:?}", node.pacer.profiles());
+    }
+}
+
+#[test]
+fn a_given_weight_can_say_that_a_workload_is_light_until_a_start_shows_otherwise() {
+    let text = "[[weights]]\nworkload = 'default/web'\ncontainer = 'app'\ncores = 0.05\ncpu_seconds = 0.05";
+    let given = || {
+        let mut node = auto(2.0);
+        node.pacer.give(Config::parse("config.toml".as_ref(), text).unwrap().weights);
+        node
+    };
+    let mut node = given();
+    storm(&mut node, "web", 30, 0.0);
+    assert_eq!((started(&node, "web"), node.pacer.learned()), (30, vec![]));
+
+    let mut node = given();
+    storm(&mut node, "web", 1, 0.5);
+    node.wait(1.2);
+    node.show("web-0", State::Ready);
+    assert!(is_near(learned(&node).0.work, 0.6), "{:?}", learned(&node));
+}
+
+#[test]
 fn without_the_watch_a_pod_that_does_nothing_teaches_nothing() {
     let mut node = auto(2.0);
     node.send(Event::WatchUp(false));
@@ -90,7 +127,7 @@ fn without_the_watch_a_pod_that_does_nothing_teaches_nothing() {
 
 #[test]
 fn a_light_weight_lets_a_workload_through_only_if_it_is_clean_and_for_the_same_image() {
-    for (clean, image, expected) in [(true, "v1", 30), (false, "v1", 2), (true, "v0", 2)] {
+    for (clean, image, expected) in [(true, "v1", 30), (false, "v1", 1), (true, "v0", 1)] {
         let mut node = auto(2.0);
         node.pacer.adopt([Profile { clean, image: image.into(), ..profile("web", 0.05, 0.05) }]);
         storm(&mut node, "web", 30, 2.0);
@@ -133,7 +170,7 @@ fn time_spent_spinning_for_a_later_replica_is_not_learned() {
 
 #[test]
 fn one_off_pods_learn_from_each_other_by_their_kin() {
-    for (kin, expected) in [("same", 20), ("other", 2)] {
+    for (kin, expected) in [("same", 20), ("other", 1)] {
         let mut node = auto(2.0);
         let show = |node: &mut Node, uid: &str, kin: &str, state| {
             node.tell(PodFacts { kin: Some(kin.into()), ..facts(uid, &[probed("app", state)]) });

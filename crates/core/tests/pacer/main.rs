@@ -9,6 +9,7 @@ mod deadlines;
 mod estimates;
 mod exports;
 mod generated;
+mod images;
 mod learning;
 mod lifting;
 mod loans;

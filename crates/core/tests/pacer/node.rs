@@ -35,6 +35,8 @@ pub struct Node {
     pub refused: Vec<(Time, Answer, Refusal, String)>,
     pub settled: Vec<(String, Outcome)>,
     pub slowed: Vec<Signal>,
+    /// The images that the runtime was asked about.
+    pub sought: Vec<Name>,
     /// The open loans, by pod and container, and why each of the others ended.
     pub lent: BTreeMap<(Name, Name), Loan>,
     pub repaid: Vec<Repayment>,
@@ -94,6 +96,7 @@ impl Node {
             refused: Vec::new(),
             settled: Vec::new(),
             slowed: Vec::new(),
+            sought: Vec::new(),
             lent: BTreeMap::new(),
             repaid: Vec::new(),
             record: None,
@@ -132,6 +135,7 @@ impl Node {
                     self.repaid.push(reason);
                 }
                 Effect::Moved { .. } => {}
+                Effect::FindImage(image) => self.sought.push(image),
                 Effect::Slowed(signal) => self.slowed.push(signal),
                 Effect::Measure(pod) => assert!(self.measured.insert(pod.uid.clone())),
                 Effect::Unmeasure(uid) => assert!(self.measured.remove(&uid)),
@@ -207,7 +211,7 @@ impl Node {
     }
 
     pub fn burn(&mut self, uid: &str, cpu: f64) {
-        self.usage.insert(uid.to_owned(), Usage { cpu, ..Usage::default() });
+        self.usage.insert(uid.to_owned(), Usage { cpu, grew: true, ..Usage::default() });
     }
 
     pub fn wait(&mut self, seconds: f64) {

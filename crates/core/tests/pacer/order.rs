@@ -65,6 +65,23 @@ fn a_stream_of_higher_priority_does_not_starve_a_pod() {
 }
 
 #[test]
+fn a_pod_that_its_namespaces_rule_holds_does_not_keep_the_oldest_of_the_rest_from_its_turn() {
+    let rule = Rule { names: vec!["ci".to_owned()], rate: Some(1.0 / 3600.0), ..Rule::default() };
+    let mut node = Node::new(Settings { rules: vec![rule], ..slots(1) }, 4.0);
+    node.timeout = Duration::from_secs(86_400);
+    ["ci/build-0", "ci/build-1"].into_iter().for_each(|uid| _ = node.sandbox(uid));
+    ["holder", "low"].into_iter().for_each(|uid| _ = node.launch(uid));
+    for uid in (0..40).map(|number| format!("high-{number}")) {
+        node.tell(PodFacts { priority: 10, ..facts(&uid, &[probed("app", State::Running)]) });
+        node.create(&uid, "app");
+        node.wait(5.0);
+        let holder = node.snapshot().pods[0].spec.uid.clone();
+        node.show(&holder, State::Ready);
+    }
+    assert!(node.started().contains(&"low") && node.through(Kind::Sandbox) == ["ci/build-0"]);
+}
+
+#[test]
 fn infrastructure_starts_at_once_behind_a_full_queue() {
     let mut node = Node::new(Settings { rate: Some(0.01), max_in_flight: Some(1), ..slots(1) }, 4.0);
     node.launch("holder");

@@ -79,9 +79,11 @@ fn spring_on_64_cores_ends_near_the_floor() {
     near_the_floor("spring-64");
 }
 
+/// It is under three waves long, and no probe kills its pods even unpaced, so no pacing is the best limit for it.
 #[test]
-fn spring_on_192_cores_ends_near_the_floor() {
-    near_the_floor("spring-192");
+fn spring_on_192_cores_ends_nearly_as_soon_as_unpaced_and_has_its_median_pod_sooner() {
+    let [unpaced, paced] = does_no_harm("spring-192");
+    assert!(paced.last.unwrap() <= unpaced.last.unwrap().mul_f64(1.15) && paced.median < unpaced.median, "{paced:?}");
 }
 
 #[test]
@@ -89,13 +91,15 @@ fn a_drain_causes_no_restart() {
     saved_by_pacing("drain");
 }
 
-/// Its JVMs sleep until the network is up. No core may idle for them the first time, so too many begin together.
 #[test]
-fn a_first_reboot_without_the_api_server_ends_with_a_fraction_of_the_kills() {
-    let scenario = load("reboot");
-    let (unpaced, paced) = (sim::run(&scenario, None, ""), paced_run(&scenario));
-    assert_eq!([&unpaced, &paced].map(|run| run.storm.summary().last.is_some()), [false, true]);
-    assert!(5 * paced.kills() < unpaced.kills(), "{} of {}", paced.kills(), unpaced.kills());
+fn a_first_reboot_without_the_api_server_causes_no_restart() {
+    saved_by_pacing("reboot");
+}
+
+#[test]
+fn an_evacuation_with_tight_probes_ends_near_the_floor() {
+    saved_by_pacing("evacuation");
+    near_the_floor("evacuation");
 }
 
 #[test]

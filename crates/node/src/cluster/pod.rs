@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cripace_core::{
     annotations,
-    pacer::{ContainerFacts, Controller, PodFacts, Role, State},
+    pacer::{ContainerFacts, Controller, Liveness, PodFacts, Role, State},
     workload,
 };
 use k8s_openapi::{
@@ -44,10 +44,23 @@ struct Spec {
 struct Container {
     name: String,
     image: String,
+    resources: Resources,
     restart_policy: String,
     readiness_probe: Option<Probe>,
     liveness_probe: Option<Probe>,
     startup_probe: Option<Probe>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    limits: Limits,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Limits {
+    cpu: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -56,6 +69,7 @@ struct Probe {
     initial_delay_seconds: u32,
     period_seconds: Option<u32>,
     failure_threshold: Option<u32>,
+    tcp_socket: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -74,6 +88,7 @@ struct ContainerStatus {
     #[serde(rename = "containerID")]
     container_id: Option<String>,
     ready: bool,
+    started: Option<bool>,
     state: ContainerState,
     last_state: ContainerState,
 }
@@ -133,10 +148,10 @@ impl Pod {
         let namespace = metadata.namespace.as_deref().unwrap_or_default();
         let annotation = |key: &str| metadata.annotations.as_ref()?.get(key);
         let init = spec.init_containers.iter().map(|container| {
-            (container, if container.restart_policy == "Always" { Role::Lasting } else { Role::Init })
+            (container, if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init })
         });
         let containers = init
-            .chain(spec.containers.iter().flatten().map(|container| (container, Role::Lasting)))
+            .chain(spec.containers.iter().flatten().map(|container| (container, Role::Main)))
             .chain(spec.ephemeral_containers.iter().map(|container| (container, Role::Ephemeral)));
         let is_one_off = owner.is_none_or(|owner| !REPLICATING.contains(&owner.kind.as_str()));
         let programs = spec.containers.iter().flatten().filter(|_| is_one_off);
@@ -175,15 +190,24 @@ impl Container {
     fn facts(&self, role: Role, pod: &Status) -> ContainerFacts {
         let status = pod.container_statuses.iter().chain(&pod.init_container_statuses).find(|it| it.name == self.name);
         let (id, state) = status.map_or((None, State::Absent), ContainerStatus::instance);
+        let Self { startup_probe: startup, readiness_probe: readiness, liveness_probe: liveness, .. } = *self;
+        // A probe that only opens a connection can pass long before the work that a deeper liveness probe waits on.
+        let is_early = |probe: &Probe| probe.is_tcp() && liveness.is_some_and(|liveness| !liveness.is_tcp());
         ContainerFacts {
             name: self.name.as_str().into(),
             role,
             // The API puts the runtime's name before the ID.
             id: id.map(|id| id.split_once("://").map_or(id, |(_, id)| id).into()),
             state,
-            probed: self.readiness_probe.is_some() || self.startup_probe.is_some(),
+            probed: readiness.is_some() || startup.is_some(),
             // Liveness is not probed until the startup probe has passed.
-            budget: self.startup_probe.or(self.liveness_probe).map(Probe::budget),
+            budget: startup.filter(|probe| !is_early(probe)).or(liveness).map(|probe| probe.delay() + probe.grace()),
+            has_startup_probe: startup.is_some(),
+            started: status.is_some_and(|status| status.started == Some(true)),
+            liveness: startup.and(liveness).map(|probe| Liveness { delay: probe.delay(), grace: probe.grace() }),
+            ready_early: liveness.is_some() && startup.iter().chain(&readiness).all(is_early),
+            image: self.image.as_str().into(),
+            cpu_limit: self.resources.limits.cpu.as_deref().and_then(annotations::cores),
         }
     }
 }
@@ -205,12 +229,18 @@ impl ContainerStatus {
 }
 
 impl Probe {
-    /// The earliest that the failure that kills can come.
-    fn budget(self) -> Duration {
+    fn delay(self) -> Duration {
+        Duration::from_secs(self.initial_delay_seconds.into())
+    }
+
+    /// From its first failure until the one that kills.
+    fn grace(self) -> Duration {
         let retries = u64::from(self.failure_threshold.unwrap_or(3).saturating_sub(1));
-        Duration::from_secs(
-            u64::from(self.initial_delay_seconds) + retries * u64::from(self.period_seconds.unwrap_or(10)),
-        )
+        Duration::from_secs(retries * u64::from(self.period_seconds.unwrap_or(10)))
+    }
+
+    fn is_tcp(self) -> bool {
+        self.tcp_socket.is_some()
     }
 }
 

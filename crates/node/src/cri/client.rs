@@ -12,18 +12,37 @@ use tonic::{
     transport::{Channel, Endpoint},
 };
 
-use super::{MAX_MESSAGE, api, api::runtime_service_client::RuntimeServiceClient, decode};
+use super::{
+    MAX_MESSAGE, api,
+    api::{image_service_client::ImageServiceClient, runtime_service_client::RuntimeServiceClient},
+    decode,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// Lists are slow on a node in a storm.
 const CENSUS_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub type Client = RuntimeServiceClient<Channel>;
+pub type ImageClient = ImageServiceClient<Channel>;
 
 /// A client that dials when it is used, and again after the runtime has been away.
 pub fn client(socket: &Path) -> Result<Client, tonic::transport::Error> {
-    let channel = Endpoint::from_shared(format!("unix://{}", socket.display()))?.connect_lazy();
-    Ok(Client::new(channel).max_decoding_message_size(MAX_MESSAGE))
+    Ok(Client::new(channel(socket)?).max_decoding_message_size(MAX_MESSAGE))
+}
+
+fn channel(socket: &Path) -> Result<Channel, tonic::transport::Error> {
+    Ok(Endpoint::from_shared(format!("unix://{}", socket.display()))?.connect_lazy())
+}
+
+/// Whether the runtime says that it does not have `image`. One that cannot say is taken to have it.
+pub async fn lacks_image(client: &mut ImageClient, image: &str) -> bool {
+    let request = api::ImageStatusRequest { image: Some(api::ImageSpec { image: image.to_owned() }) };
+    let answer = tokio::time::timeout(TIMEOUT, client.image_status(request)).await;
+    matches!(answer, Ok(Ok(status)) if status.get_ref().image.is_none())
+}
+
+pub fn image_client(socket: &Path) -> Result<ImageClient, tonic::transport::Error> {
+    Ok(ImageClient::new(channel(socket)?))
 }
 
 /// containerd accepts connections, and fails every call, for as long as it is recovering its state.

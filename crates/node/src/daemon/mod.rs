@@ -1,6 +1,7 @@
 //! Wires the parts together. Each has a thread, so that none can hold up the data path.
 
 mod heartbeat;
+mod images;
 mod memory;
 mod pacing;
 mod reload;
@@ -105,7 +106,7 @@ impl Daemon {
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
         let weights = WeightsFile::new(&state_dir);
         let loans = listen.with_added_extension("loans");
-        let pacing::Started { pacer, lender, saved } =
+        let pacing::Started { pacer, lender, images, saved } =
             pacing::start(config, &weights, roots.clone(), loans, record.clone(), metrics.clone())?;
         let cgroups = roots.cgroup.clone();
         let admin = Arc::new(AdminState::new(pacer.clone(), record, metrics.clone(), health, roots, &state_dir));
@@ -131,6 +132,7 @@ impl Daemon {
                 shown.run(),
                 serve_http(address, shown.clone()),
                 saving::keep_saved(&file, &handle, saved),
+                images::find(images, upstream, handle.clone()),
                 memory::trim_the_driver(&handle),
             );
         })?;

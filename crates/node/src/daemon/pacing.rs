@@ -4,8 +4,9 @@ use std::{io, path::PathBuf, sync::mpsc, thread};
 
 use cripace_core::{
     config::Config,
-    pacer::{Effect, Event, Pacer},
+    pacer::{Effect, Event, Name, Pacer},
 };
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use crate::shared_record::SharedRecord;
 use crate::{
@@ -22,6 +23,7 @@ struct Listeners {
     metrics: Metrics,
     sampler: mpsc::Sender<Request>,
     lender: mpsc::Sender<lender::Request>,
+    images: UnboundedSender<Name>,
 }
 
 impl Listeners {
@@ -32,6 +34,7 @@ impl Listeners {
         match effect {
             Effect::Measure(pod) => drop(self.sampler.send(Request::Measure(pod.clone()))),
             Effect::Unmeasure(uid) => drop(self.sampler.send(Request::Unmeasure(uid.clone()))),
+            Effect::FindImage(image) => drop(self.images.send(image.clone())),
             Effect::Lend(loan) => {
                 self.lender.send(lender::Request::Lend(loan.clone())).ok();
                 self.sampler.send(Request::Lending).ok();
@@ -45,6 +48,8 @@ impl Listeners {
 pub struct Started {
     pub pacer: Handle,
     pub lender: mpsc::Sender<lender::Request>,
+    /// The images that the pacer asks about.
+    pub images: UnboundedReceiver<Name>,
     /// The revision of the weights, which are on disk as they stand.
     pub saved: u64,
 }
@@ -66,11 +71,12 @@ pub fn start(
     let saved = pacer.profiles_revision();
 
     let ((requests, requested), (lender, lent)) = (mpsc::channel(), mpsc::channel());
-    let listeners = Listeners { record, metrics, sampler: requests, lender: lender.clone() };
+    let (asked, images) = unbounded_channel();
+    let listeners = Listeners { record, metrics, sampler: requests, lender: lender.clone(), images: asked };
     let pacer = driver::spawn(pacer, move |effect| listeners.effect(effect))?;
     // Until the proxy has reached it.
     pacer.send(Event::RuntimeUp(false));
     sampler.spawn(requested, pacer.clone())?;
     Lender::new(roots, loans, pacer.clone()).spawn(lent)?;
-    Ok(Started { pacer, lender, saved })
+    Ok(Started { pacer, lender, images, saved })
 }

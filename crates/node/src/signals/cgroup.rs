@@ -85,6 +85,11 @@ pub(super) fn class_places() -> impl Iterator<Item = PathBuf> {
     classes().flat_map(|class| by_either_driver(&class))
 }
 
+/// Where the Burstable and the BestEffort pods may be.
+pub(super) fn shared_class_places() -> impl Iterator<Item = PathBuf> {
+    classes().filter(|class| !POD_PARENTS.contains(&class.as_str())).flat_map(|class| by_either_driver(&class))
+}
+
 /// For a pod whose create came before cripace started.
 fn usual_places(uid: &str) -> impl Iterator<Item = PathBuf> {
     classes().flat_map(move |class| by_either_driver(&format!("{class}/pod{uid}")))

@@ -1,6 +1,7 @@
 //! Samples the node and the starting pods from /proc and the cgroups.
 
 pub mod cgroup;
+mod cpuset;
 mod culprits;
 mod neighbours;
 mod node;
@@ -36,7 +37,7 @@ const FAST: Duration = Duration::from_millis(200);
 const SLOW: Duration = Duration::from_secs(1);
 /// Pods can be waiting for a CPU from this share of busy cores up, and for the disk from this share of stalls.
 const CONTENDED: (f64, f64) = (0.8, 0.05);
-/// Where pods have no pressure files, a sample looks at this many threads, in this many pods. Pods take turns.
+/// A sample looks at this many threads, in this many pods. Pods take turns.
 const THREADS: usize = 512;
 const PODS: usize = 32;
 
@@ -92,7 +93,12 @@ impl Sampler {
         for (place, (uid, pod)) in self.pods.iter_mut().enumerate() {
             let has_turn = (place + count - self.turn % count) % count < PODS;
             let look = Look { cpu, disk, threads: if has_turn { THREADS / count.min(PODS) } else { 0 } };
-            sample.pods.extend(pod.usage(&self.roots, span, look).map(|usage| (uid.clone(), usage)));
+            let Some(usage) = pod.usage(&self.roots, span, look) else { continue };
+            // Other work is what is left of the busy cores, so a pod on other CPUs would make it seem less than it is.
+            if !pod.is_apart(&self.roots, self.counters.cpuset()) {
+                sample.pods.push((uid.clone(), usage));
+                sample.containers.extend(pod.containers(span));
+            }
         }
         self.turn = (self.turn + PODS) % count;
         sample

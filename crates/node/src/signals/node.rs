@@ -1,15 +1,10 @@
 //! The node's CPU use and stalls, as differences of the kernel's counters. Its own averages lag by ten seconds.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use cripace_core::pacer::Sample;
 
-use super::{
-    cgroup::{pod_parents, read},
-    pressure::stall_total,
-    quota::Quota,
-    roots::Roots,
-};
+use super::{cgroup::read, cpuset::Cpuset, pressure::stall_total, quota::Quota, roots::Roots};
 
 /// Without PSI, a disk is stalling for the time that it is busy if its requests take this many milliseconds.
 const SLOW_REQUEST: f64 = 20.0;
@@ -19,7 +14,7 @@ const SEARCH: Duration = Duration::from_secs(10);
 /// What confines the pods.
 #[derive(Clone, Debug)]
 struct Bounds {
-    allowed: Option<Vec<RangeInclusive<usize>>>,
+    allowed: Cpuset,
     age: Duration,
 }
 
@@ -54,12 +49,7 @@ pub(super) struct Counters {
 
 impl Counters {
     pub fn read(roots: &Roots) -> Self {
-        let cpuset = |parent: PathBuf| {
-            let v1 = || read(&roots.cgroup.join("cpuset").join(&parent).join("cpuset.effective_cpus"));
-            cpu_list(&read(&roots.cgroup.join(&parent).join("cpuset.cpus.effective")).or_else(v1)?)
-        };
-        let allowed = pod_parents().chain([PathBuf::new()]).find_map(cpuset);
-        Self::within(Bounds { allowed, age: Duration::ZERO }, Quota::read(roots), roots)
+        Self::within(Bounds { allowed: Cpuset::read(roots), age: Duration::ZERO }, Quota::read(roots), roots)
     }
 
     /// The counters `span` after these.
@@ -77,12 +67,16 @@ impl Counters {
         let [_, disk_stall, _] = stalls;
         let disks = if disk_stall.is_none() { read("diskstats") } else { None };
         Self {
-            cpus: read("stat").and_then(|text| cpus(&text, bounds.allowed.as_deref())),
+            cpus: read("stat").and_then(|text| cpus(&text, &bounds.allowed)),
             bounds,
             quota,
             stalls,
             disks: disks.iter().flat_map(|text| text.lines()).filter_map(disk).collect(),
         }
+    }
+
+    pub fn cpuset(&self) -> &Cpuset {
+        &self.bounds.allowed
     }
 
     pub fn cores(&self) -> Option<f64> {
@@ -124,18 +118,9 @@ impl Counters {
     }
 }
 
-/// Reads a list such as `0-3,8`.
-fn cpu_list(text: &str) -> Option<Vec<RangeInclusive<usize>>> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse().ok()?..=last.parse().ok()?)
-    };
-    text.trim().split(',').map(range).collect()
-}
-
 /// procfs's `KernelStats` drops the CPUs' numbers. They have gaps when some CPUs are offline, so its list cannot be
 /// matched with a cpuset.
-fn cpus(stat: &str, allowed: Option<&[RangeInclusive<usize>]>) -> Option<Cpus> {
+fn cpus(stat: &str, allowed: &Cpuset) -> Option<Cpus> {
     let mut cpus = Cpus::default();
     for (name, values) in stat.lines().filter_map(|line| line.split_once(' ')) {
         if name == "procs_running" {
@@ -143,7 +128,7 @@ fn cpus(stat: &str, allowed: Option<&[RangeInclusive<usize>]>) -> Option<Cpus> {
         }
         let Some(Ok(number)) = name.strip_prefix("cpu").map(str::parse::<usize>) else { continue };
         cpus.online += 1;
-        if allowed.is_none_or(|ranges| ranges.iter().any(|range| range.contains(&number))) {
+        if allowed.contains(number) {
             // The guest times that follow these eight are part of the first two.
             let ticks: Vec<u64> = values.split_whitespace().take(8).map(|it| it.parse().ok()).collect::<Option<_>>()?;
             let sum = |ticks: &[u64]| ticks.iter().copied().fold(0, u64::saturating_add);

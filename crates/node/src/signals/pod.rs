@@ -1,39 +1,47 @@
-//! What one pod uses, and how much of the time it waits.
+//! What one pod and each of its containers use, how much of the time it waits, and whether its memory grows.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use cripace_core::pacer::{PodSpec, Usage};
+use cripace_core::pacer::{ContainerUsage, Name, PodSpec, Usage};
 
 use super::{
-    cgroup::{cpu_time, find, read},
-    pressure::stall_total,
+    cgroup::{children, cpu_time, find, folders, read},
+    cpuset::Cpuset,
     roots::Roots,
     threads::{Look, Threads},
 };
+
+/// Bytes by which a pod's memory must pass its peak to have grown. A loop that forks varies by less.
+const GROWTH: u64 = 1 << 20;
 
 pub(super) struct PodCgroup {
     pod: Arc<PodSpec>,
     /// The folder and its CPU time at the last sample.
     found: Option<(PathBuf, Duration)>,
-    /// Microseconds of stall for the CPU and the disk, on cgroup v2 with PSI.
-    stalls: Option<[u64; 2]>,
+    /// The same for each container, by its ID.
+    containers: HashMap<Name, Duration>,
+    /// The file that has its memory use, and that use when it last grew.
+    memory: Option<(PathBuf, u64)>,
     threads: Threads,
 }
 
-/// `full` leaves out threads that wait for others of the same pod. For the CPU, Linux has had it since 5.13.
-fn stalls(folder: &Path) -> Option<[u64; 2]> {
-    let cpu = stall_total(&read(&folder.join("cpu.pressure"))?, "full")?;
-    Some([cpu, read(&folder.join("io.pressure")).and_then(|text| stall_total(&text, "full")).unwrap_or(0)])
+/// From `<id>`, or systemd's `cri-containerd-<id>.scope`.
+fn container_id(folder: &Path) -> Option<Name> {
+    let name = folder.file_name()?.to_str()?;
+    Some(name.strip_suffix(".scope").unwrap_or(name).rsplit('-').next()?.into())
 }
 
 impl PodCgroup {
     pub fn new(pod: Arc<PodSpec>, roots: &Roots) -> Self {
-        let found = find(&pod, roots);
-        Self { stalls: found.as_ref().and_then(|(folder, _)| stalls(folder)), found, pod, threads: Threads::default() }
+        let files = folders(&pod, roots, &["", "memory"]).into_iter();
+        let mut files = files.flat_map(|folder| ["memory.current", "memory.usage_in_bytes"].map(|it| folder.join(it)));
+        let memory = files.find(|file| file.exists()).map(|file| (file, 0));
+        Self { found: find(&pod, roots), pod, containers: HashMap::new(), memory, threads: Threads::default() }
     }
 
     /// Since the last call, `span` ago. A cgroup that is missing is looked for again each time.
@@ -44,16 +52,39 @@ impl PodCgroup {
             return None;
         };
         let cpu = total.saturating_sub(std::mem::replace(last, total)).div_duration_f64(span);
-        let (waiting, on_disk) = match self.stalls {
-            Some(then) => {
-                let now = *self.stalls.insert(stalls(folder).unwrap_or(then));
-                let share =
-                    |now: u64, then: u64| Duration::from_micros(now.saturating_sub(then)).div_duration_f64(span);
-                (share(now[0], then[0]).min(1.0), share(now[1], then[1]) >= 0.5)
-            }
-            None if look.cpu || look.disk => self.threads.waits(folder, roots, cpu, look),
-            None => (0.0, false),
+        let (waiting, on_disk) =
+            if look.cpu || look.disk { self.threads.waits(folder, roots, cpu, look) } else { (0.0, false) };
+        let waiting = if look.cpu { waiting } else { 0.0 };
+        Some(Usage { cpu, waiting, on_disk: look.disk && on_disk, grew: self.has_grown() })
+    }
+
+    /// Where its memory cannot be read it is taken to grow, so that it is not mistaken for a pod that spins.
+    fn has_grown(&mut self) -> bool {
+        let Some((file, peak)) = &mut self.memory else { return true };
+        let Some(bytes) = read(file).and_then(|text| text.trim().parse::<u64>().ok()) else { return true };
+        let has_grown = bytes >= peak.saturating_add(GROWTH);
+        *peak = if has_grown { bytes } else { *peak };
+        has_grown
+    }
+
+    /// What each of its containers has used since the last call, `span` ago.
+    pub fn containers(&mut self, span: Duration) -> Vec<ContainerUsage> {
+        let folders = self.found.iter().flat_map(|(folder, _)| children(folder));
+        let now = folders.filter_map(|folder| Some((container_id(&folder)?, cpu_time(&folder)?))).collect();
+        let then = std::mem::replace(&mut self.containers, now);
+        let usage = |(id, total): (&Name, &Duration)| {
+            let cpu = total.saturating_sub(then.get(id).copied().unwrap_or_default()).div_duration_f64(span);
+            ContainerUsage { pod: self.pod.uid.clone(), id: id.clone(), cpu }
         };
-        Some(Usage { cpu, waiting: if look.cpu { waiting } else { 0.0 }, on_disk: look.disk && on_disk })
+        self.containers.iter().map(usage).collect()
+    }
+
+    /// Whether it runs on CPUs of its own, so that its use is no part of the `shared` ones'.
+    pub fn is_apart(&self, roots: &Roots, shared: &Cpuset) -> bool {
+        shared.is_pool()
+            && folders(&self.pod, roots, &["", "cpuset"])
+                .iter()
+                .flat_map(|pod| children(pod))
+                .any(|it| shared.excludes(&it))
     }
 }

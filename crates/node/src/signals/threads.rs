@@ -1,4 +1,5 @@
-//! A pod's waits where its cgroup has no pressure files, from a bounded number of its threads.
+//! A pod's waits, from a bounded number of its threads. A cgroup's own pressure file is not used: it exists only on
+//! cgroup v2, and it is averaged over CPUs, so it says too little of threads that wait on a node of many cores.
 
 use std::{collections::HashMap, fs, path::Path};
 

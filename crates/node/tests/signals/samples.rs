@@ -43,9 +43,9 @@ fn a_pod_is_measured_on_either_cgroup_version_under_either_driver() {
             used(7000);
             let mut sampler = measuring(&kernel, given);
             used(10_000);
-            let busy = Usage { cpu: 1.5, ..Usage::default() };
+            let busy = Usage { cpu: 1.5, grew: true, ..Usage::default() };
             assert_eq!(sampler.sample(2 * SECOND).pods, [("a-1".into(), busy)], "{given} {v1:?}");
-            assert_eq!(sampler.sample(SECOND).pods, [("a-1".into(), Usage::default())]);
+            assert_eq!(sampler.sample(SECOND).pods, [("a-1".into(), Usage { cpu: 0.0, ..busy })]);
             sampler.apply(Request::Unmeasure("a-1".into()));
             assert!(sampler.sample(SECOND).pods.is_empty());
         }

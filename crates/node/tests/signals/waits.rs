@@ -32,18 +32,14 @@ fn thread(kernel: &Kernel, id: usize, state: char, ran: u64, waited: u64) {
 }
 
 #[test]
-fn pressure_files_and_threads_give_the_same_wait_under_runc_and_crun() {
-    let expected = Usage { cpu: 0.5, waiting: 0.75, on_disk: false };
+fn threads_give_the_same_wait_on_either_cgroup_version_under_runc_and_crun() {
+    let expected = Usage { cpu: 0.5, waiting: 0.75, on_disk: false, grew: true };
     for threads in ["app/tasks", "app/cgroup.threads", "app/container/cgroup.threads"] {
         let (_folder, kernel) = kernel();
         kernel.cgroup(&format!("{POD}/{threads}"), "41\n42\n");
+        kernel.cgroup(&format!("{POD}/cpu.pressure"), "full avg10=0.00 avg60=0.00 avg300=0.00 total=0\n");
         assert_eq!(usage(&kernel, 0.5, || (41..=42).for_each(|id| thread(&kernel, id, 'R', 250, 750))), expected);
     }
-    let (_folder, kernel) = kernel();
-    let line = |tasks: &str, total: u64| format!("{tasks} avg10=0.00 avg60=0.00 avg300=0.00 total={total}\n");
-    let stall = |full: u64| kernel.cgroup(&format!("{POD}/cpu.pressure"), &(line("some", 9) + &line("full", full)));
-    stall(1_000_000);
-    assert_eq!(usage(&kernel, 0.5, || stall(1_750_000)), expected);
 }
 
 #[test]
@@ -51,7 +47,10 @@ fn a_starved_pod_is_told_from_an_idle_one_and_from_one_on_the_disk() {
     for (state, waiting, on_disk) in [('R', 1.0, false), ('D', 0.0, true), ('S', 0.0, false)] {
         let (_folder, kernel) = kernel();
         kernel.cgroup(&format!("{POD}/app/cgroup.threads"), "41\n");
-        assert_eq!(usage(&kernel, 0.0, || thread(&kernel, 41, state, 0, 0)), Usage { cpu: 0.0, waiting, on_disk });
+        assert_eq!(
+            usage(&kernel, 0.0, || thread(&kernel, 41, state, 0, 0)),
+            Usage { cpu: 0.0, waiting, on_disk, grew: true }
+        );
     }
 }
 

@@ -10,8 +10,12 @@ use std::time::Duration;
 use strum::VariantArray;
 
 pub(super) use self::{bucket::Bucket, flight::Forwarded, pressure::Ours};
-use self::{flight::Flight, pressure::Pressure, throttle::Throttle};
-use super::{CallId, Kind, Name, Obstacle, Sample, Settings, Signal, Time, Tuning};
+use self::{
+    flight::Flight,
+    pressure::Pressure,
+    throttle::{CALM, CPU_FLOOR, LEAST_RATE, Throttle},
+};
+use super::{CallId, Kind, Name, Obstacle, Sample, Settings, Signal, Time};
 
 /// A create goes this long before its start's token is due, which is about as long as a create takes.
 const LEAD: Duration = Duration::from_millis(100);
@@ -54,14 +58,13 @@ impl Rate {
     }
 
     /// `wanted` says that calls are held. The result is the signal that has just slowed them, if one has.
-    pub fn absorb(&mut self, sample: &Sample, ours: &Ours, wanted: bool, now: Time, tuning: &Tuning) -> Option<Signal> {
-        self.pressure.absorb(sample, ours, self.flight.take_forwarded(), self.flight.slowness(now), tuning);
-        let levels = Signal::VARIANTS.iter().map(|signal| (*signal, self.pressure.level(*signal, tuning)));
-        // Where slots divide the CPU, it alone leaves enough of the rate for light pods and tasks to keep moving.
-        let only_cpu = levels.clone().all(|(signal, level)| signal == Signal::Cpu || level < tuning.calm);
+    pub fn absorb(&mut self, sample: &Sample, ours: &Ours, wanted: bool, now: Time) -> Option<Signal> {
+        self.pressure.absorb(sample, ours, self.flight.take_forwarded(), self.flight.slowness(now));
+        let levels = Signal::VARIANTS.iter().map(|signal| (*signal, self.pressure.level(*signal)));
+        let only_cpu = levels.clone().all(|(signal, level)| signal == Signal::Cpu || level < CALM);
         let (signal, level) = levels.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let floor = if ours.slots_adapt && only_cpu && level > 1.0 { tuning.floor } else { tuning.least_rate };
-        self.throttle.follow(level, floor, wanted, sample.span.as_secs_f64(), tuning).then_some(signal)
+        let floor = if ours.slots_adapt && only_cpu && level > 1.0 { CPU_FLOOR } else { LEAST_RATE };
+        self.throttle.follow(level, floor, wanted, sample.span.as_secs_f64()).then_some(signal)
     }
 
     /// What keeps a call of pod `uid` from going now, and when its token is due if that is all.

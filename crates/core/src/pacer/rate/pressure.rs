@@ -1,6 +1,22 @@
 //! The node's condition, smoothed from samples: what is free, and what is under pressure.
 
-use crate::pacer::{Sample, Signal, Tuning};
+use crate::pacer::{Sample, Signal};
+
+/// Signals are averaged over this time: several samples, and a tenth of the kernel's shortest average.
+const SMOOTHING: f64 = 1.0;
+/// Stall shares that count as pressure. Starting pods causes some CPU and disk waits by itself, whereas any lasting
+/// memory stall means reclaim.
+const CPU_STALL: f64 = 0.4;
+const DISK_STALL: f64 = 0.35;
+const MEMORY_STALL: f64 = 0.1;
+/// CPU stalls are believed from this share of busy cores up. Below it they come from CPU limits.
+const SATURATED: f64 = 0.85;
+/// They count only if other work has this share of the cores. A storm may fill an empty node.
+const SHARED: f64 = 0.3;
+/// The work of the runtime and the kubelet on one paced call.
+const CALL_COST: f64 = 0.15;
+/// Other work is also averaged over this longer time, so that a lull in it is not taken for room.
+const LULL: f64 = 3.0;
 
 /// The part of a sample that starting pods account for.
 pub(in crate::pacer) struct Ours {
@@ -18,6 +34,8 @@ pub(in crate::pacer) struct Pressure {
     pub busy: f64,
     /// Cores used by all but the starting pods.
     pub others: f64,
+    /// The same over `LULL`.
+    usual_others: f64,
     /// Cores used by work that only the rate can make room for: neither the paced calls, nor pods that slots adapt to.
     foreign: f64,
     cpu_stall: f64,
@@ -34,12 +52,12 @@ impl Pressure {
     }
 
     /// A missing signal reads as no pressure. `calls` were forwarded during the sample.
-    pub(super) fn absorb(&mut self, sample: &Sample, ours: &Ours, calls: usize, slow_calls: f64, tuning: &Tuning) {
+    pub(super) fn absorb(&mut self, sample: &Sample, ours: &Ours, calls: usize, slow_calls: f64) {
         let seconds = sample.span.as_secs_f64();
         self.cores = sample.cores.unwrap_or(self.cores).max(1.0);
         let (busy, disk_stall) = (sample.busy.unwrap_or(0.0), sample.disk_stall.unwrap_or(0.0));
         let others = (busy - ours.cpu).max(0.0);
-        let runtime = calls as f64 * tuning.call_cost / seconds;
+        let runtime = calls as f64 * CALL_COST / seconds;
         for (mean, value) in [
             (&mut self.busy, busy),
             (&mut self.others, others),
@@ -49,30 +67,36 @@ impl Pressure {
             (&mut self.foreign_disk_stall, if ours.slots_adapt && ours.on_disk { 0.0 } else { disk_stall }),
             (&mut self.memory_stall, sample.memory_stall.unwrap_or(0.0)),
         ] {
-            *mean += (value - *mean) * (1.0 - (-seconds / tuning.smoothing).exp());
+            *mean += (value - *mean) * (1.0 - (-seconds / SMOOTHING).exp());
         }
+        self.usual_others += (others - self.usual_others) * (1.0 - (-seconds / LULL).exp());
         self.slow_calls = slow_calls;
     }
 
     /// Cores that other work leaves to starting pods.
     pub fn free(&self) -> f64 {
-        (self.cores - self.others).max(0.0)
+        (self.cores - self.others.max(self.usual_others)).max(0.0)
     }
 
-    pub fn is_disk_stalled(&self, tuning: &Tuning) -> bool {
-        self.disk_stall >= tuning.disk_stall
+    /// Whether each of so many `starts` has to share the CPUs, with the others or with other work.
+    pub fn is_contended(&self, starts: usize) -> bool {
+        self.busy >= SATURATED * self.cores && (starts > 1 || self.others >= SHARED * self.cores)
+    }
+
+    pub fn is_disk_stalled(&self) -> bool {
+        self.disk_stall >= DISK_STALL
     }
 
     /// A signal's level, where 1 is its threshold.
-    pub fn level(&self, signal: Signal, tuning: &Tuning) -> f64 {
+    pub fn level(&self, signal: Signal) -> f64 {
         match signal {
             Signal::Cpu => {
                 // Ramps and not steps, so that the rate can find a level between them.
-                let busy = 1.0 + (self.busy / self.cores - tuning.saturated) / (1.0 - tuning.saturated);
-                (self.cpu_stall / tuning.cpu_stall).min(busy).min(self.foreign / self.cores / tuning.shared).max(0.0)
+                let busy = 1.0 + (self.busy / self.cores - SATURATED) / (1.0 - SATURATED);
+                (self.cpu_stall / CPU_STALL).min(busy).min(self.foreign / self.cores / SHARED).max(0.0)
             }
-            Signal::Disk => self.foreign_disk_stall / tuning.disk_stall,
-            Signal::Memory => self.memory_stall / tuning.memory_stall,
+            Signal::Disk => self.foreign_disk_stall / DISK_STALL,
+            Signal::Memory => self.memory_stall / MEMORY_STALL,
             // Half of the calls are slow.
             Signal::Runtime => 2.0 * self.slow_calls,
         }

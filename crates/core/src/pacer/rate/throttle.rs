@@ -1,6 +1,14 @@
 //! The share of the rate's ceiling that pressure leaves.
 
-use crate::pacer::Tuning;
+/// The rate halves in this time at twice a threshold, and climbs from nothing to its ceiling in `RECOVERY`.
+const HALVING: f64 = 0.5;
+const RECOVERY: f64 = 10.0;
+/// It stays put between this share of a threshold and the threshold, so that it does not hunt.
+pub(super) const CALM: f64 = 0.7;
+/// It never falls below this share of its ceiling.
+pub(super) const LEAST_RATE: f64 = 1.0 / 16.0;
+/// Under CPU pressure alone it keeps this share, where slots divide the CPU: light pods must keep moving.
+pub(super) const CPU_FLOOR: f64 = 0.25;
 
 #[derive(Debug)]
 pub(super) struct Throttle {
@@ -21,13 +29,13 @@ impl Throttle {
 
     /// `pressure` is 1 at the threshold. `wanted` says that calls are held. The result is true the first time that
     /// held calls meet a rate that is down by half, and not again until it has recovered.
-    pub fn follow(&mut self, pressure: f64, floor: f64, wanted: bool, seconds: f64, tuning: &Tuning) -> bool {
-        self.rested = if pressure < tuning.calm && !wanted { self.rested + seconds } else { 0.0 };
+    pub fn follow(&mut self, pressure: f64, floor: f64, wanted: bool, seconds: f64) -> bool {
+        self.rested = if pressure < CALM && !wanted { self.rested + seconds } else { 0.0 };
         if pressure > 1.0 {
-            self.share *= 0.5_f64.powf(seconds / tuning.halving * (pressure - 1.0).min(1.0));
-        } else if pressure < tuning.calm && wanted {
-            self.share += seconds / tuning.recovery;
-        } else if self.rested >= tuning.recovery / 2.0 {
+            self.share *= 0.5_f64.powf(seconds / HALVING * (pressure - 1.0).min(1.0));
+        } else if pressure < CALM && wanted {
+            self.share += seconds / RECOVERY;
+        } else if self.rested >= RECOVERY / 2.0 {
             // A past storm costs the next pod nothing.
             self.share = 1.0;
         }

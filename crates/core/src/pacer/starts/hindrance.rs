@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// Use is judged over this many seconds, which evens out the kernel's periods.
 const WINDOW: f64 = 1.0;
-/// A pod is at a container's limit between these shares of it. Above them, another of its containers is at work.
+/// A container is at its limit between these shares of it. Above them it has a loan, or its pod's use is counted as its own.
 const AT_LIMIT: (f64, f64) = (0.8, 1.3);
 /// Seconds at the limit from which it matters.
 const ENOUGH: f64 = 2.0;
@@ -20,7 +20,6 @@ pub(super) struct Hindrance {
 }
 
 impl Hindrance {
-    /// `cpu` is the whole pod's.
     pub fn absorb(&mut self, cpu: f64, span: f64, limit: Option<f64>, contended: bool) {
         self.measured += span;
         self.contended += if contended { span } else { 0.0 };

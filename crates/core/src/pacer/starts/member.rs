@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{hindrance::Hindrance, meter::Meter};
+use super::{hindrance::Hindrance, meter::Meter, outlook::Outlook};
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Cost, Name, Outcome, PodFacts, Role, State, Time, Tuning,
+    policy::{Activity, Demand, Left},
     profiles::{Expectation, Lesson, outruns},
-    slots::Demand,
 };
 
 /// A container whose cgroup cannot be read counts as starting for this long.
@@ -25,12 +25,13 @@ pub(super) struct Member {
     pub told: bool,
     /// As of the last sample.
     pub expected: Expectation,
+    pub was_unknown: bool,
     /// It was running before the pacer was there, so its meter has missed some or all of its work.
     pub recovered: bool,
     /// It is an init container that the kubelet has gone past, which the API may not show yet.
     pub passed: bool,
-    /// What it had cost when its probe first passed.
-    until_ready: Option<Cost>,
+    /// Its age when its startup probe was seen to have passed.
+    passed_startup: Option<f64>,
     /// What it last taught.
     pub taught: Option<Cost>,
 }
@@ -44,9 +45,10 @@ impl Member {
             hindrance: Hindrance::default(),
             told: false,
             expected,
+            was_unknown: !expected.known,
             recovered: false,
             passed: false,
-            until_ready: None,
+            passed_startup: None,
             taught: None,
         }
     }
@@ -101,51 +103,82 @@ impl Member {
         }
     }
 
-    pub fn demand(&self, pod: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Demand {
-        let (meter, expected, age) = (&self.meter, &self.expected, self.age(now));
-        let pause = if meter.has_begun(tuning) || self.recovered { 0.0 } else { expected.pause };
-        // The reservation fades as the container is measured, so it stands for one that cannot be.
-        let shown = if meter.measured == 0.0 && age < UNMEASURED.as_secs_f64() { 0.0 } else { age };
-        let reserved = (1.0 - (shown - pause) / tuning.fade).clamp(0.0, 1.0);
-        let budget = self.facts(pod).and_then(|facts| facts.budget).map(|budget| budget.as_secs_f64());
-        let known = expected.known && !self.recovered && meter.work <= tuning.variation * expected.work + tuning.begun;
-        Demand {
-            want: meter.want.max(reserved * expected.want),
-            work: known.then_some(expected.work),
-            done: meter.work,
-            age,
-            busy: meter.busy,
-            pause: (pause - age).max(0.0),
-            budget: budget.filter(|_| !self.has_passed_probe(pod)),
-            blind: pod.is_none(),
-            on_disk: meter.on_disk || (expected.on_disk && reserved > 0.0),
+    /// The age at which a probe can kill it, while one may still be waiting on its work.
+    fn budget(&self, pod: Option<&PodFacts>) -> Option<f64> {
+        let facts = self.facts(pod).filter(|facts| facts.ready_early || !self.has_passed_probe(pod))?;
+        match self.passed_startup {
+            Some(age) => facts.liveness.map(|it| it.delay.as_secs_f64().max(age) + it.grace.as_secs_f64()),
+            None => facts.budget.map(|budget| budget.as_secs_f64()),
         }
     }
 
-    /// Its cost once it has gone quiet, and again if much more work has followed. Only the API can vouch that a quiet
-    /// container is not merely waiting for something. A passed probe gives a lower bound, since a port can open first.
+    /// Notes the moment at which its liveness probe takes over from its startup probe.
+    pub fn follow_probes(&mut self, pod: Option<&PodFacts>, now: Time) {
+        if self.state(pod).is_some() && self.facts(pod).is_some_and(|facts| facts.started && facts.has_startup_probe) {
+            self.passed_startup = self.passed_startup.or(Some(self.age(now)));
+        }
+    }
+
+    /// Ready says that its work is done, and not merely that its port is open.
+    fn is_vouched_for(&self, pod: Option<&PodFacts>) -> bool {
+        self.has_passed_probe(pod) && self.facts(pod).is_some_and(|facts| !facts.ready_early)
+    }
+
+    /// `task` says that its pod runs to completion.
+    pub fn demand(&self, pod: Option<&PodFacts>, task: bool, now: Time, tuning: &Tuning) -> Demand {
+        let (meter, age) = (&self.meter, self.age(now));
+        let expected = Expectation { known: self.expected.known && !self.recovered, ..self.expected };
+        let (budget, blind) = (self.budget(pod), pod.is_none());
+        let brief = task || self.facts(pod).is_some_and(|facts| facts.role != Role::Main);
+        let outlook = Outlook { expected, budget, blind, brief, age, delay: meter.delay, done: meter.work };
+        let is_unread = meter.measured == 0.0 && age < UNMEASURED.as_secs_f64();
+        // One that cannot be measured keeps what was expected of it until its probe passes or, with none, for a while.
+        let is_presumed_up = meter.measured == 0.0 && !is_unread && !self.awaits_probe(pod);
+        let is_up = self.is_vouched_for(pod) || self.taught.is_some() || is_presumed_up;
+        let has_work_ahead =
+            if expected.known { meter.work < expected.work / tuning.variation / 2.0 } else { !meter.has_begun(tuning) };
+        if !is_up && !self.recovered && has_work_ahead && (meter.quiet > 0.0 || is_unread) {
+            let pause = if meter.has_begun(tuning) { 0.0 } else { expected.pause };
+            let activity = Activity::Asleep { overdue: (meter.unexcused - pause).max(expected.overslept) };
+            return Demand { activity, ..outlook.demand(expected.want, (pause - age).max(0.0), tuning) };
+        }
+        // What was expected of it gives way to what is measured.
+        let reserved = if is_up { 0.0 } else { (1.0 - meter.measured / tuning.ramp).max(0.0) * expected.want };
+        let want = if meter.want < meter.usual_want / 2.0 || meter.quiet > 0.0 { meter.want } else { meter.usual_want };
+        let demand = Demand {
+            on_disk: meter.on_disk || (expected.on_disk && reserved > 0.0),
+            ..outlook.demand(want.max(reserved), 0.0, tuning)
+        };
+        if is_up || meter.quiet > 0.0 {
+            // Nothing says how long it will go on, so it may be only half way through.
+            let left = Left { least: 0.0, likely: age / 4.0, most: age };
+            Demand { activity: Activity::Warming, deadline: None, left, ..demand }
+        } else {
+            Demand {
+                activity: if meter.is_spinning(tuning) { Activity::Spinning } else { Activity::Working },
+                ..demand
+            }
+        }
+    }
+
+    /// Its cost when its probe says that it is up or, with no such probe, once its pod is `up` and it has gone quiet.
+    /// Only the API can vouch that a quiet container is not merely waiting for something, so it teaches again if much
+    /// more work follows.
     pub fn lesson(&mut self, pod: Option<&PodFacts>, up: bool, tuning: &Tuning) -> Option<Lesson> {
         let cost = self.meter.whole_cost(tuning);
-        if up && self.meter.quiet >= tuning.settled && self.taught.is_none_or(|taught| outruns(cost, taught, tuning)) {
-            let lesson = self.teach(cost, matches!(self.state(pod), Some(State::Ready | State::Succeeded)), tuning)?;
-            self.taught = Some(cost);
-            return Some(lesson);
-        }
-        if self.until_ready.is_some() || !self.has_passed_probe(pod) {
-            return None;
-        }
-        self.until_ready = Some(cost);
-        self.teach(cost, false, tuning)
+        let is_due = match self.taught {
+            _ if self.is_vouched_for(pod) || self.state(pod) == Some(State::Succeeded) => self.taught.is_none(),
+            taught => up && self.has_settled(tuning) && taught.is_none_or(|taught| outruns(cost, taught, tuning)),
+        };
+        let clean = matches!(self.state(pod), Some(State::Ready | State::Succeeded));
+        let lesson = self.teach(cost, clean, tuning).filter(|_| is_due)?;
+        self.taught = Some(cost);
+        Some(lesson)
     }
 
-    /// What is left to learn when it is measured no longer. One that never went quiet is serving, and then its probe
-    /// is the best sign of where its start ended.
-    pub fn last_lesson(&self, pod: Option<&PodFacts>, served: bool, tuning: &Tuning) -> Option<Lesson> {
-        let (cost, clean) = match self.until_ready.filter(|_| served && self.has_passed_probe(pod)) {
-            Some(cost) => (cost, true),
-            None => (self.meter.whole_cost(tuning), served && self.state(pod) == Some(State::Succeeded)),
-        };
-        self.taught.is_none().then(|| self.teach(cost, clean, tuning))?
+    /// A start that is measured no longer, and that has taught nothing, still shows the least that one costs.
+    pub fn last_lesson(&self, tuning: &Tuning) -> Option<Lesson> {
+        self.teach(self.meter.whole_cost(tuning), false, tuning).filter(|_| self.taught.is_none())
     }
 
     fn teach(&self, cost: Cost, clean: bool, tuning: &Tuning) -> Option<Lesson> {

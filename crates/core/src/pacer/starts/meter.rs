@@ -1,27 +1,46 @@
-//! What a pod has wanted and used since one of its containers started.
+//! What one container has wanted and used since it started.
 
-use crate::pacer::{Cost, Tuning, Usage, profiles::Glimpse};
+use crate::pacer::{Cost, Tuning, Usage, profiles::Sighting};
 
 /// A pod that waits for more of the time than this gets too little CPU to tell how much it wants.
 const STARVED: f64 = 0.9;
+/// The want of a busy start is averaged over this share of its busy time, so that a lull does not let a pod in.
+const MEMORY: f64 = 0.25;
 
-/// Times are in seconds.
+/// One container's part of a sample, in cores.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reading {
+    pub seconds: f64,
+    pub cpu: f64,
+    pub want: f64,
+    pub on_disk: bool,
+    pub grew: bool,
+    /// The node's infrastructure is starting, so a sleeper is probably waiting for that.
+    pub excused: bool,
+}
+
+/// Times are in seconds, CPU is in cores, and work is in core-seconds.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Meter {
-    /// In cores, now.
+    /// What it wants at this moment, and what it has lately wanted while it was busy.
     pub want: f64,
-    /// In core-seconds.
+    pub usual_want: f64,
     pub work: f64,
     pub measured: f64,
-    pub busy: f64,
-    /// Since it was last busy.
+    /// How much longer it has taken than if it had got all that it wanted.
+    pub delay: f64,
+    /// Since it was last busy, and the part of that time for which nothing excuses it.
     pub quiet: f64,
+    pub unexcused: f64,
     pub on_disk: bool,
+    busy: f64,
     /// Want summed over the busy time, and the part of that time that went on the disk.
     wanted: f64,
     disk: f64,
     /// The quiet time before it had begun its work.
     pause: f64,
+    /// Its work when it last took new memory.
+    work_when_grown: f64,
 }
 
 /// The cores that a pod would use if it had them. A thread that waits for the disk counts as one.
@@ -31,27 +50,39 @@ pub(in crate::pacer) fn want(usage: Usage) -> f64 {
 }
 
 impl Meter {
-    /// `most` is the most cores that the pod can use.
-    pub fn absorb(&mut self, usage: Usage, seconds: f64, most: f64, tuning: &Tuning) {
-        let want = want(usage).min(most);
+    /// `most` is the most cores that the container can use.
+    pub fn absorb(&mut self, reading: Reading, most: f64, tuning: &Tuning) {
+        let Reading { seconds, cpu, on_disk, grew, excused, .. } = reading;
+        let want = reading.want.min(most);
         // Half of the last sample stays, so that one blip is not taken for the end of the work.
         self.want = if self.measured == 0.0 { want } else { self.want.midpoint(want) };
         self.measured += seconds;
-        self.on_disk = usage.on_disk;
+        self.on_disk = on_disk;
         if self.want >= (tuning.serving * self.cost().weight).max(tuning.quiet).min(most / 2.0) {
             self.busy += seconds;
-            self.work += usage.cpu * seconds;
+            self.work += cpu * seconds;
             self.wanted += want * seconds;
-            self.disk += if usage.on_disk { seconds } else { 0.0 };
-            self.quiet = 0.0;
+            self.delay += if want > cpu { (1.0 - cpu / want) * seconds } else { 0.0 };
+            self.disk += if on_disk { seconds } else { 0.0 };
+            self.usual_want += (want - self.usual_want) * (seconds / (MEMORY * self.busy)).min(1.0);
+            (self.quiet, self.unexcused) = (0.0, 0.0);
         } else {
             self.quiet += seconds;
+            self.unexcused += if excused { 0.0 } else { seconds };
             self.pause += if self.has_begun(tuning) { 0.0 } else { seconds };
+        }
+        if grew || on_disk {
+            self.work_when_grown = self.work;
         }
     }
 
     pub fn has_begun(&self, tuning: &Tuning) -> bool {
         self.work + self.disk >= tuning.begun
+    }
+
+    /// It has taken no new memory during the latter half of its work.
+    pub fn is_spinning(&self, tuning: &Tuning) -> bool {
+        self.work - self.work_when_grown >= self.work_when_grown.max(tuning.begun)
     }
 
     /// A burst shorter than a second is spread over one: it is over before it can hold anyone up.
@@ -64,12 +95,18 @@ impl Meter {
         Cost { idle: if self.has_begun(tuning) { self.pause } else { 0.0 }, ..self.cost() }
     }
 
-    pub fn glimpse(&self, tuning: &Tuning) -> Glimpse {
-        Glimpse {
+    /// `awaited` says that a probe has yet to pass, so that a container that has done nothing is only asleep.
+    pub fn sighting(&self, awaited: bool, tuning: &Tuning) -> Sighting {
+        Sighting {
             cost: self.cost(),
-            quiet: self.quiet >= tuning.settled,
+            done: if self.has_begun(tuning) {
+                self.quiet >= tuning.settled
+            } else {
+                !awaited && self.unexcused >= 2.0 * tuning.fade
+            },
             on_disk: self.disk > self.busy / 2.0,
             seconds: self.measured,
+            slept: self.unexcused,
             pause: self.has_begun(tuning).then_some(self.pause),
         }
     }

@@ -3,25 +3,37 @@
 mod hindrance;
 mod member;
 mod meter;
+mod outlook;
 mod start;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::{meter::want, start::Start};
-use super::{Name, Tuning, profiles::Glimpse};
+pub(super) use self::{
+    meter::want,
+    outlook::Outlook,
+    start::{Observation, Start},
+};
+use super::{Name, Tuning, facts::Facts, profiles::Sighting};
 
 /// By UID.
 pub(super) type Starts = BTreeMap<Name, Start>;
 
 /// What each container that is under way has shown so far, with its pod's kin and its name.
-pub(super) fn glimpses<'a>(
+pub(super) fn sightings<'a>(
     starts: &'a Starts,
+    facts: &'a Facts,
     tuning: &'a Tuning,
-) -> impl Iterator<Item = (&'a Name, &'a Name, Glimpse)> {
+) -> impl Iterator<Item = (&'a Name, &'a Name, Sighting)> {
     starts.values().flat_map(move |start| {
         let seen = start.members.iter().filter(|member| !member.recovered);
         // One that has taught its cost is serving by now.
         let seen = seen.filter(|member| member.taught.is_none() || member.meter.quiet == 0.0);
-        seen.map(move |member| (&start.kin, &member.spec.name, member.meter.glimpse(tuning)))
+        seen.map(move |member| {
+            (
+                &start.kin,
+                &member.spec.name,
+                member.meter.sighting(member.awaits_probe(facts.current(&start.spec.uid)), tuning),
+            )
+        })
     })
 }

@@ -2,13 +2,29 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::member::Member;
-use crate::pacer::{
-    ContainerSpec, Live, Name, Outcome, PodFacts, PodSpec, Role, Run, State, Time, Tuning, Usage,
-    pods::SAME_SYNC,
-    profiles::{Expectation, Owner, Profiles},
-    slots::Demand,
+use super::{
+    member::Member,
+    meter::{Reading, want},
 };
+use crate::pacer::{
+    ContainerSpec, ContainerUsage, Live, Name, Outcome, PodFacts, PodSpec, Role, Run, State, Time, Tuning, Usage,
+    pods::SAME_SYNC,
+    policy::{Activity, Demand},
+    profiles::{Expectation, Owner, Profiles},
+};
+
+/// What a sample shows of one pod and of the node around it.
+#[derive(Clone, Copy)]
+pub(in crate::pacer) struct Observation<'a> {
+    /// `None` if its cgroup could not be read. If it could before, it has gone and the pod is idle.
+    pub usage: Option<Usage>,
+    pub containers: &'a [ContainerUsage],
+    pub seconds: f64,
+    pub cores: f64,
+    pub contended: bool,
+    /// The node's infrastructure is starting.
+    pub excused: bool,
+}
 
 #[derive(Debug)]
 pub(in crate::pacer) struct Start {
@@ -69,6 +85,11 @@ impl Start {
         }
     }
 
+    /// All the work that it has done, if nothing was known of it when it began.
+    pub fn stranger_work(&self) -> Option<f64> {
+        self.members.iter().all(|member| member.was_unknown).then(|| self.members.iter().map(|it| it.meter.work).sum())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
     }
@@ -97,30 +118,30 @@ impl Start {
 
     /// With no reservation. `None` until it has been measured.
     pub fn measured_want(&self, facts: Option<&PodFacts>) -> Option<f64> {
-        self.live(facts).filter(|member| member.meter.measured > 0.0).map(|member| member.meter.want).reduce(f64::max)
+        self.live(facts)
+            .filter(|member| member.meter.measured > 0.0)
+            .map(|member| member.meter.want)
+            .reduce(|a, b| a + b)
     }
 
-    /// The most cores that it can use on a node of `cores`.
-    fn most(&self, facts: Option<&PodFacts>, cores: f64) -> f64 {
-        let limits: Option<f64> = self.live(facts).map(|member| member.expected.most).sum();
-        limits.filter(|limit| *limit > 0.0).unwrap_or(cores).min(cores)
-    }
-
-    /// With no `usage`, its cgroup could not be read. If it could before, it has gone and the pod is idle.
-    pub fn absorb(
-        &mut self,
-        usage: Option<Usage>,
-        seconds: f64,
-        cores: f64,
-        contended: bool,
-        facts: Option<&PodFacts>,
-        tuning: &Tuning,
-    ) {
-        let most = self.most(facts, cores);
-        for member in self.members.iter_mut().filter(|member| member.running.is_some()) {
-            member.hindrance.absorb(usage.unwrap_or_default().cpu, seconds, member.spec.cpu_limit, contended);
+    pub fn absorb(&mut self, seen: &Observation<'_>, facts: Option<&PodFacts>, tuning: &Tuning) {
+        let Observation { usage, containers, seconds, cores, contended, excused } = *seen;
+        let cpu_of = |member: &Member| {
+            let (id, _) = member.running.as_ref()?;
+            Some(containers.iter().find(|it| it.id == *id)?.cpu)
+        };
+        let total: f64 = self.members.iter().filter_map(cpu_of).sum();
+        // Where the containers cannot be told apart, the latest stands for the pod: sidecars start first.
+        let latest = self.members.iter().rposition(|member| member.running.is_some() && !member.has_ended(facts));
+        let pod = usage.unwrap_or_default();
+        for (place, member) in self.members.iter_mut().enumerate().filter(|(_, member)| member.running.is_some()) {
+            let share =
+                if total > 0.0 { cpu_of(member).unwrap_or(0.0) / total } else { f64::from(Some(place) == latest) };
+            let (cpu, want, on_disk) = (share * pod.cpu, share * want(pod), pod.on_disk && share > 0.0);
+            member.hindrance.absorb(cpu, seconds, member.spec.cpu_limit, contended);
             if usage.is_some() || member.meter.measured > 0.0 {
-                member.meter.absorb(usage.unwrap_or_default(), seconds, most, tuning);
+                let most = member.expected.most.unwrap_or(cores).min(cores);
+                member.meter.absorb(Reading { seconds, cpu, want, on_disk, grew: pod.grew, excused }, most, tuning);
             }
         }
     }
@@ -131,16 +152,37 @@ impl Start {
         self.members.iter_mut().for_each(|member| member.expected = expect(owner, &member.spec));
     }
 
-    /// Every meter reads the whole pod, so the container that wants most stands for all, and the longest budget too:
-    /// a light sidecar's short one says nothing about the work.
-    pub fn demand(&self, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Demand {
-        let demands = self.live(facts).map(|member| member.demand(facts, now, tuning));
-        let both = |a: Demand, b: Demand| Demand {
-            want: a.want.max(b.want),
-            on_disk: a.on_disk || b.on_disk,
-            ..if (b.budget, b.want) > (a.budget, a.want) { b } else { a }
+    /// What its containers ask of the node. `later` is what those that have yet to be created will ask.
+    pub fn demand(
+        &self,
+        later: Option<Demand>,
+        facts: Option<&PodFacts>,
+        task: bool,
+        now: Time,
+        tuning: &Tuning,
+    ) -> Demand {
+        let demands = || self.live(facts).map(|member| member.demand(facts, task, now, tuning));
+        let running: f64 =
+            demands().filter(|it| !matches!(it.activity, Activity::Asleep { .. })).map(|it| it.want).sum();
+        // The kubelet goes on only when an init container has ended or a sidecar has started, which may take any time.
+        let waited = self.members.last().map_or(0.0, |member| member.age(now));
+        let later = later
+            .map(|it| Demand { activity: Activity::Asleep { overdue: (waited - tuning.patience).max(0.0) }, ..it });
+        let later =
+            later.filter(|it| it.likelihood(tuning.fade) > 0.5 || it.want * it.likelihood(tuning.fade) > running);
+        // A container that has slept on while a later one was started is a sidecar with nothing to do.
+        let latest = self.live(facts).count().saturating_sub(1);
+        let matters = |(place, it): &(usize, Demand)| {
+            it.activity != Activity::Warming && (*place == latest || it.known || it.likelihood(tuning.fade) > 0.75)
         };
-        demands.reduce(both).unwrap_or_default()
+        let ahead = demands().enumerate().filter(matters).map(|(_, it)| it).chain(later).reduce(Demand::and);
+        let demand = ahead.or_else(|| demands().max_by(|a, b| a.want.total_cmp(&b.want))).unwrap_or_default();
+        Demand { want: demand.want.max(running), ..demand }
+    }
+
+    /// Whether `container` has been created for this start.
+    pub fn has(&self, container: &Name) -> bool {
+        self.members.iter().any(|member| member.spec.name == *container)
     }
 
     /// Whether a container that was started may still be doing its start-up work.
@@ -167,6 +209,7 @@ impl Start {
 
     /// How the start came out, once it has for every container that the kubelet is going to create.
     pub fn review(&mut self, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Option<Outcome> {
+        self.members.iter_mut().for_each(|member| member.follow_probes(facts, now));
         if self.awaits_probe(facts) {
             self.awaited = now;
         }
@@ -249,15 +292,20 @@ impl Start {
         }
     }
 
+    /// A container that seemed quiet has since got to work, or is known to have work to do.
+    pub fn has_work_to_show(&self, tuning: &Tuning) -> bool {
+        let has_work = |member: &Member| member.meter.has_begun(tuning) || member.expected.work >= tuning.begun;
+        self.members.iter().any(|member| member.taught.is_none() && !member.recovered && has_work(member))
+    }
+
     /// It has taught what it can, and has been quiet since for long enough that no more work is likely.
     pub fn has_cooled(&self, tuning: &Tuning) -> bool {
         self.members.iter().all(|member| member.taught.is_some() && member.meter.quiet >= tuning.settled + tuning.fade)
     }
 
-    /// `served` says that it was not cut short.
-    pub fn finish(self, served: bool, facts: Option<&PodFacts>, profiles: &mut Profiles, tuning: &Tuning) {
+    pub fn finish(self, profiles: &mut Profiles, tuning: &Tuning) {
         let owner = Owner { workload: &self.workload, kin: &self.kin };
-        for lesson in self.members.iter().filter_map(|member| member.last_lesson(facts, served, tuning)) {
+        for lesson in self.members.iter().filter_map(|member| member.last_lesson(tuning)) {
             profiles.learn(owner, lesson, tuning);
         }
     }

@@ -1,12 +1,17 @@
-//! One generated storm, paced against unpaced.
+//! One generated storm, paced against unpaced and against the best fixed limit.
 
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::generate::{SLACK, Storm};
+use super::{
+    fixed::{self, Fixed},
+    mixed::SLACK,
+    recipe::Recipe,
+    storm::{Knowledge, Storm},
+};
 use crate::{
-    pacer::{Obstacle, Pacer},
+    pacer::{Obstacle, Pacer, Settings},
     sim::{self, Run, scenario::Workload},
 };
 
@@ -38,6 +43,8 @@ pub struct Verdict {
     pub cheap_losses: Vec<f64>,
     pub cheap_late: usize,
     pub refused_creates: usize,
+    /// If it was looked for.
+    pub best_fixed: Option<Fixed>,
 }
 
 fn sleeps(workload: &Workload) -> bool {
@@ -46,14 +53,20 @@ fn sleeps(workload: &Workload) -> bool {
 }
 
 /// `pacer` makes a pacer for a node of so many cores.
-pub fn judge(number: u64, storm: &Storm, pacer: impl Fn(f64) -> Pacer) -> Verdict {
-    let Storm { scenario, rehearsed, hopeless } = storm;
+pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verdict {
+    let storm = &recipe.storm(number);
+    let Storm { scenario, knowledge, hopeless } = storm;
     let mut paced = pacer(scenario.cores as f64);
-    if *rehearsed {
-        let mut earlier = pacer(scenario.cores as f64);
-        sim::run(scenario, Some(&mut earlier), "");
-        paced.adopt(earlier.learned());
+    match knowledge {
+        Knowledge::None => {}
+        Knowledge::Learned => {
+            let mut earlier = pacer(scenario.cores as f64);
+            sim::run(scenario, Some(&mut earlier), "");
+            paced.adopt(earlier.learned());
+        }
+        Knowledge::Given => paced.give(sim::true_weights(scenario).into_iter().map(Into::into).collect()),
     }
+    let is_first = *knowledge == Knowledge::None;
     let runs = [sim::run(scenario, None, ""), sim::run(scenario, Some(&mut paced), "")];
     let [free, held] = &runs;
     let counted: Vec<usize> =
@@ -85,8 +98,8 @@ pub fn judge(number: u64, storm: &Storm, pacer: impl Fn(f64) -> Pacer) -> Verdic
         number,
         cores: scenario.cores,
         pods: free.fates.len(),
-        unknown_workloads: if *rehearsed { 0 } else { scenario.workloads.iter().map(|it| it.copies).sum() },
-        first_with_sleepers: !rehearsed && scenario.workloads.iter().any(sleeps),
+        unknown_workloads: if is_first { scenario.workloads.iter().map(|it| it.copies).sum() } else { 0 },
+        first_with_sleepers: is_first && scenario.workloads.iter().any(sleeps),
         harmed_pods: counted
             .iter()
             .filter(|pod| survives(pod) && (held.fates[**pod].kills > 0 || held.fates[**pod].failed))
@@ -98,7 +111,25 @@ pub fn judge(number: u64, storm: &Storm, pacer: impl Fn(f64) -> Pacer) -> Verdic
         cheap_late: cheap_losses.iter().filter(|loss| **loss > CHEAP.1).count(),
         cheap_losses,
         refused_creates: held.fates.iter().map(|fate| fate.refused_creates).sum(),
+        best_fixed: recipe.against_fixed.then(|| best_fixed(storm, &counted)),
     }
+}
+
+/// Only the `counted` pods are judged.
+fn best_fixed(Storm { scenario, .. }: &Storm, counted: &[usize]) -> Fixed {
+    let run = |max_starting: usize| {
+        let settings = Settings { max_starting: Some(max_starting), ..Settings::default() };
+        let fates = sim::run(scenario, Some(&mut Pacer::new(settings, scenario.cores as f64)), "").fates;
+        let mut ready: Vec<Duration> = counted.iter().filter_map(|pod| fates[*pod].ready).collect();
+        ready.sort();
+        let (time, last) =
+            (|place: usize| ready.get(place).map(Duration::as_secs_f64), counted.len().saturating_sub(1));
+        let kills = counted.iter().map(|pod| fates[*pod].kills).sum();
+        Fixed { max_starting, kills, median: time(last / 2), last: time(last) }
+    };
+    // Most starts want about two cores.
+    let free = scenario.shared_cores() - scenario.loads.iter().map(|load| load.cores).sum::<f64>();
+    fixed::best((free / 2.0).ceil() as usize, counted.len(), run)
 }
 
 /// What kept `pod` from being Ready sooner.

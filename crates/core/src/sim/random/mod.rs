@@ -1,7 +1,11 @@
 //! Judges a policy on generated storms.
 
-mod generate;
+mod evacuation;
+mod fixed;
 mod judge;
+mod mixed;
+mod recipe;
+mod storm;
 mod summary;
 
 use std::{
@@ -11,19 +15,21 @@ use std::{
 };
 
 pub use self::{
-    generate::storm,
+    fixed::Fixed,
     judge::{Verdict, judge},
-    summary::Summary,
+    recipe::{Family, Recipe},
+    storm::{Knowledge, Storm},
+    summary::{AgainstFixed, Summary},
 };
 use crate::pacer::Pacer;
 
-/// Runs the first `count` storms of `seed`, on every core. `pacer` makes a pacer for a node of so many cores.
-pub fn run(count: u64, seed: u64, pacer: impl Fn(f64) -> Pacer + Sync) -> Summary {
+/// Runs the first `count` storms of `recipe`, on every core. `pacer` makes a pacer for a node of so many cores.
+pub fn run(count: u64, recipe: &Recipe, pacer: impl Fn(f64) -> Pacer + Sync) -> Summary {
     let next = AtomicU64::new(0);
     let work = || {
         let numbers =
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < count);
-        numbers.map(|number| judge(number, &storm(seed, number), &pacer)).collect::<Vec<_>>()
+        numbers.map(|number| judge(recipe, number, &pacer)).collect::<Vec<_>>()
     };
     let mut verdicts: Vec<Verdict> = thread::scope(|scope| {
         let workers: Vec<_> =
@@ -34,5 +40,5 @@ pub fn run(count: u64, seed: u64, pacer: impl Fn(f64) -> Pacer + Sync) -> Summar
             .collect()
     });
     verdicts.sort_by_key(|verdict| verdict.number);
-    Summary::new(seed, verdicts)
+    Summary::new(*recipe, verdicts)
 }

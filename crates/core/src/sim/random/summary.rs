@@ -4,14 +4,18 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
-use super::judge::{FEW_UNKNOWN, Verdict};
+use super::{
+    judge::{FEW_UNKNOWN, Verdict},
+    recipe::Recipe,
+};
 
 const PERCENTILES: [usize; 7] = [0, 10, 25, 50, 75, 90, 99];
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
     pub simulated: bool,
-    pub seed: u64,
+    #[serde(flatten)]
+    pub recipe: Recipe,
     pub storms: usize,
     /// Storms in which a pod was killed or failed that survives unpaced, and those pods.
     pub harmed: usize,
@@ -40,7 +44,31 @@ pub struct Summary {
     /// The seconds that cheap pods lost, with few unknown workloads and with more.
     pub cheap_loss: Spread,
     pub cheap_loss_among_many: Spread,
+    pub best_fixed: Option<AgainstFixed>,
     pub each: Vec<Verdict>,
+}
+
+/// cripace against the fixed limit that did best on each storm.
+#[derive(Debug, Serialize)]
+pub struct AgainstFixed {
+    /// Under those limits.
+    pub kills: usize,
+    pub storms_with_more_kills: usize,
+    /// cripace's times over the limit's, in the storms where both came.
+    pub median_ratio: Spread,
+    pub last_ratio: Spread,
+}
+
+impl AgainstFixed {
+    pub fn new(each: &[Verdict]) -> Self {
+        let both = || each.iter().filter_map(|verdict| Some((verdict, verdict.best_fixed?)));
+        Self {
+            kills: both().map(|(_, fixed)| fixed.kills).sum(),
+            storms_with_more_kills: both().filter(|(own, fixed)| own.kills[1] > fixed.kills).count(),
+            median_ratio: Spread::of(both().filter_map(|(own, fixed)| Some(own.median[1]? / fixed.median?))),
+            last_ratio: Spread::of(both().filter_map(|(own, fixed)| Some(own.last[1]? / fixed.last?))),
+        }
+    }
 }
 
 /// By percentile, from 0 to 100.
@@ -57,7 +85,7 @@ impl Spread {
 }
 
 impl Summary {
-    pub(super) fn new(seed: u64, each: Vec<Verdict>) -> Self {
+    pub(super) fn new(recipe: Recipe, each: Vec<Verdict>) -> Self {
         let sum = |of: &dyn Fn(&Verdict) -> usize| each.iter().map(of).sum();
         let kills =
             |sleepers: bool, run: usize| sum(&|it| if it.first_with_sleepers == sleepers { it.kills[run] } else { 0 });
@@ -72,7 +100,7 @@ impl Summary {
         each.iter().filter_map(|it| it.slow).for_each(|cause| *slow_causes.entry(cause).or_default() += 1);
         Self {
             simulated: true,
-            seed,
+            recipe,
             storms: each.len(),
             harmed: sum(&|it| usize::from(it.harmed_pods > 0)),
             harmed_pods: sum(&|it| it.harmed_pods),
@@ -93,6 +121,7 @@ impl Summary {
             last_ratio: ratios(|it| it.last),
             cheap_loss: Spread::of(losses(true)),
             cheap_loss_among_many: Spread::of(losses(false)),
+            best_fixed: recipe.against_fixed.then(|| AgainstFixed::new(&each)),
             each,
         }
     }
@@ -100,7 +129,7 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { storms, seed, harmed, harmed_pods, slow, cheap_late, cheap_pods, .. } = self;
+        let Self { storms, recipe: Recipe { seed, .. }, harmed, harmed_pods, slow, cheap_late, cheap_pods, .. } = self;
         writeln!(out, "{storms} storms from seed {seed}, simulated: cripace against no pacing\n")?;
         writeln!(out, "Storms with a pod killed or failed that survives unpaced: {harmed} ({harmed_pods} pods)")?;
         writeln!(out, "Storms whose last pod is later than 1.25 x unpaced + 10 s: {slow}")?;
@@ -121,15 +150,22 @@ impl fmt::Display for Summary {
             "Cheap pods over 30 s late, with at most {FEW_UNKNOWN} unknown workloads: {cheap_late} of {cheap_pods}"
         )?;
         writeln!(out, "Storms whose median pod is sooner: {}, and later: {}", self.median_sooner, self.median_later)?;
-        writeln!(out, "Refused creates: {}\n", self.refused_creates)?;
-        write!(out, "{:44}", "Percentile")?;
+        writeln!(out, "Refused creates: {}", self.refused_creates)?;
+        let mut against_fixed = Vec::new();
+        if let Some(AgainstFixed { kills, storms_with_more_kills, median_ratio, last_ratio }) = &self.best_fixed {
+            writeln!(out, "Storms with more kills than under their best fixed limit: {storms_with_more_kills}")?;
+            writeln!(out, "Probe kills under those limits: {kills}")?;
+            against_fixed.push(("The median pod's time, over the best limit", median_ratio, 2));
+            against_fixed.push(("The last pod's time, over the best limit", last_ratio, 2));
+        }
+        write!(out, "\n{:44}", "Percentile")?;
         PERCENTILES.iter().chain(&[100]).try_for_each(|percent| write!(out, "{percent:>8}"))?;
-        for (title, spread, digits) in [
+        for (title, spread, digits) in against_fixed.into_iter().chain([
             ("The median pod's time, over unpaced", &self.median_ratio, 2),
             ("The last pod's time, over unpaced", &self.last_ratio, 2),
             ("Seconds that a cheap pod loses", &self.cheap_loss, 0),
             ("The same, with more unknown workloads", &self.cheap_loss_among_many, 0),
-        ] {
+        ]) {
             write!(out, "\n{title:44}")?;
             spread.0.values().try_for_each(|value| write!(out, "{value:>8.digits$}"))?;
         }

@@ -60,7 +60,7 @@ fn a_native_sidecar_lasts_and_an_init_container_does_not() {
         "ephemeralContainers": [{"name": "debug"}],
     }}));
     let roles: Vec<Role> = pod.containers.iter().map(|container| container.role).collect();
-    assert_eq!(roles, [Role::Init, Role::Lasting, Role::Lasting, Role::Ephemeral]);
+    assert_eq!(roles, [Role::Init, Role::Sidecar, Role::Main, Role::Ephemeral]);
 }
 
 #[test]
@@ -71,10 +71,38 @@ fn the_budget_is_that_of_the_first_probe_that_can_kill() {
         (json!({"readinessProbe": {}}), true, None),
         (json!({"livenessProbe": liveness}), false, Some(10)),
         (json!({"livenessProbe": liveness, "startupProbe": {}}), true, Some(20)),
+        (json!({"livenessProbe": liveness, "startupProbe": {"tcpSocket": {"port": 80}}}), true, Some(10)),
     ] {
         let read = facts(json!({"spec": {"containers": [container]}})).containers.remove(0);
         assert_eq!((read.probed, read.budget), (probed, budget.map(Duration::from_secs)), "{container}");
     }
+}
+
+#[test]
+fn ready_is_early_only_if_no_probe_before_the_liveness_probe_goes_as_deep() {
+    let (tcp, http) = (json!({"tcpSocket": {"port": 80}}), json!({"httpGet": {"port": 80}}));
+    for (container, early) in [
+        (json!({"readinessProbe": tcp, "livenessProbe": http}), true),
+        (json!({"readinessProbe": tcp, "livenessProbe": http, "startupProbe": http}), false),
+        (json!({"readinessProbe": tcp, "livenessProbe": tcp}), false),
+        (json!({"readinessProbe": http, "livenessProbe": http}), false),
+        (json!({"readinessProbe": tcp}), false),
+    ] {
+        assert_eq!(facts(json!({"spec": {"containers": [container]}})).containers[0].ready_early, early, "{container}");
+    }
+}
+
+#[test]
+fn the_image_the_limit_and_the_passing_of_the_startup_probe_are_read() {
+    let liveness = json!({"initialDelaySeconds": 6, "periodSeconds": 2});
+    let container = json!({
+        "name": "app", "image": "cart:2", "resources": {"limits": {"cpu": "1500m"}},
+        "startupProbe": {}, "livenessProbe": liveness,
+    });
+    let status = json!({"containerStatuses": [{"name": "app", "started": true}]});
+    let read = facts(json!({"spec": {"containers": [container]}, "status": status})).containers.remove(0);
+    assert_eq!((&*read.image, read.cpu_limit, read.started), ("cart:2", Some(1.5), true));
+    assert_eq!(read.liveness, Some(Liveness { delay: Duration::from_secs(6), grace: Duration::from_secs(4) }));
 }
 
 #[test]

@@ -26,6 +26,7 @@ impl Claim {
 }
 
 /// The CPU that starts divide with the other pods.
+#[derive(Clone, Copy)]
 pub(in crate::pacer) struct Supply<'a> {
     neighbours: &'a [Claim],
     cores: f64,

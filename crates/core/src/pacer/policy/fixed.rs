@@ -1,6 +1,6 @@
 //! `max_starting = N`
 
-use super::{Applicant, Demand, Load, Slots, Standing};
+use super::node::{Applicant, Demand, Load, Policy, Standing};
 use crate::pacer::Obstacle;
 
 /// Even with one slot, one pod is made ready to take it and one is on its way.
@@ -8,9 +8,9 @@ const AHEAD: usize = 2;
 
 pub(in crate::pacer) struct Fixed(pub usize);
 
-impl Slots for Fixed {
+impl Policy for Fixed {
     fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Obstacle> {
-        let count = |standing: Standing| load.entrants.iter().filter(|it| it.standing == standing).count();
+        let count = |standing: Standing| load.starters.iter().filter(|it| it.standing == standing).count();
         let (slots, starting) = (self.0, count(Standing::Starting));
         let Some(line) = applicant.sandbox else {
             return if starting < slots { Ok(()) } else { Err(Obstacle::Slots) };
@@ -21,12 +21,12 @@ impl Slots for Fixed {
         let room =
             if line.completes { starting + ahead < slots } else { ahead < AHEAD || starting + ahead < 2 * slots };
         // Pods that are stuck count here and nowhere else, or a cold image would let its whole workload through.
-        let own = load.entrants.iter().filter(|it| it.workload == applicant.workload);
-        let own = own.filter(|it| matches!(it.standing, Standing::Stuck { .. } | Standing::Coming)).count() + line.own;
+        let own = load.starters.iter().filter(|it| it.workload == applicant.workload);
+        let own = own.filter(|it| matches!(it.standing, Standing::Stuck | Standing::Coming)).count() + line.own;
         if room && own < 2 * slots.max(AHEAD) { Ok(()) } else { Err(Obstacle::Slots) }
     }
 
-    fn covers(&self, _now: &Demand, _next: &Demand, sandbox: bool) -> bool {
+    fn covers(&self, _has: &Demand, _next: &Demand, sandbox: bool) -> bool {
         !sandbox
     }
 

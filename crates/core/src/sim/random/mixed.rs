@@ -1,28 +1,18 @@
-//! Storms that nobody chose. `docs/simulator.md` lists what is drawn.
+//! Storms of every kind of workload, to find the harm that pacing can do. `docs/simulator.md` lists what is drawn.
 
 use std::time::Duration;
 
+use super::storm::{Knowledge, MAX_PODS, Storm};
 use crate::sim::{
     Scenario,
     dice::Dice,
-    floor,
     scenario::{Container, Load, Probe, Workload},
 };
 
-/// The kubelet's largest usual `maxPods`. Past it a storm takes on no more replicas.
-const MAX_PODS: usize = 250;
 /// A storm takes on no more replicas once its work would keep the free cores busy for this many seconds.
 const LONGEST: f64 = 1200.0;
 /// A Job's own deadline cannot be seen from the node, so it has this much slack.
 pub(super) const SLACK: Duration = Duration::from_secs(30);
-
-pub struct Storm {
-    pub scenario: Scenario,
-    /// The node has been through the same storm before.
-    pub rehearsed: bool,
-    /// The workloads whose probes would kill them on an idle node.
-    pub hopeless: Vec<usize>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -41,25 +31,15 @@ const KINDS: [Kind; 16] = {
     [Light, Light, Light, Jvm, Jvm, Jvm, Jvm, Jvm, Jvm, Long, Sleeper, Task, Task, Quorum, Dependent, Dependent]
 };
 
-/// The storm with that `number` among those of `seed`.
-pub fn storm(seed: u64, number: u64) -> Storm {
-    let dice = &mut Dice::new(seed, number);
-    let cores = dice.scale(2.0, 192.0).round();
+pub(super) fn storm(dice: &mut Dice, cores: Option<f64>) -> Storm {
+    let cores = cores.unwrap_or(dice.scale(2.0, 192.0).round());
     let load = load(dice, cores);
     let mut workloads = workloads(dice, cores, cores - load.cores);
     request(dice, &mut workloads, cores - load.cpu_request);
     let hopeless = set_limits(dice, &mut workloads, cores - load.cores);
-    let mut scenario = Scenario {
-        cores: cores as usize,
-        give_up_after: Duration::ZERO,
-        call_timeout: Duration::from_secs(120),
-        watch: dice.odds(0.9),
-        disk_mb_per_second: 250.0,
-        loads: vec![load],
-        workloads,
-    };
-    scenario.give_up_after = (4 * floor(&scenario)).max(Duration::from_secs(1800));
-    Storm { scenario, rehearsed: dice.odds(0.25), hopeless }
+    let (watch, noise) = (dice.odds(0.9), dice.between(0.0, 0.3));
+    let scenario = Scenario { watch, noise, loads: vec![load], workloads, ..Scenario::empty(cores as usize) };
+    Storm { scenario, knowledge: if dice.odds(0.25) { Knowledge::Learned } else { Knowledge::None }, hopeless }
 }
 
 /// Serving pods request nothing, half of what they use, or all of it.
@@ -111,7 +91,7 @@ fn workload(dice: &mut Dice, kind: Kind, place: usize) -> Workload {
     };
     let spread = dice.between(0.0, 0.25);
     let period = Duration::from_secs(dice.pick([1, 2, 5, 10]));
-    let readiness = Probe { initial_delay: dice.seconds(0.2, 2.0, 20.0), period, failures: 3 };
+    let readiness = Probe::new(dice.seconds(0.2, 2.0, 20.0), period, 3);
     let main = Container {
         cpu_seconds: (seconds * cores * (1.0 - spread), seconds * cores * (1.0 + spread)),
         cores,
@@ -121,6 +101,7 @@ fn workload(dice: &mut Dice, kind: Kind, place: usize) -> Workload {
         warm_up_cpu_seconds: if kind == Kind::Jvm && dice.odds(0.2) { seconds * dice.between(0.2, 1.0) } else { 0.0 },
         readiness: (kind != Kind::Task && dice.odds(0.85)).then_some(readiness),
         spins: dice.odds(0.4),
+        steady_memory: matches!(kind, Kind::Long | Kind::Task) && dice.odds(0.3),
         ..Container::default()
     };
     let small =
@@ -195,10 +176,10 @@ fn set_limits(dice: &mut Dice, workloads: &mut [Workload], free: f64) -> Vec<usi
             let allowed = Duration::from_secs_f64(allowed);
             let Some(main) = workload.containers.last_mut() else { continue };
             if dice.odds(0.5) {
-                main.liveness = Some(Probe { initial_delay: allowed.saturating_sub(2 * period), period, failures: 3 });
+                main.liveness = Some(Probe::new(allowed.saturating_sub(2 * period), period, 3));
             } else {
                 let failures = allowed.div_duration_f64(period) as usize + 2;
-                main.startup = Some(Probe { initial_delay: Duration::ZERO, period, failures });
+                main.startup = Some(Probe::new(Duration::ZERO, period, failures));
             }
         }
     }

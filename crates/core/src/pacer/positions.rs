@@ -1,26 +1,31 @@
-//! Each waiting pod's place, and an estimate of its wait: a copy of the queue is played forward under the rules of the
-//! slots, with what is known of each start. Times are in seconds from now.
-
-mod future;
+//! Each waiting pod's place, and an estimate of its wait: the queue is let into a projection of the node, in order.
+//! Times are in seconds from now.
 
 use std::{collections::HashMap, time::Duration};
 
-use self::future::{Future, Rest};
 use super::{
     CallId, Name, Pacer, Time,
     admit::LOOKAHEAD,
-    pods::Pod,
+    pods::{Pod, PodStage},
+    policy::{
+        Activity, Applicant, Auto, Claim, Demand, Left, Line, Load, Projected, Projection, Standing, Starter, Supply,
+    },
     queue::{Class, Place, Queue},
-    slots::{Applicant, Demand, Line, Load, Standing},
 };
 
 /// The kubelet repeats a refused call after 10 to 15 s.
 const RETRY: f64 = 12.5;
 /// What a start takes besides its work: the runtime's calls, and the kubelet's noticing that it is up.
 const OVERHEAD: f64 = 1.0;
-/// Bounds the cost of one play, in starts that are weighed, and what a question costs besides those. That is enough for
-/// a queue of several hundred pods. Any that are left are taken to go at the pace of those before them.
-const EFFORT: (usize, usize) = (200_000, 10);
+/// Other work is not expected to leave the starts less than this share of the cores for long.
+const LEAST_FREE: f64 = 0.1;
+/// Starts that end within this time end together, which saves steps.
+const LEAST_STEP: f64 = 0.5;
+/// Bounds the cost of one play, in starts that are weighed. That is enough for a queue of several hundred pods. Any
+/// that are left are taken to go at the pace of those before them.
+const MAX_EFFORT: usize = 200_000;
+/// What a question costs besides the starts that it weighs.
+const QUESTION: usize = 10;
 /// Workloads whose time in a slot is remembered.
 const MAX_SLOT_TIMES: usize = 1024;
 
@@ -53,25 +58,29 @@ struct Waiter<'a> {
     /// When the kubelet will be asking for it, and its image will be there.
     back: f64,
     applicant: Applicant<'a>,
-    rest: Rest,
 }
 
 impl Pacer {
     pub(super) fn positions(&self, now: Time) -> HashMap<Name, Position> {
         let load = self.load(now);
-        // A workload's other sandboxes wait for its pull, which is taken to be half way through.
-        let pulls = load.entrants.iter().filter(|it| it.standing == Standing::Stuck { pulling: true });
-        let mut pulls: Vec<_> = pulls.map(|it| (it.workload, it.demand.age)).collect();
+        // A revision's other sandboxes wait for its pull, which is taken to be half way through.
+        let pull = |pod: &'_ Pod| match pod.pod_stage() {
+            PodStage::Preparing { since, coming: false } if pod.is_pulling(now) => {
+                Some((pod.revision.clone(), now.saturating_sub(since).as_secs_f64()))
+            }
+            _ => None,
+        };
+        let mut pulls: Vec<_> = self.pods.preparing().filter_map(pull).collect();
         pulls.sort_by(|a, b| a.1.total_cmp(&b.1));
         let pulls: HashMap<_, _> = pulls.into_iter().collect();
         let mut waiters: Vec<_> = self.pods.iter().filter_map(|pod| self.waiter(pod, now)).collect();
         for waiter in waiters.iter_mut().filter(|it| it.place.class == Class::Sandbox) {
-            waiter.back = waiter.back.max(pulls.get(&waiter.pod.workload).copied().unwrap_or(0.0));
+            waiter.back = waiter.back.max(pulls.get(&waiter.pod.revision).copied().unwrap_or(0.0));
         }
         waiters.sort_by_key(|it| it.place);
         // Those that need no room, or that their rule holds, are passed over and keep nobody waiting.
         let (in_line, aside): (Vec<_>, Vec<_>) = waiters.into_iter().partition(|it| {
-            let needs_room = it.place.class > Class::Admitted && !self.needs_no_slot(&it.pod.spec);
+            let needs_room = it.place.class > Class::Admitted;
             needs_room && self.check_rule(it.pod, it.place.class, now).is_ok()
         });
         let mut turns = self.play(&in_line, load);
@@ -99,59 +108,87 @@ impl Pacer {
             place: held.unwrap_or_else(|| Place::new(0, pod.rank, class, self.price(pod))),
             // One that is late is in a back-off, and is taken to be half way through.
             back: back.abs(),
-            rest: self.rest(&pod.workload, &applicant.demand, self.expect_pod(pod, None).work),
             applicant,
         })
     }
 
-    /// Unknown work is taken to be twice the most that has been `seen` of it. A start that has outlasted what was
-    /// expected of it is, at a guess, half way through.
-    fn rest(&self, workload: &Name, demand: &Demand, seen: f64) -> Rest {
-        if let Some(in_slot) = self.slot_times.0.get(workload).filter(|_| self.settings.max_starting.is_some()) {
-            let left = if *in_slot > demand.age { in_slot - demand.age } else { demand.age };
-            return Rest { work: 0.0, wait: (left - demand.pause).max(OVERHEAD) };
+    /// A fixed slot is kept until Ready, so it is projected by how long its workload has kept one.
+    fn projected(&self, workload: &Name, request: f64, demand: &Demand) -> Projected {
+        let Demand { want, pause, left, age, .. } = *demand;
+        match self.slot_times.0.get(workload).filter(|_| self.settings.max_starting.is_some()) {
+            // One that has outlasted that is, at a guess, half way through.
+            Some(usual) => Projected {
+                claim: Claim::new(0.0, request),
+                pause: 0.0,
+                left: if *usual > age { usual - age } else { age }.max(OVERHEAD),
+            },
+            None => Projected { claim: Claim::new(want, request), pause, left: left.likely + OVERHEAD / 2.0 },
         }
-        let work = demand.work.unwrap_or((2.0 * seen).max(self.tuning.fade * demand.want));
-        let is_quiet = demand.want < self.tuning.quiet;
-        Rest { work: if is_quiet { 0.0 } else { (work - demand.done).abs() }, wait: OVERHEAD }
     }
 
-    /// Lets `waiters`, which are in order, in as the slots would.
-    fn play<'a>(&self, waiters: &[Waiter<'a>], load: Load<'a>) -> Vec<(f64, &'a Pod)> {
-        let mut future = Future::new(load, |it| self.rest(it.workload, &it.demand, it.demand.done));
+    /// Whether the policy would find room for a pod. Under "auto" probes are left out: they change who goes next far
+    /// more than they change the pace.
+    fn would_go(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool {
+        match self.settings.max_starting {
+            Some(_) => self.policy(|policy| policy.room(applicant, load)).is_ok(),
+            None => Auto(&self.tuning).has_room(applicant, load),
+        }
+    }
+
+    /// Lets `waiters`, which are in order, in as the policy would. Nothing says when a pull will end, so pods that are
+    /// stuck are left out.
+    fn play<'a>(&self, waiters: &[Waiter<'a>], mut load: Load<'a>) -> Vec<(f64, &'a Pod)> {
+        load.free = load.free.max(LEAST_FREE * load.cores);
+        load.starters.retain(|it| it.standing != Standing::Stuck);
+        load.starters
+            .iter_mut()
+            .filter(|it| it.standing == Standing::Coming)
+            .for_each(|it| it.standing = Standing::Starting);
+        let starts = load.starters.iter().map(|it| self.projected(it.workload, it.request, &it.demand));
+        let mut future = Projection::new(Supply::new(load.free, load.neighbours), starts);
+
         let mut left: Vec<Option<&Waiter<'a>>> = waiters.iter().map(Some).collect();
         let mut away: Vec<(CallId, &Waiter<'a>)> = (0..).zip(waiters).collect();
         away.sort_by(|a, b| b.1.back.total_cmp(&a.1.back));
         let ((rate, tokens), mut queue, mut turns, mut effort) = (self.rate.starts(), Queue::default(), Vec::new(), 0);
-        while turns.len() < waiters.len() && effort < EFFORT.0 {
+        while turns.len() < waiters.len() && effort < MAX_EFFORT {
             let clock = future.clock;
             while let Some((call, Waiter { pod, place, .. })) = away.pop_if(|(_, it)| it.back <= clock) {
-                queue.insert(call, pod.rank, &pod.workload, place.class, self.price(pod));
+                queue.insert(call, pod.rank, &pod.revision, place.class, self.price(pod));
             }
-            let heads = || queue.heads().map(|(place, _)| place).take(LOOKAHEAD);
-            (future.load.queued, future.load.firsts) = (queue.len(), heads().filter(|it| it.rank.round == 0).count());
+            load.queued = queue.len();
             let applicant = |place: &Place| {
                 let applicant = &waiters.get(place.call as usize)?.applicant;
                 Some(Applicant { waited: applicant.waited + clock, ..applicant.clone() })
             };
             let is_oldests = (self.turns.taken + turns.len() as u64).is_multiple_of(self.tuning.oldest_every);
-            let starves = |place: &Place| applicant(place).is_some_and(|it| it.waited >= self.tuning.starving);
-            let (cost, has_token) =
-                (EFFORT.1 + future.load.entrants.len(), turns.len() as f64 + 1.0 <= tokens + rate * clock);
+            let starves =
+                |place: &Place| is_oldests && applicant(place).is_some_and(|it| it.waited >= self.tuning.starving);
+            let (cost, has_token) = (QUESTION + load.starters.len(), turns.len() as f64 + 1.0 <= tokens + rate * clock);
             let goes = |place: &Place| {
                 effort += cost;
-                applicant(place).is_some_and(|it| self.slots(|slots| slots.room(&it, &future.load)).is_ok())
+                applicant(place).is_some_and(|it| self.would_go(&it, &load))
             };
-            let oldest = is_oldests.then(|| queue.oldest().filter(starves)).flatten();
-            let next = oldest.into_iter().chain(heads()).filter(|_| has_token).find(goes);
+            let heads = queue.heads().map(|(place, _)| place).take(LOOKAHEAD);
+            let next = queue.by_age().next().filter(starves).into_iter().chain(heads).filter(|_| has_token).find(goes);
             if let Some((call, waiter)) = next.and_then(|it| Some((it.call, left.get_mut(it.call as usize)?.take()?))) {
+                let Applicant { uid, workload, request, demand, .. } = waiter.applicant;
                 queue.remove(call);
-                future.admit(&waiter.applicant, waiter.rest);
+                future.add(self.projected(workload, request, &demand));
+                load.starters.push(Starter { uid, workload, request, demand, standing: Standing::Starting });
                 turns.push((clock, waiter.pod));
             } else {
                 effort += cost;
                 // Some rules go by time alone. The further ahead, the less it matters when exactly.
-                future.advance(if has_token { self.tuning.patience.max(clock / 10.0) } else { 1.0 / rate });
+                future.advance(
+                    LEAST_STEP,
+                    if has_token {
+                        self.tuning.patience.max(clock / 10.0)
+                    } else {
+                        (turns.len() as f64 + 1.0 - tokens) / rate - clock + 1e-6
+                    },
+                );
+                catch_up(&mut load.starters, &mut future);
             }
         }
         let pace = (future.clock / turns.len().max(1) as f64).max(1.0 / rate);
@@ -168,12 +205,25 @@ impl Pacer {
             let rule = self.rule_of(waiter.pod).filter(|_| waiter.place.class > Class::Admitted);
             let by_rule = rule.map_or(0.0, |rule| {
                 let waves = rule.max_starting.map_or(0.0, |most| (count / most as f64).ceil() - 0.5);
-                let Demand { pause, want, .. } = waiter.applicant.demand;
-                let length = pause + waiter.rest.work / want.max(self.tuning.quiet) + waiter.rest.wait;
+                let Demand { pause, left, .. } = waiter.applicant.demand;
+                let length = pause + left.likely + OVERHEAD;
                 rule.rate.map_or(0.0, |rate| (count - 0.5) / rate).max(waves * length)
             });
             (((count - tokens) / rate).max(by_rule).max(waiter.back), waiter.pod)
         };
         waiters.iter().map(turn).collect()
     }
+}
+
+/// Brings `starters` to where the projection has them, and drops those that are up from both.
+fn catch_up(starters: &mut Vec<Starter<'_>>, future: &mut Projection<'_>) {
+    for (Starter { demand, .. }, start) in starters.iter_mut().zip(&future.starts) {
+        (demand.pause, demand.left) = (start.pause, Left { likely: start.left, ..demand.left });
+        if matches!(demand.activity, Activity::Asleep { .. }) {
+            demand.activity = Activity::Working;
+        }
+    }
+    let mut is_open = future.up.iter().map(|up| up.is_infinite());
+    starters.retain(|_| is_open.next().unwrap_or_default());
+    future.forget_finished();
 }

@@ -1,0 +1,128 @@
+//! Evacuations as they are in production: many different JVMs, whose probes just fit a quiet node, land together on a
+//! node that already has work. `docs/simulator.md` lists what is drawn.
+
+use std::time::Duration;
+
+use super::storm::{Knowledge, MAX_PODS, Storm};
+use crate::sim::{
+    Scenario,
+    dice::Dice,
+    scenario::{Container, Load, Probe, Workload},
+};
+
+/// The name of the DaemonSet that every pod waits for after a reboot.
+const NETWORK: &str = "network";
+
+/// What the services of one cluster have in common.
+struct Cluster {
+    /// The cores that other work leaves free.
+    free: f64,
+    meshed: bool,
+    /// The odds that the node lacks a service's image.
+    cold: f64,
+    /// How many solo starts every probe allows, if all teams use one template.
+    slack: Option<f64>,
+    /// Seconds until the network is up, after a reboot.
+    network: Option<f64>,
+}
+
+/// After a `reboot` the pods sleep until the network is up, and some sleep for a time of their own after their start.
+pub(super) fn storm(dice: &mut Dice, cores: Option<f64>, reboot: bool) -> Storm {
+    let cores = cores.unwrap_or(dice.scale(4.0, 32.0).round());
+    let reserved_cores = if dice.odds(0.15) { (cores * dice.between(0.1, 0.3)).floor() } else { 0.0 };
+    let shared = cores - reserved_cores;
+    let used = (shared * dice.between(0.1, 0.5)).min(shared - 2.5).max(0.0);
+    let cluster = Cluster {
+        free: shared - used,
+        meshed: dice.odds(0.3),
+        cold: if dice.odds(0.4) { dice.between(0.1, 0.6) } else { 0.0 },
+        slack: dice.odds(0.25).then(|| dice.between(1.25, 2.5)),
+        network: reboot.then(|| dice.scale(3.0, 30.0)),
+    };
+    let cpu_request = used * dice.between(0.7, 1.3);
+    let load =
+        Load { cores: used, eases_to: None, cpu_request, pods: dice.scale(8.0, 60.0) as usize, disk_writers: 0.0 };
+
+    // Enough pods to fill the free cores from twice to eight times over.
+    let pods = (cluster.free / 2.0 * dice.scale(2.0, 8.0)).clamp(6.0, MAX_PODS as f64 - 3.0);
+    let request = (shared - cpu_request) / (pods + 2.0);
+    let mut workloads: Vec<Workload> = Vec::new();
+    while workloads.iter().map(|it| it.replicas).sum::<usize>() < pods as usize {
+        workloads.push(service(dice, &cluster, workloads.len(), request));
+    }
+    workloads.extend(cluster.network.map(network));
+    let (watch, noise) = (!reboot || dice.odds(0.5), dice.between(0.0, 0.3));
+    let scenario =
+        Scenario { reserved_cores, watch, noise, loads: vec![load], workloads, ..Scenario::empty(cores as usize) };
+    Storm { scenario, knowledge: Knowledge::None, hopeless: Vec::new() }
+}
+
+fn workload(name: String, containers: Vec<Container>) -> Workload {
+    Workload {
+        name,
+        namespace: "default".to_owned(),
+        replicas: 1,
+        copies: 1,
+        quorum: 1,
+        containers,
+        ..Workload::default()
+    }
+}
+
+fn every(seconds: u64) -> Option<Probe> {
+    Some(Probe::new(Duration::ZERO, Duration::from_secs(seconds), 3))
+}
+
+fn network(seconds: f64) -> Workload {
+    let agent = Container {
+        cpu_seconds: (seconds, seconds),
+        cores: 1.0,
+        cpu_request: 0.25,
+        readiness: every(1),
+        ..Container::default()
+    };
+    Workload { daemon_set: true, ..workload(NETWORK.to_owned(), vec![agent]) }
+}
+
+/// A pod may request up to `request` cores, so that the scheduler would have placed them all.
+fn service(dice: &mut Dice, cluster: &Cluster, place: usize, request: f64) -> Workload {
+    let cores = f64::min(dice.pick([1.0, 1.5, 2.0, 2.0, 2.0, 3.0]), cluster.free);
+    let cpu_limit = dice.odds(0.2).then(|| dice.pick([0.5, 1.0, 1.0, 2.0]));
+    let seconds = dice.between(10.0, 90.0);
+    let work = seconds * cores.min(cpu_limit.unwrap_or(cores));
+    let sleep = dice.seconds(if cluster.network.is_some() { 0.3 } else { 0.0 }, 3.0, 30.0);
+    let solo = seconds + sleep.as_secs_f64().max(cluster.network.map_or(0.0, |network| network + 2.0));
+    let budget = Duration::from_secs_f64(solo * cluster.slack.unwrap_or(dice.between(1.25, 2.5)));
+    let mut main = Container {
+        cpu_seconds: (work * dice.between(0.75, 1.0), work),
+        cores,
+        cpu_limit,
+        cpu_request: (request * dice.between(0.4, 1.0)).min(cpu_limit.unwrap_or(cores)),
+        pull: dice.seconds(cluster.cold, 3.0, 30.0),
+        sleep,
+        warm_up_cpu_seconds: if dice.odds(0.15) { seconds * dice.between(0.1, 0.5) } else { 0.0 },
+        readiness: every(dice.pick([2, 5, 10, 10])),
+        ..Container::default()
+    };
+    let period = Duration::from_secs(dice.pick([2, 5]));
+    if dice.odds(0.6) {
+        main.liveness = Some(Probe::new(budget - 2 * period, period, 3));
+    } else {
+        let retries = budget.div_duration_f64(period).floor();
+        main.startup = Some(Probe::new(budget - period.mul_f64(retries), period, retries as usize + 1));
+    }
+    let sidecar = Container {
+        sidecar: true,
+        cpu_seconds: (0.3, 0.6),
+        cores: 1.0,
+        startup: Some(Probe::new(Duration::ZERO, Duration::from_secs(1), 600)),
+        readiness: every(2),
+        ..Container::default()
+    };
+    Workload {
+        replicas: dice.pick([1, 1, 2, 2, 3]),
+        arrives_over: dice.seconds(0.5, 1.0, 5.0),
+        needs: cluster.network.map(|_| NETWORK.to_owned()),
+        ..workload(format!("service-{place}"), cluster.meshed.then_some(sidecar).into_iter().chain([main]).collect())
+    }
+}
