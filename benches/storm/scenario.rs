@@ -10,7 +10,7 @@ use crate::{
     bystander::Bystander,
     driver::{
         case::Case,
-        cases, node, secs,
+        cases, node, reported, secs,
         workload::{PORT, Workload, probe},
     },
 };
@@ -54,6 +54,18 @@ pub enum Scenario {
     StarvedBestEffort,
     /// 6 Tomcats and a Job with a deadline of 20 s, during 8 builds
     CiBurst,
+    /// 12 pods that are Ready early, and then warm up for six times as long
+    JitWarmup,
+    /// 8 short Job pods with sidecars and a deadline, in a storm of Tomcats
+    MeshedJobs,
+    /// 16 Tomcats, each behind a sidecar whose probe allows ten minutes
+    MeshSidecar,
+    /// 24 Job pods beside two serving pods with a costly liveness probe
+    BystanderJobs,
+    /// 10 Tomcats that poll for a config server, and then all work
+    ConfigServer,
+    /// 16 pods that are Ready by a TCP probe before their work
+    TcpEarly,
     /// 1 Tomcat that is limited to 200m
     CappedAlone,
     /// 4 Tomcats that are each limited to 250m
@@ -190,6 +202,12 @@ impl Scenario {
             Self::SpinInitDeployment => return Script::Case(cases::spin_init_deployment()),
             Self::LightQuorum => return Script::Case(cases::light_quorum()),
             Self::StarvedBestEffort => return Script::Case(cases::starved_best_effort()),
+            Self::JitWarmup => return Script::Case(reported::jit_warmup()),
+            Self::MeshedJobs => return Script::Case(reported::meshed_jobs()),
+            Self::MeshSidecar => return Script::Case(reported::mesh_sidecar()),
+            Self::BystanderJobs => return Script::Case(reported::bystander_jobs()),
+            Self::ConfigServer => return Script::Case(reported::config_server()),
+            Self::TcpEarly => return Script::Case(reported::tcp_early()),
             Self::CiBurst => return Script::Case(cases::ci_burst()),
         };
         Script::Storm(plan)

@@ -12,7 +12,7 @@ use crate::{
         case::Case,
         cases, node,
         outcome::{Cutoff, Damage, Outcome},
-        secs, wait_for,
+        reported, secs, wait_for,
         workload::Workload,
     },
     on_the_node,
@@ -74,6 +74,12 @@ fn pods_with_requests_do_not_wait_for_best_effort_load() -> Result<()> {
 #[ignore = "needs the lab: tests/lab/run test"]
 fn a_job_meets_its_deadline_in_a_burst_of_builds() -> Result<()> {
     on_default_settings(&cases::ci_burst(), secs(120))
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run test"]
+fn jobs_with_a_meshs_sidecar_meet_their_deadline_in_a_storm() -> Result<()> {
+    on_default_settings(&reported::meshed_jobs(), secs(120))
 }
 
 #[test]

@@ -7,6 +7,7 @@ pub mod http;
 mod kills;
 pub mod node;
 pub mod outcome;
+pub mod reported;
 pub mod solo;
 pub mod watch;
 pub mod workload;
