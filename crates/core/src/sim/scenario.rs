@@ -212,7 +212,7 @@ impl Scenario {
             ensure!(containers.len() <= MAX_CONTAINERS, "workload {name:?} has more than {MAX_CONTAINERS} containers");
             ensure!(
                 containers.last().is_some_and(is_main) && containers.is_sorted_by_key(is_main),
-                "workload {name:?} must list its init containers first, with its sidecars, and then at least one that is neither"
+                "workload {name:?} must list its init containers and sidecars first, and then at least one that is not either"
             );
             ensure!(
                 containers.iter().all(|it| !(it.init && it.sidecar)),
