@@ -176,6 +176,17 @@ fn the_pod_that_overfills_the_node_waits_if_a_probe_is_tight_but_not_if_it_is_ho
 }
 
 #[test]
+fn a_lone_pod_never_waits_for_its_own_probe_however_busy_the_node() {
+    for (other_work, budget) in [0.0, 1.0, 1.9, 2.0].into_iter().flat_map(|cores| [1, 2, 10, 600].map(|it| (cores, it)))
+    {
+        let mut node = auto(2.0);
+        beside(&mut node, 4, other_work, other_work);
+        storm_of(&mut node, "web", 1, 2.0, Some(budget), |_| ());
+        assert_eq!(started(&node, "web"), 1, "beside {other_work} cores, with {budget} s");
+    }
+}
+
+#[test]
 fn unknown_starts_are_never_piled_up_however_long_they_take() {
     for budget in [10, 100, 1000] {
         let mut node = auto(8.0);

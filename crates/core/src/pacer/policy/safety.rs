@@ -1,5 +1,7 @@
 //! Whether one more start leaves every start time to pass its probe, even if each has as much work as it could have.
 
+use std::cell::LazyCell;
+
 use super::{
     node::{Activity, Demand},
     projection::{Projected, Projection},
@@ -55,13 +57,20 @@ pub(super) fn is_safe(own: Rival, rivals: &[Rival], supply: Supply<'_>, tuning: 
         .filter(|(_, (up, due))| due.is_some_and(|due| **up > due * (1.0 + NEGLIGIBLE)))
         .map(|(place, _)| place)
         .collect();
-    if late.is_empty() || late.contains(&rivals.len()) {
-        return late.is_empty();
+    // What is late in any case is no reason to wait: a start even without the applicant, or the applicant even when
+    // every start that will end has ended.
+    let is_no_later = |with: Option<&f64>, otherwise: Option<&f64>| {
+        with.zip(otherwise).is_some_and(|(with, otherwise)| *with <= otherwise * (1.0 + NEGLIGIBLE))
+    };
+    let at_best = || {
+        let endless = rivals.iter().filter(is_endless).map(Rival::at_worst);
+        Projection::new(supply, [own.at_worst(), runtime].into_iter().chain(endless)).until(2.0 * horizon)
+    };
+    if late.contains(&rivals.len()) && !is_no_later(with.get(rivals.len()), at_best().first()) {
+        return false;
     }
-    let without = Projection::new(supply, rivals.iter().map(Rival::at_worst)).until(2.0 * horizon);
-    late.iter().all(|place| {
-        with.get(*place)
-            .zip(without.get(*place))
-            .is_some_and(|(with, without)| with.is_finite() && *with <= without * (1.0 + NEGLIGIBLE))
-    })
+    let without = LazyCell::new(|| Projection::new(supply, rivals.iter().map(Rival::at_worst)).until(2.0 * horizon));
+    late.into_iter()
+        .filter(|place| *place < rivals.len())
+        .all(|place| is_no_later(with.get(place).filter(|up| up.is_finite()), without.get(place)))
 }
