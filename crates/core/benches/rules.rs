@@ -16,6 +16,7 @@ fn variants() -> Vec<(&'static str, Tuning)> {
         ("Nothing", all),
         ("Safety: starts are taken to fit any probe", Tuning { need: 0.0, known_margin: 0.0, ..all }),
         ("The margin for known starts", Tuning { known_margin: 1.0, ..all }),
+        ("Headroom", Tuning { headroom: 0.0, ..all }),
         ("A high first guess at a want", Tuning { guess: all.least_want, ..all }),
         ("A lower guess after light pods", Tuning { least_guess: all.guess, ..all }),
         ("Sandboxes go ahead of their room", Tuning { set_up: 0.0, ..all }),

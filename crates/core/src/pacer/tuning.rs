@@ -26,6 +26,9 @@ pub struct Tuning {
     // Whether a start is safe
     /// A start that other work slows to half speed may be slowed by half of this again, and likewise at other speeds.
     pub crowded: f64,
+    /// This share of the cores is not counted on. When the node is only just full, the kernel takes the whole shortfall
+    /// from the pod with the smallest request, so a small error about the cores is a large one about that pod.
+    pub headroom: f64,
     /// A pod does not wait, for its own probe's sake, for a start that has this many of its budgets still to go.
     pub endless: f64,
     /// The cores that are kept for a start that sleeps halve in this time, once it should have woken.
@@ -70,7 +73,7 @@ pub struct Tuning {
     pub task_wait: f64,
 
     // Measuring a start
-    /// What was expected of a container gives way to what is measured over this time: a few samples.
+    /// A container is taken to want what was expected of it until it has been measured for this long: a few samples.
     pub ramp: f64,
     /// A pod that wants fewer cores is quiet. Exec probes and idle runtimes stay well under it.
     pub quiet: f64,
@@ -101,6 +104,7 @@ impl Default for Tuning {
             least_guess: 0.5,
             set_up: 0.9,
             crowded: 1.0,
+            headroom: 0.01,
             endless: 10.0,
             fade: 2.0,
             sleeper_patience: 0.3,

@@ -363,3 +363,21 @@ fn many_unknown_workloads_that_prove_light_go_faster_and_faster() {
     node.wait(12.0);
     assert_eq!(started(&node, "light"), 40);
 }
+
+#[test]
+fn a_start_that_has_run_for_a_moment_does_not_make_its_replicas_seem_light() {
+    let mut node = auto(4.0);
+    storm_of(&mut node, "web", 3, 3.0, Some(60), |_| ());
+    node.wait(2.0);
+    assert_eq!(started(&node, "web"), 1);
+}
+
+#[test]
+fn a_first_sample_that_reads_low_frees_no_cores() {
+    let mut node = auto(4.0);
+    node.pacer.adopt([profile("web", 1.0, 48.0)]);
+    storm_of(&mut node, "web", 12, 0.5, Some(60), |_| ());
+    let before = started(&node, "web");
+    node.wait(0.4);
+    assert_eq!((before, started(&node, "web")), (4, 4));
+}

@@ -36,7 +36,7 @@ impl Rival {
 }
 
 pub(super) fn is_safe(own: Rival, rivals: &[Rival], supply: Supply<'_>, tuning: &Tuning) -> bool {
-    let all = || rivals.iter().chain([&own]);
+    let (all, supply) = (|| rivals.iter().chain([&own]), supply.times(1.0 - tuning.headroom));
     if supply.level(all().map(|it| it.claim)).is_infinite() {
         return true;
     }

@@ -41,6 +41,10 @@ impl<'a> Supply<'a> {
         Self { cores: self.cores.max(cores), ..*self }
     }
 
+    pub fn times(&self, share: f64) -> Self {
+        Self { cores: self.cores * share, ..*self }
+    }
+
     /// The CPU for each unit of weight at which it is used up. That is infinite if it cannot be.
     pub fn level(&self, starts: impl Iterator<Item = Claim> + Clone) -> f64 {
         level(self.neighbours.iter().copied().chain(starts), self.cores)

@@ -142,8 +142,8 @@ impl Member {
             let activity = Activity::Asleep { overdue: (meter.unexcused - pause).max(expected.overslept) };
             return Demand { activity, ..outlook.demand(expected.want, (pause - age).max(0.0), tuning) };
         }
-        // What was expected of it gives way to what is measured.
-        let reserved = if is_up { 0.0 } else { (1.0 - meter.measured / tuning.ramp).max(0.0) * expected.want };
+        // Its first sample covers some time in which it did not run yet, and reads too low.
+        let reserved = if is_up || meter.measured >= tuning.ramp { 0.0 } else { expected.want };
         let want = if meter.want < meter.usual_want / 2.0 || meter.quiet > 0.0 { meter.want } else { meter.usual_want };
         let demand = Demand {
             on_disk: meter.on_disk || (expected.on_disk && reserved > 0.0),

@@ -97,8 +97,10 @@ impl Meter {
 
     /// `awaited` says that a probe has yet to pass, so that a container that has done nothing is only asleep.
     pub fn sighting(&self, awaited: bool, tuning: &Tuning) -> Sighting {
+        // Only a burst that is over is spread over a second.
+        let weight = if self.quiet > 0.0 { self.cost().weight } else { self.cost().weight.max(self.usual_want) };
         Sighting {
-            cost: self.cost(),
+            cost: Cost { weight, ..self.cost() },
             done: if self.has_begun(tuning) {
                 self.quiet >= tuning.settled
             } else {
