@@ -8,6 +8,7 @@
 
 pub mod admin;
 pub mod cluster;
+mod cpu_list;
 pub mod cri;
 pub mod daemon;
 pub mod driver;

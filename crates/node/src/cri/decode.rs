@@ -5,6 +5,7 @@ use cripace_core::{annotations, workload};
 use prost::Message;
 
 use super::api;
+use crate::cpu_list;
 
 /// The one message in a unary gRPC body. `None` if it is compressed, cut short, followed by more, or not a `T`.
 pub fn message<T: Message + Default>(body: &[u8]) -> Option<T> {
@@ -39,21 +40,12 @@ pub fn cpu_request(shares: f64) -> f64 {
 pub fn container(config: api::ContainerConfig, sandbox: &str) -> ContainerSpec {
     let resources = config.linux.and_then(|linux| linux.resources).filter(|it| it.cpu_quota > 0 && it.cpu_period > 0);
     let cpu_limit = resources.as_ref().map(|resources| resources.cpu_quota as f64 / resources.cpu_period as f64);
-    let cpus = resources.and_then(|resources| count_cpus(&resources.cpuset_cpus));
+    let cpus = resources.and_then(|resources| cpu_list::parse(&resources.cpuset_cpus));
     ContainerSpec {
         name: config.metadata.unwrap_or_default().name.into(),
         image: config.image.unwrap_or_default().image.into(),
         sandbox: sandbox.into(),
         cpu_limit,
-        pinned: cpus.is_some_and(|cpus| Some(cpus) <= cpu_limit),
+        pinned: cpus.is_some_and(|cpus| Some(cpus.len() as f64) <= cpu_limit),
     }
-}
-
-/// In a list such as `0-3,8`. An empty one stands for all.
-fn count_cpus(list: &str) -> Option<f64> {
-    let count = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(f64::from(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?) + 1.0)
-    };
-    list.split(',').map(count).sum()
 }

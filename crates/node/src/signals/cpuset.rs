@@ -10,9 +10,8 @@ use super::{
     cgroup::{children, pod_parents, pod_uid, read, shared_class_places},
     roots::Roots,
 };
+use crate::cpu_list;
 
-/// Linux has no CPU with a higher number.
-const MAX_CPU: usize = 8192;
 /// Pods whose containers are looked at. Under the kubelet's own CPU manager one would do.
 const PODS: usize = 32;
 
@@ -25,17 +24,10 @@ pub(super) struct Cpuset {
     is_pool: bool,
 }
 
-/// Reads a list such as `0-3,8`.
-fn list(text: &str) -> Option<BTreeSet<usize>> {
-    let range = |part: &str| {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        Some(first.parse().ok()?..=MAX_CPU.min(last.parse().ok()?))
-    };
-    Some(text.trim().split(',').map(range).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
-}
-
 fn of_cgroup(folder: &Path) -> Option<BTreeSet<usize>> {
-    list(&["cpuset.cpus.effective", "cpuset.effective_cpus"].iter().find_map(|file| read(&folder.join(file)))?)
+    cpu_list::parse(
+        &["cpuset.cpus.effective", "cpuset.effective_cpus"].iter().find_map(|file| read(&folder.join(file)))?,
+    )
 }
 
 /// The CPU manager confines containers and not pods, and leaves the sandbox's own container alone. So this is the
@@ -58,7 +50,7 @@ impl Cpuset {
         Self {
             is_pool: pool.is_some() && pool != all,
             allowed: pool.or(all),
-            isolated: isolated.and_then(|text| list(&text)).unwrap_or_default(),
+            isolated: isolated.and_then(|text| cpu_list::parse(&text)).unwrap_or_default(),
         }
     }
 
