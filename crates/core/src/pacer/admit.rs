@@ -1,13 +1,11 @@
 //! Releases every held call that the slots and the rate allow, in the queue's order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    CallId, Effect, Kind, Obstacle, Pacer, Release, Stage, Time,
-    images::Images,
-    pods::{Pod, PodStage, SAME_SYNC},
-    policy::{Auto, Fixed, Line, Load, Policy},
-    queue::{Class, Place},
+    CallId, ContainerSpec, Kind, Name, Obstacle, Pacer, Release, Stage, Time,
+    pods::Pod,
+    policy::{self, Applicant, Class, Line, Load, Place, Policy},
 };
 
 /// Lanes looked at for a call that can go, which bounds the cost of an event.
@@ -42,6 +40,7 @@ impl Turns {
 impl Pacer {
     pub(super) fn admit(&mut self, now: Time) {
         loop {
+            self.follow_pods();
             let no_room = std::mem::take(&mut self.turns.no_room);
             let mut turns = Turns { taken: self.turns.taken, no_room, ..Turns::default() };
             let Some(place) = self.next(now, &mut turns) else {
@@ -49,48 +48,12 @@ impl Pacer {
                 return self.pull_ahead(now);
             };
             self.turns.no_room = turns.no_room;
-            let passed_over =
-                turns.unsafe_first.and_then(|call| self.calls.get(call)).and_then(|held| self.pods.get_mut(&held.uid));
-            passed_over.into_iter().for_each(|pod| pod.passed_over += 1);
+            if let Some(held) = turns.unsafe_first.and_then(|call| self.gate.calls.get(call)) {
+                *self.passed_over.entry(held.uid.clone()).or_default() += 1;
+            }
             // Under "auto" a pod is let in at its sandbox, and otherwise at its create.
             self.turns.taken += u64::from(place.class > Class::Admitted && self.asks_for_slot(place));
             self.release(place.call, Release::Turn, now);
-        }
-    }
-
-    /// Lets one sandbox go out of turn if the node lacks its image, so that the pull overlaps the queue. Its pod then
-    /// waits for room at its create. The next goes only after that, since the kubelet pulls one image at a time and a
-    /// long wait at a create shows as an error.
-    fn pull_ahead(&mut self, now: Time) {
-        if !self.images.any_missing() || self.settings.max_starting.is_some() || self.mode.runtime_away {
-            return;
-        }
-        let is_pulling = |pod: &Pod| pod.pulls > 0 || (pod.pulls_ahead && now < pod.heard.saturating_add(SAME_SYNC));
-        if self.pods.preparing().any(is_pulling) || self.queue.heads().any(|(place, _)| place.class == Class::Create) {
-            return;
-        }
-        let goes = |(place, _): (Place, usize)| {
-            let uid = &self.pod_of(place.call).filter(|_| place.class == Class::Sandbox)?.spec.uid;
-            let lacks = self.facts.get(uid).is_some_and(|facts| !facts.completes && self.images.lacks(facts));
-            let may = lacks
-                && self.held_by_rule(place.call, now).is_none()
-                && self.rate.check(Kind::Sandbox, uid, now).is_ok();
-            may.then(|| (place.call, uid.clone()))
-        };
-        let Some((call, uid)) = self.queue.heads().find_map(goes) else { return };
-        self.release(call, Release::Turn, now);
-        self.pods.get_mut(&uid).into_iter().for_each(|pod| pod.pulls_ahead = true);
-        self.enter(&uid, PodStage::Preparing { since: now, coming: false });
-    }
-
-    /// Asks the runtime for the images of the pods that are next in each lane, once for each image.
-    pub(super) fn find_images(&mut self) {
-        if self.queue.len() == 0 {
-            return self.images = Images::default();
-        }
-        for (place, _) in self.queue.heads().filter(|(place, _)| place.class == Class::Sandbox) {
-            let facts = self.calls.get(place.call).and_then(|held| self.facts.get(&held.uid));
-            self.effects.extend(facts.into_iter().flat_map(|facts| self.images.ask(facts)).map(Effect::FindImage));
         }
     }
 
@@ -120,7 +83,7 @@ impl Pacer {
             if looked > LOOKAHEAD {
                 break;
             }
-            let completes = || self.pod_of(place.call).is_some_and(|pod| self.facts.completes(&pod.spec));
+            let completes = || self.pod_of(place.call).is_some_and(|pod| self.pods.facts.completes(&pod.spec));
             line.completes |= place.class == Class::Sandbox && completes();
             let verdict = match turns.no_room.get(&place.call) {
                 Some(obstacle) => Err((*obstacle, None)),
@@ -148,9 +111,9 @@ impl Pacer {
     /// Pods that want less could take every core that comes free, and keep one that wants more waiting for ever. So
     /// once several have passed it, only far shorter ones may.
     fn keeps_room(&self, first: CallId, behind: Place) -> bool {
-        let length = |pod: &Pod| self.demand(pod, None).left.likely;
+        let length = |pod: &Pod| self.pods.demand(pod, None).left.likely;
         self.pod_of(first).zip(self.pod_of(behind.call)).is_some_and(|(first, pod)| {
-            first.passed_over >= self.tuning.oldest_every
+            self.passed_over.get(&first.spec.uid) >= Some(&self.tuning.oldest_every)
                 && behind.class > Class::Admitted
                 && self.tuning.outlasts * length(pod) > length(first)
         })
@@ -164,13 +127,13 @@ impl Pacer {
         load: &mut Option<Load<'a>>,
         now: Time,
     ) -> Result<(), (Obstacle, Option<Time>)> {
-        let Some((held, pod)) = self.calls.get(place.call).zip(self.pod_of(place.call)) else { return Ok(()) };
-        if self.mode.runtime_away {
+        let Some((held, pod)) = self.gate.calls.get(place.call).zip(self.pod_of(place.call)) else { return Ok(()) };
+        if self.gate.mode.runtime_away {
             return Err((Obstacle::Runtime, None));
         }
-        let rate = self.rate.check(held.step.kind(), &held.uid, now);
+        let rate = self.gate.rate.check(held.step.kind(), &held.uid, now);
         // Under "auto" that is far the cheaper question. Observe mode names the slots first, as what matters most.
-        if rate.is_err() && self.settings.max_starting.is_none() && self.lifted().is_none() {
+        if rate.is_err() && self.settings.max_starting.is_none() && self.gate.mode.lifted().is_none() {
             return rate;
         }
         let has_slot = pod.stage() == Stage::Starting && held.step.kind() != Kind::Sandbox;
@@ -183,16 +146,29 @@ impl Pacer {
     }
 
     pub(super) fn policy<T>(&self, ask: impl FnOnce(&dyn Policy) -> T) -> T {
-        match self.settings.max_starting {
-            Some(count) => ask(&Fixed(count)),
-            None => ask(&Auto(&self.tuning)),
-        }
+        policy::ask(&self.settings, &self.tuning, ask)
+    }
+
+    /// The node and its queue, as a policy sees them.
+    pub(super) fn load(&self, now: Time) -> Load<'_> {
+        let firsts = self.queue.heads().take(LOOKAHEAD).filter(|(place, _)| place.rank.round == 0).count();
+        Load { queued: self.queue.len().max(1), firsts, ..self.pods.load(now) }
+    }
+
+    pub(super) fn applicant<'a>(
+        &self,
+        pod: &'a Pod,
+        next: Option<&ContainerSpec>,
+        line: Line,
+        now: Time,
+    ) -> Applicant<'a> {
+        self.pods.applicant(pod, next, Line { own: self.queue.lane_len(&pod.revision, Class::Create), ..line }, now)
     }
 
     /// Whether to let in the pod of a create that can be held no longer. Argo CD shows a refused one as Degraded.
     pub(super) fn stretches(&self, call: CallId, now: Time) -> bool {
-        let container = self.calls.get(call).and_then(|held| held.step.container());
-        let Some(pod) = self.pod_of(call).filter(|_| container.is_some() && !self.mode.runtime_away) else {
+        let container = self.gate.calls.get(call).and_then(|held| held.step.container());
+        let Some(pod) = self.pod_of(call).filter(|_| container.is_some() && !self.gate.mode.runtime_away) else {
             return false;
         };
         self.held_by_rule(call, now).is_none()
@@ -201,7 +177,7 @@ impl Pacer {
             })
     }
 
-    fn held_by_rule(&self, call: CallId, now: Time) -> Option<Obstacle> {
+    pub(super) fn held_by_rule(&self, call: CallId, now: Time) -> Option<Obstacle> {
         self.check_rule(self.pod_of(call)?, self.class(call)?, now).err().map(|_| Obstacle::Namespace)
     }
 
@@ -219,7 +195,7 @@ impl Pacer {
     }
 
     pub(super) fn class(&self, call: CallId) -> Option<Class> {
-        Some(Class::of(self.calls.get(call)?.step.kind(), self.pod_of(call)?.pod_stage()))
+        Some(Class::of(self.gate.calls.get(call)?.step.kind(), self.pod_of(call)?.pod_stage()))
     }
 
     /// Puts a held call in the place that fits its pod's stage, rank and cost.
@@ -230,12 +206,39 @@ impl Pacer {
         }
     }
 
+    /// Brings the queue up to date with the pods that have changed their stages.
+    pub(super) fn follow_pods(&mut self) {
+        if std::mem::take(&mut self.pods.made_room) {
+            self.turns.ask_again();
+        }
+        for uid in std::mem::take(&mut self.pods.changed) {
+            self.gate.calls.of(&uid).to_vec().into_iter().for_each(|call| self.enqueue(call));
+            if self.pods.get(&uid).is_none() {
+                self.gate.refusals.forget(&uid);
+                self.passed_over.remove(&uid);
+            }
+        }
+    }
+
+    /// What the starts have shown changes what is expected of their workloads' pods in the queue.
+    pub(super) fn reprice(&mut self) {
+        let revisions: BTreeSet<Name> =
+            self.pods.starts.keys().filter_map(|uid| Some(self.pods.get(uid)?.revision.clone())).collect();
+        for revision in &revisions {
+            if let Some(pod) = self.queue.first_of(revision).and_then(|call| self.pod_of(call)) {
+                self.queue.reprice(revision, self.price(pod));
+            }
+        }
+    }
+
     /// The length of start by which a pod is queued, in seconds. A fixed slot costs the same whoever takes it.
     pub(super) fn price(&self, pod: &Pod) -> f64 {
-        self.settings.max_starting.map_or_else(|| self.tuning.short_first * self.demand(pod, None).left.likely, |_| 0.0)
+        self.settings
+            .max_starting
+            .map_or_else(|| self.tuning.short_first * self.pods.demand(pod, None).left.likely, |_| 0.0)
     }
 
     pub(super) fn pod_of(&self, call: CallId) -> Option<&Pod> {
-        self.pods.get(&self.calls.get(call)?.uid)
+        self.pods.get(&self.gate.calls.get(call)?.uid)
     }
 }

@@ -180,7 +180,7 @@ pub struct PodFacts {
     pub workload: Option<Name>,
     pub owner: Option<Arc<Controller>>,
     /// For a pod whose name says nothing of what it runs: a key that pods with the same images and containers share.
-    pub kin: Option<Name>,
+    pub template: Option<Name>,
     pub priority: i32,
     /// Its `restartPolicy` is Never or OnFailure.
     pub completes: bool,
@@ -209,6 +209,10 @@ impl PodFacts {
         let mut lasting =
             self.containers.iter().filter(|container| matches!(container.role, Role::Main | Role::Sidecar)).peekable();
         lasting.peek().is_some() && lasting.all(|container| container.state == State::Ready)
+    }
+
+    pub(super) fn images(&self) -> impl Iterator<Item = &Name> {
+        self.containers.iter().map(|container| &container.image).filter(|image| !image.is_empty())
     }
 
     pub fn container(&self, name: &str) -> Option<&ContainerFacts> {

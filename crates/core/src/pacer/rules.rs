@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::{
     Pacer, Settings, Stage, Time,
     pods::{Pod, PodStage},
-    queue::Class,
-    rate::Bucket,
+    policy::Class,
 };
 
 /// The namespaces that one rule matches share its limits.
@@ -46,24 +45,16 @@ impl Settings {
         self.exempt_namespaces.iter().any(|exempt| exempt == namespace)
             || self.rule_for(namespace).and_then(|rule| self.rules.get(rule)).is_some_and(|rule| rule.exempt)
     }
+}
 
-    /// One for each rule. It holds a second's worth, as the node's does.
-    pub(super) fn rule_buckets(&self) -> Vec<Option<Bucket>> {
-        self.rules.iter().map(|rule| rule.rate.map(|rate| Bucket::full(rate, rate.floor().max(1.0)))).collect()
-    }
+/// A pod costs its rule one token: at its sandbox, or at the create by which it starts again.
+pub(super) fn costs_a_token(class: Class) -> bool {
+    matches!(class, Class::Sandbox | Class::Restart)
 }
 
 impl Pacer {
     pub(super) fn rule_of(&self, pod: &Pod) -> Option<&Rule> {
         self.settings.rules.get(pod.rule?)
-    }
-
-    pub(super) fn configure(&mut self, settings: Settings) {
-        if settings.rules != self.settings.rules {
-            self.rule_buckets = settings.rule_buckets();
-            self.pods.iter_mut().for_each(|pod| pod.rule = settings.rule_for(&pod.spec.namespace));
-        }
-        self.settings = settings;
     }
 
     /// Whether a pod's rule keeps a call of this class from going, and when its token is due if that is all. The
@@ -75,29 +66,19 @@ impl Pacer {
         if rule.max_starting.is_some_and(|most| self.starting_under(number, class) >= most) {
             return Err(None);
         }
-        let bucket = self.rule_buckets.get(number).and_then(Option::as_ref).filter(|_| class != Class::Create);
-        match bucket.map_or(Some(Duration::ZERO), |bucket| bucket.wait(0, Duration::ZERO)) {
-            Some(Duration::ZERO) => Ok(()),
-            wait => Err(wait.map(|wait| now.saturating_add(wait))),
-        }
-    }
-
-    /// A pod costs its rule one token: at its sandbox, or at the create by which it starts again.
-    pub(super) fn charge_rule(&mut self, rule: Option<usize>, class: Class) {
-        let bucket = rule.and_then(|rule| self.rule_buckets.get_mut(rule)?.as_mut());
-        bucket.filter(|_| matches!(class, Class::Sandbox | Class::Restart)).into_iter().for_each(Bucket::take);
+        if costs_a_token(class) { self.gate.check_rule(number, now) } else { Ok(()) }
     }
 
     /// The rule's pods that are starting or about to. A pod that pulls its image keeps further sandboxes back, but not
     /// the pods that have theirs.
     fn starting_under(&self, rule: usize, class: Class) -> usize {
         let starting =
-            self.starts.keys().filter_map(|uid| self.pods.get(uid)).filter(|it| it.stage() == Stage::Starting);
+            self.pods.starts.keys().filter_map(|uid| self.pods.get(uid)).filter(|it| it.stage() == Stage::Starting);
         let counts = |pod: &&Pod| {
             matches!(pod.pod_stage(), PodStage::Preparing { coming: true, .. })
                 || (pod.pulls > 0 && class == Class::Sandbox)
         };
-        starting.chain(self.pods.preparing().filter(counts)).filter(|pod| pod.rule == Some(rule)).count()
+        starting.chain(self.pods.table.preparing().filter(counts)).filter(|pod| pod.rule == Some(rule)).count()
     }
 }
 

@@ -81,27 +81,26 @@ impl Snapshot {
 
 impl Pacer {
     pub fn snapshot(&self, now: Time) -> Snapshot {
-        let (pressure, flight) = (&self.rate.pressure, &self.rate.flight);
+        let (pressure, flight) = (&self.pods.pressure, &self.gate.rate.flight);
         let load = self.load(now);
         let positions = self.positions(now);
-        let mut pods: Vec<&Pod> = self.pods.iter().filter(|pod| pod.stage() != Stage::Settled).collect();
+        let mut pods: Vec<&Pod> = self.pods.table.iter().filter(|pod| pod.stage() != Stage::Settled).collect();
         pods.sort_by_cached_key(|pod| {
             let ahead = [Stage::Starting, Stage::Preparing].map(|stage| pod.stage() != stage);
             (ahead, positions.get(&pod.spec.uid).map_or(usize::MAX, |position| position.place), pod.rank)
         });
         let counted = load.starters.iter().filter(|it| !matches!(it.standing, Standing::Stuck | Standing::Expired));
-        let (rate, tokens) = self.rate.starts();
-        let tables = [self.pods.len(), self.facts.len(), self.starts.len(), self.census.len(), self.queue.len()];
-        let lent = self.loans.iter().filter(|loan| loan.cores > 0.0);
+        let (rate, tokens) = self.gate.rate.starts();
+        let lent = self.pods.loans.iter().filter(|loan| loan.cores > 0.0);
         Snapshot {
             settings: self.settings.clone(),
-            paused: self.is_paused(),
-            watch_up: self.facts.watch_up,
+            paused: self.gate.mode.is_paused(),
+            watch_up: self.pods.facts.watch_up,
             runtime_up: self.is_runtime_up(),
             cores: pressure.cores,
             busy_cores: pressure.busy,
             other_cores: pressure.others,
-            measured: self.starts.keys().cloned().collect(),
+            measured: self.pods.starts.keys().cloned().collect(),
             rate,
             ceiling: self.settings.ceiling(pressure.cores),
             tokens,
@@ -111,23 +110,18 @@ impl Pacer {
             capacity: Auto(&self.tuning).capacity(pressure.cores, pressure.free()),
             pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.level(*signal))).collect(),
             limit: self.turns.foremost,
-            held_calls: self.calls.len(),
+            held_calls: self.gate.calls.len(),
             pods: pods.into_iter().map(|pod| self.view(pod, positions.get(&pod.spec.uid).copied(), now)).collect(),
             loans: lent.map(|loan| (loan.clone(), now.saturating_sub(loan.since))).collect(),
-            records: tables.iter().sum::<usize>()
-                + self.loans.iter().count()
-                + self.calls.len()
-                + self.stops.len()
-                + flight.len()
-                + flight.promised(now),
+            records: self.pods.records() + self.gate.records(now) + self.queue.len() + self.passed_over.len(),
         }
     }
 
     fn view(&self, pod: &Pod, position: Option<Position>, now: Time) -> PodView {
         let uid = &pod.spec.uid;
-        let (since, demand) = match (pod.pod_stage(), self.starts.get(uid)) {
-            (PodStage::Starting { since }, Some(start)) => (since, self.started_demand(pod, start, now)),
-            _ => (pod.arrived, self.demand(pod, None)),
+        let (since, demand) = match (pod.pod_stage(), self.pods.starts.get(uid)) {
+            (PodStage::Starting { since }, Some(start)) => (since, self.pods.started_demand(pod, start, now)),
+            _ => (pod.arrived, self.pods.demand(pod, None)),
         };
         let progresses = pod.pulls > 0 || pod.forwarded > 0 || now < pod.heard.saturating_add(STUCK);
         PodView {
@@ -138,11 +132,11 @@ impl Pacer {
             active: position.is_some()
                 || pod.stage() == Stage::Starting
                 || (pod.stage() == Stage::Preparing && progresses),
-            annotations: Annotations::of(&pod.spec, self.facts.get(uid)),
-            exempt: self.is_exempt(&pod.spec),
+            annotations: Annotations::of(&pod.spec, self.pods.facts.get(uid)),
+            exempt: self.pods.is_exempt(&pod.spec),
             age: now.saturating_sub(since),
             weight: demand.want,
-            limit: pod.held.first().and_then(|call| self.obstacle_of(*call, now)),
+            limit: self.gate.calls.of(uid).first().and_then(|call| self.obstacle_of(*call, now)),
             in_flight: pod.forwarded > 0,
         }
     }

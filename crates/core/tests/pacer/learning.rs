@@ -170,16 +170,16 @@ fn time_spent_spinning_for_a_later_replica_is_not_learned() {
 
 #[test]
 fn one_off_pods_learn_from_each_other_by_their_kin() {
-    for (kin, expected) in [("same", 20), ("other", 1)] {
+    for (template, expected) in [("same", 20), ("other", 1)] {
         let mut node = auto(2.0);
-        let show = |node: &mut Node, uid: &str, kin: &str, state| {
-            node.tell(PodFacts { kin: Some(kin.into()), ..facts(uid, &[probed("app", state)]) });
+        let show = |node: &mut Node, uid: &str, template: &str, state| {
+            node.tell(PodFacts { template: Some(template.into()), ..facts(uid, &[probed("app", state)]) });
         };
         show(&mut node, "first", "same", State::Ready);
         node.create("first", "app");
         node.wait(60.0);
         for uid in (0..20).map(|number| format!("run{number}")) {
-            show(&mut node, &uid, kin, State::Running);
+            show(&mut node, &uid, template, State::Running);
             node.create(&uid, "app");
         }
         assert_eq!(started(&node, "run"), expected);

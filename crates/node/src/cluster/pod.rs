@@ -163,7 +163,7 @@ impl Pod {
             annotations: annotations::read(annotation),
             workload: owner.map(|it| format!("{namespace}/{}", workload::of_owner(&it.kind, &it.name, hash)).into()),
             owner: owner.map(|owner| controller(owner, metadata).into()),
-            kin: (!programs.is_empty()).then(|| format!("{namespace}{programs}").into()),
+            template: (!programs.is_empty()).then(|| format!("{namespace}{programs}").into()),
             priority: spec.priority,
             completes: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
             critical: matches!(spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")

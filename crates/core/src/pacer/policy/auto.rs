@@ -13,7 +13,7 @@ const PODS_SHARE: f64 = 0.5;
 /// Rather than refuse a create, starts may want this many times the cores.
 const STRETCH: f64 = 2.0;
 
-pub(in crate::pacer) struct Auto<'a>(pub &'a Tuning);
+pub struct Auto<'a>(pub &'a Tuning);
 
 /// The node as one applicant would meet it.
 struct Scene<'a> {
@@ -74,7 +74,7 @@ fn may_be_polling(start: &Demand) -> bool {
 
 impl Demand {
     /// How far its want is believed. For a start that sleeps on, that halves every `half_life` seconds.
-    pub(in crate::pacer) fn likelihood(&self, half_life: f64) -> f64 {
+    pub fn likelihood(&self, half_life: f64) -> f64 {
         if let Activity::Asleep { overdue } = self.activity { 0.5_f64.powf(overdue / half_life) } else { 1.0 }
     }
 }

@@ -6,7 +6,7 @@ use crate::pacer::Obstacle;
 /// Even with one slot, one pod is made ready to take it and one is on its way.
 const AHEAD: usize = 2;
 
-pub(in crate::pacer) struct Fixed(pub usize);
+pub struct Fixed(pub usize);
 
 impl Policy for Fixed {
     fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Obstacle> {

@@ -3,7 +3,7 @@
 use super::shares::{Claim, Supply};
 use crate::pacer::{Name, Obstacle};
 
-pub(in crate::pacer) trait Policy {
+pub trait Policy {
     fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Obstacle>;
 
     /// Whether a pod that was let in, and has room for `has`, may start `next` without asking for room again.
@@ -15,7 +15,7 @@ pub(in crate::pacer) trait Policy {
 
 /// What one start asks of the node, or will.
 #[derive(Clone, Copy, Debug, Default)]
-pub(in crate::pacer) struct Demand {
+pub struct Demand {
     /// The CPU that it uses while it works, if nothing holds it back.
     pub want: f64,
     /// Until it is expected to get to work.
@@ -35,14 +35,14 @@ pub(in crate::pacer) struct Demand {
 
 /// How long the rest of a start's work would take if it got all the CPU that it wants.
 #[derive(Clone, Copy, Debug, Default)]
-pub(in crate::pacer) struct Left {
+pub struct Left {
     pub least: f64,
     pub likely: f64,
     pub most: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::pacer) enum Activity {
+pub enum Activity {
     #[default]
     Working,
     /// It has its work before it, and has been quiet for this much longer than expected.
@@ -55,7 +55,7 @@ pub(in crate::pacer) enum Activity {
 
 /// A pod that was let in, and is not done.
 #[derive(Clone, Debug)]
-pub(in crate::pacer) struct Starter<'a> {
+pub struct Starter<'a> {
     pub uid: &'a Name,
     pub workload: &'a Name,
     /// The CPU that it requests, by which the kernel shares the cores.
@@ -65,7 +65,7 @@ pub(in crate::pacer) struct Starter<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::pacer) enum Standing {
+pub enum Standing {
     /// It is pulling an image, or has been silent since its sandbox.
     Stuck,
     /// It is about to ask for its first container.
@@ -80,7 +80,7 @@ pub(in crate::pacer) enum Standing {
 
 /// The node, as it is now.
 #[derive(Debug)]
-pub(in crate::pacer) struct Load<'a> {
+pub struct Load<'a> {
     pub cores: f64,
     /// The CPU that neither other pods nor the system use.
     pub free: f64,
@@ -95,7 +95,7 @@ pub(in crate::pacer) struct Load<'a> {
 
 /// A pod that asks for room.
 #[derive(Clone, Debug)]
-pub(in crate::pacer) struct Applicant<'a> {
+pub struct Applicant<'a> {
     pub uid: &'a Name,
     pub workload: &'a Name,
     pub request: f64,
@@ -111,7 +111,7 @@ pub(in crate::pacer) struct Applicant<'a> {
 
 /// What is ahead of a pod that asks for its sandbox.
 #[derive(Clone, Copy, Debug, Default)]
-pub(in crate::pacer) struct Line {
+pub struct Line {
     /// Pods that have their sandboxes and wait for a slot, and those of them that are of its workload.
     pub prepared: usize,
     pub own: usize,

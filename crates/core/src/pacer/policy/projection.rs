@@ -9,13 +9,13 @@ const LEAST_STEP: f64 = 0.125;
 
 /// A start sleeps for `pause` seconds, and then has work that takes `left` seconds if it gets all that it wants.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::pacer) struct Projected {
+pub struct Projected {
     pub claim: Claim,
     pub pause: f64,
     pub left: f64,
 }
 
-pub(in crate::pacer) struct Projection<'a> {
+pub struct Projection<'a> {
     supply: Supply<'a>,
     /// What each start has before it at `clock`.
     pub starts: Vec<Projected>,

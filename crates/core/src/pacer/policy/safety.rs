@@ -16,7 +16,7 @@ const RUNTIME_WORK: f64 = 0.4;
 
 /// A start as one applicant would meet it.
 #[derive(Clone, Copy)]
-pub(super) struct Rival {
+pub struct Rival {
     pub claim: Claim,
     pub demand: Demand,
 }
@@ -35,7 +35,7 @@ impl Rival {
     }
 }
 
-pub(super) fn is_safe(own: Rival, rivals: &[Rival], supply: Supply<'_>, tuning: &Tuning) -> bool {
+pub fn is_safe(own: Rival, rivals: &[Rival], supply: Supply<'_>, tuning: &Tuning) -> bool {
     let (all, supply) = (|| rivals.iter().chain([&own]), supply.times(1.0 - tuning.headroom));
     if supply.level(all().map(|it| it.claim)).is_infinite() {
         return true;

@@ -4,7 +4,7 @@
 const BEST_EFFORT: f64 = 1e-5;
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::pacer) struct Claim {
+pub struct Claim {
     pub want: f64,
     weight: f64,
 }
@@ -27,7 +27,7 @@ impl Claim {
 
 /// The CPU that starts divide with the other pods.
 #[derive(Clone, Copy)]
-pub(in crate::pacer) struct Supply<'a> {
+pub struct Supply<'a> {
     neighbours: &'a [Claim],
     cores: f64,
 }

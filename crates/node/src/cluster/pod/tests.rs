@@ -42,14 +42,14 @@ fn a_pod_completes_unless_it_is_always_restarted() {
 
 #[test]
 fn one_off_pods_are_kin_by_image_and_container_and_replicas_are_not() {
-    let kin = |kind: &str, name: &str, image: &str| {
+    let template = |kind: &str, name: &str, image: &str| {
         let owner = json!({"apiVersion": "v1", "kind": kind, "name": name, "uid": "o", "controller": true});
         let spec = json!({"containers": [{"name": "main", "image": image}]});
-        facts(json!({"metadata": {"ownerReferences": [owner]}, "spec": spec})).kin
+        facts(json!({"metadata": {"ownerReferences": [owner]}, "spec": spec})).template
     };
-    assert_eq!(kin("Workflow", "run-1f3a", "etl:1").unwrap(), kin("Workflow", "run-77c0", "etl:1").unwrap());
-    assert_ne!(kin("Workflow", "run-1f3a", "etl:1"), kin("Workflow", "run-1f3a", "etl:2"));
-    assert_eq!(kin("ReplicaSet", "cart", "etl:1"), None);
+    assert_eq!(template("Workflow", "run-1f3a", "etl:1").unwrap(), template("Workflow", "run-77c0", "etl:1").unwrap());
+    assert_ne!(template("Workflow", "run-1f3a", "etl:1"), template("Workflow", "run-1f3a", "etl:2"));
+    assert_eq!(template("ReplicaSet", "cart", "etl:1"), None);
 }
 
 #[test]

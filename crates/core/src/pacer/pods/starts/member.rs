@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::{hindrance::Hindrance, meter::Meter, outlook::Outlook};
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Cost, Name, Outcome, PodFacts, Role, State, Time, Tuning,
+    pods::profiles::{Expectation, Lesson, outruns},
     policy::{Activity, Demand, Left},
-    profiles::{Expectation, Lesson, outruns},
 };
 
 /// A container whose cgroup cannot be read counts as starting for this long.
@@ -15,14 +15,14 @@ const UNMEASURED: Duration = Duration::from_secs(10);
 const UNSEEN: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
-pub(super) struct Member {
+pub struct Member {
     pub spec: ContainerSpec,
     /// Its ID and the time, once the runtime has started it.
     pub running: Option<(Name, Time)>,
     pub meter: Meter,
     pub hindrance: Hindrance,
-    /// It is up or has ended, and that has been told.
-    pub told: bool,
+    /// It is up or has ended, and that has been reported.
+    pub reported: bool,
     /// As of the last sample.
     pub expected: Expectation,
     pub was_unknown: bool,
@@ -43,7 +43,7 @@ impl Member {
             running: None,
             meter: Meter::default(),
             hindrance: Hindrance::default(),
-            told: false,
+            reported: false,
             expected,
             was_unknown: !expected.known,
             recovered: false,
@@ -69,16 +69,16 @@ impl Member {
     }
 
     /// Whether the API will say when it is up. An init container is not up but done.
-    fn is_told(&self, pod: Option<&PodFacts>) -> bool {
+    fn has_api_verdict(&self, pod: Option<&PodFacts>) -> bool {
         self.facts(pod).is_some_and(|facts| facts.probed || facts.role == Role::Init)
     }
 
     pub fn awaits_probe(&self, pod: Option<&PodFacts>) -> bool {
-        self.is_told(pod) && matches!(self.state(pod), None | Some(State::Absent | State::Running))
+        self.has_api_verdict(pod) && matches!(self.state(pod), None | Some(State::Absent | State::Running))
     }
 
     pub fn has_passed_probe(&self, pod: Option<&PodFacts>) -> bool {
-        self.is_told(pod) && self.state(pod) == Some(State::Ready)
+        self.has_api_verdict(pod) && self.state(pod) == Some(State::Ready)
     }
 
     pub fn age(&self, now: Time) -> f64 {
@@ -96,8 +96,8 @@ impl Member {
         let quiet = if self.meter.measured == 0.0 { age >= UNMEASURED } else { self.has_settled(tuning) };
         match self.state(pod) {
             Some(State::Succeeded | State::Failed) => Some(Outcome::Ended),
-            Some(State::Ready) if self.is_told(pod) => Some(Outcome::Ready),
-            Some(State::Absent | State::Running) if self.is_told(pod) => None,
+            Some(State::Ready) if self.has_api_verdict(pod) => Some(Outcome::Ready),
+            Some(State::Absent | State::Running) if self.has_api_verdict(pod) => None,
             state if state != Some(State::Ready) && self.facts(pod).is_some() && age < UNSEEN => None,
             _ => quiet.then_some(Outcome::Quiet),
         }

@@ -5,11 +5,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use super::{
-    Name, PodFacts, PodSpec, Time,
-    pods::{ABSENCE, MAX_PODS},
-    timers::Timers,
-};
+use super::table::{ABSENCE, MAX_PODS};
+use crate::pacer::{Name, PodFacts, PodSpec, Time, timers::Timers};
 
 /// Removed pods that are remembered: several nodes' worth of deletions at once.
 const MAX_REMOVED: usize = 2048;
@@ -18,7 +15,7 @@ const MAX_REMOVED: usize = 2048;
 static REMOVED: LazyLock<PodFacts> = LazyLock::new(|| PodFacts { deleted: true, ended: true, ..PodFacts::default() });
 
 #[derive(Debug, Default)]
-pub(super) struct Facts {
+pub struct Facts {
     pub watch_up: bool,
     pods: HashMap<Name, Arc<PodFacts>>,
     /// When each removed pod is forgotten. The kubelet may still call for one that was deleted by force.

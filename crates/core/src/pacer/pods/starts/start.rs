@@ -8,14 +8,14 @@ use super::{
 };
 use crate::pacer::{
     ContainerSpec, ContainerUsage, Live, Name, Outcome, PodFacts, PodSpec, Role, Run, State, Time, Tuning, Usage,
-    pods::SAME_SYNC,
+    pods::profiles::{Expectation, Owner, Profiles},
+    pods::table::SAME_SYNC,
     policy::{Activity, Demand},
-    profiles::{Expectation, Owner, Profiles},
 };
 
 /// What a sample shows of one pod and of the node around it.
 #[derive(Clone, Copy)]
-pub(in crate::pacer) struct Observation<'a> {
+pub struct Observation<'a> {
     /// `None` if its cgroup could not be read. If it could before, it has gone and the pod is idle.
     pub usage: Option<Usage>,
     pub containers: &'a [ContainerUsage],
@@ -27,11 +27,11 @@ pub(in crate::pacer) struct Observation<'a> {
 }
 
 #[derive(Debug)]
-pub(in crate::pacer) struct Start {
+pub struct Start {
     pub spec: Arc<PodSpec>,
     pub workload: Name,
-    pub(super) kin: Name,
-    pub(super) members: Vec<Member>,
+    pub template: Name,
+    pub members: Vec<Member>,
     /// When a member was last seen not to be up, and when one was last seen to await a probe.
     unsettled: Time,
     awaited: Time,
@@ -41,8 +41,8 @@ pub(in crate::pacer) struct Start {
 
 impl Start {
     pub fn new(spec: Arc<PodSpec>, owner: Owner<'_>, now: Time) -> Self {
-        let (workload, kin) = (owner.workload.clone(), owner.kin.clone());
-        Self { spec, workload, kin, members: Vec::new(), unsettled: now, awaited: now, ended: None }
+        let (workload, template) = (owner.workload.clone(), owner.template.clone());
+        Self { spec, workload, template, members: Vec::new(), unsettled: now, awaited: now, ended: None }
     }
 
     /// A container that comes again takes the place of its earlier run.
@@ -86,7 +86,7 @@ impl Start {
     }
 
     /// All the work that it has done, if nothing was known of it when it began.
-    pub fn stranger_work(&self) -> Option<f64> {
+    pub fn work_if_unknown(&self) -> Option<f64> {
         self.members.iter().all(|member| member.was_unknown).then(|| self.members.iter().map(|it| it.meter.work).sum())
     }
 
@@ -131,7 +131,7 @@ impl Start {
             Some(containers.iter().find(|it| it.id == *id)?.cpu)
         };
         let total: f64 = self.members.iter().filter_map(cpu_of).sum();
-        // Where the containers cannot be told apart, the latest stands for the pod: sidecars start first.
+        // Where the containers cannot be reported apart, the latest stands for the pod: sidecars start first.
         let latest = self.members.iter().rposition(|member| member.running.is_some() && !member.has_ended(facts));
         let pod = usage.unwrap_or_default();
         for (place, member) in self.members.iter_mut().enumerate().filter(|(_, member)| member.running.is_some()) {
@@ -148,7 +148,7 @@ impl Start {
 
     /// Brings what is expected of each container up to date.
     pub fn expect(&mut self, expect: impl Fn(Owner<'_>, &ContainerSpec) -> Expectation) {
-        let owner = Owner { workload: &self.workload, kin: &self.kin };
+        let owner = Owner { workload: &self.workload, template: &self.template };
         self.members.iter_mut().for_each(|member| member.expected = expect(owner, &member.spec));
     }
 
@@ -239,7 +239,7 @@ impl Start {
     /// The starts of those of its containers that have come up since this was last asked.
     pub fn take_runs(&mut self, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Vec<Run> {
         let over = |member: &Member| member.outcome(facts, now, tuning).is_some();
-        let mut runs = self.tell(over, facts, now, tuning);
+        let mut runs = self.report(over, facts, now, tuning);
         runs.retain(|run| {
             facts.and_then(|it| it.container(&run.container.name)).is_none_or(|it| it.state != State::Failed)
         });
@@ -248,19 +248,20 @@ impl Start {
 
     /// The start of container `id`, which the kubelet is stopping, if it had not come up.
     pub fn take_stopped(&mut self, id: &Name, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Option<Run> {
-        self.tell(|member| member.running.as_ref().is_some_and(|(own, _)| own == id), facts, now, tuning).pop()
+        self.report(|member| member.running.as_ref().is_some_and(|(own, _)| own == id), facts, now, tuning).pop()
     }
 
-    fn tell(
+    fn report(
         &mut self,
         which: impl Fn(&Member) -> bool,
         pod: Option<&PodFacts>,
         now: Time,
         tuning: &Tuning,
     ) -> Vec<Run> {
-        let untold = self.members.iter_mut().filter(|member| !member.told && !member.recovered && which(member));
+        let unreported =
+            self.members.iter_mut().filter(|member| !member.reported && !member.recovered && which(member));
         let run = |member: &mut Member| {
-            member.told = true;
+            member.reported = true;
             let facts = pod.and_then(|pod| pod.container(&member.spec.name));
             Run {
                 pod: self.spec.clone(),
@@ -280,12 +281,12 @@ impl Start {
                 throttled: member.hindrance.throttled(),
             }
         };
-        untold.map(run).collect()
+        unreported.map(run).collect()
     }
 
     /// `up` says that `review` has just found it so.
     pub fn teach(&mut self, up: bool, facts: Option<&PodFacts>, profiles: &mut Profiles, tuning: &Tuning) {
-        let owner = Owner { workload: &self.workload, kin: &self.kin };
+        let owner = Owner { workload: &self.workload, template: &self.template };
         let up = up && self.members.iter().all(|member| member.state(facts) != Some(State::Failed));
         for member in &mut self.members {
             member.lesson(facts, up, tuning).into_iter().for_each(|lesson| profiles.learn(owner, lesson, tuning));
@@ -304,7 +305,7 @@ impl Start {
     }
 
     pub fn finish(self, profiles: &mut Profiles, tuning: &Tuning) {
-        let owner = Owner { workload: &self.workload, kin: &self.kin };
+        let owner = Owner { workload: &self.workload, template: &self.template };
         for lesson in self.members.iter().filter_map(|member| member.last_lesson(tuning)) {
             profiles.learn(owner, lesson, tuning);
         }

@@ -4,14 +4,14 @@
 const HALVING: f64 = 0.5;
 const RECOVERY: f64 = 10.0;
 /// It stays put between this share of a threshold and the threshold, so that it does not hunt.
-pub(super) const CALM: f64 = 0.7;
+pub const CALM: f64 = 0.7;
 /// It never falls below this share of its ceiling.
-pub(super) const LEAST_RATE: f64 = 1.0 / 16.0;
+pub const LEAST_RATE: f64 = 1.0 / 16.0;
 /// Under CPU pressure alone it keeps this share, where slots divide the CPU: light pods must keep moving.
-pub(super) const CPU_FLOOR: f64 = 0.25;
+pub const CPU_FLOOR: f64 = 0.25;
 
 #[derive(Debug)]
-pub(super) struct Throttle {
+pub struct Throttle {
     share: f64,
     /// Seconds of calm with nothing held.
     rested: f64,

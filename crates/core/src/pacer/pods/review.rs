@@ -1,33 +1,29 @@
 //! Takes in each sample, and looks at every pod on its way up: whether it is up, stuck or forgotten.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use super::{
-    Effect, Name, Neighbour, Outcome, Pacer, Repayment, Run, Sample, Stage, Time, Transition, Usage,
-    pods::{Pod, PodStage, SAME_SYNC},
-    policy::Claim,
-    rate::Ours,
+    Pods,
+    pressure::{Ours, RuntimeLoad},
     starts::{self, Observation},
+    table::{Pod, PodStage, SAME_SYNC},
+};
+use crate::pacer::{
+    Effect, Name, Neighbour, Outcome, Repayment, Run, Sample, Stage, Time, Transition, Usage, policy::Claim,
 };
 
 /// A pod that awaits its probe is measured for this long at most, whatever became of its slot.
 const LONGEST_START: Duration = Duration::from_secs(1800);
 
-impl Pacer {
+impl Pods {
     /// The cores that a pod wants and does not get. One that waits for its own limit could not use more.
     fn shortfall(&self, pod: &Neighbour) -> f64 {
         let usage = Usage { cpu: pod.cpu, waiting: pod.waiting, ..Usage::default() };
         (starts::want(usage).min(pod.limit.unwrap_or(f64::MAX)) - pod.cpu).max(0.0)
     }
 
-    pub(super) fn sampled(&mut self, sample: &Sample, now: Time) {
+    pub fn sampled(&mut self, sample: &Sample, runtime: RuntimeLoad) {
         let seconds = sample.span.as_secs_f64();
-        if seconds <= 0.0 {
-            return;
-        }
         let is_ours = |uid: &Name| self.starts.contains_key(uid);
         let usages = || sample.pods.iter().filter(|(uid, _)| is_ours(uid)).map(|(_, usage)| usage);
         let ours = Ours {
@@ -45,17 +41,20 @@ impl Pacer {
             self.loans.shortfall = 0.0;
             self.profiles.rest();
         }
-        let slowed = self.rate.absorb(sample, &ours, self.calls.len() > 0, now);
-        self.effects.extend(slowed.filter(|_| self.settings.adaptive).map(Effect::Slowed));
+        self.pressure.absorb(sample, &ours, runtime);
         self.note_spare(seconds);
 
         let usages: HashMap<&Name, Usage> =
             sample.pods.iter().map(|(uid, usage)| (uid, self.unthrottled(uid, *usage))).collect();
-        let (pressure, starting) = (&self.rate.pressure, self.starts.values().filter(|it| it.ended.is_none()).count());
+        let (pressure, starting) = (&self.pressure, self.starts.values().filter(|it| it.ended.is_none()).count());
         let contended = pressure.is_contended(starting);
         let is_infrastructure = |pod: &Pod| self.is_exempt(&pod.spec) && pod.stage() != Stage::Settled;
-        let excused =
-            self.starts.keys().filter_map(|uid| self.pods.get(uid)).chain(self.pods.preparing()).any(is_infrastructure);
+        let excused = self
+            .starts
+            .keys()
+            .filter_map(|uid| self.table.get(uid))
+            .chain(self.table.preparing())
+            .any(is_infrastructure);
         let containers: HashMap<&Name, _> = sample
             .containers
             .chunk_by(|a, b| a.pod == b.pod)
@@ -68,15 +67,11 @@ impl Pacer {
         }
     }
 
-    pub(super) fn review_all(&mut self, now: Time) {
-        self.reviewed = now;
-        self.turns.ask_again();
-        self.rate.flight.expire(now);
+    pub fn review_all(&mut self, now: Time) {
         let active: Vec<Name> =
-            self.starts.keys().chain(self.pods.preparing().map(|pod| &pod.spec.uid)).cloned().collect();
+            self.starts.keys().chain(self.table.preparing().map(|pod| &pod.spec.uid)).cloned().collect();
         active.iter().for_each(|uid| self.review(uid, now));
         self.review_loans(now);
-        self.find_images();
 
         // What the starts have shown changes what is expected of them, and of their workloads' pods in the queue.
         self.profiles.note_sightings(starts::sightings(&self.starts, &self.facts, &self.tuning), &self.tuning);
@@ -86,18 +81,11 @@ impl Pacer {
             start.expect(|owner, container| self.expect(&spec, owner, container));
         }
         self.starts = starts;
-        let revisions: BTreeSet<Name> =
-            self.starts.keys().filter_map(|uid| Some(self.pods.get(uid)?.revision.clone())).collect();
-        for revision in &revisions {
-            if let Some(pod) = self.queue.first_of(revision).and_then(|call| self.pod_of(call)) {
-                self.queue.reprice(revision, self.price(pod));
-            }
-        }
     }
 
-    pub(super) fn review(&mut self, uid: &Name, now: Time) {
+    pub fn review(&mut self, uid: &Name, now: Time) {
         self.review_start(uid, now);
-        let Some(pod) = self.pods.get(uid) else { return };
+        let Some(pod) = self.table.get(uid) else { return };
         let facts = self.facts.get(uid);
         let gone = facts.is_some_and(|facts| facts.ended || (facts.deleted && pod.stage() != Stage::Starting));
         if pod.is_idle() && (gone || (pod.stage() == Stage::Settled && !self.starts.contains_key(uid))) {
@@ -115,14 +103,14 @@ impl Pacer {
     }
 
     fn review_start(&mut self, uid: &Name, now: Time) -> Option<()> {
-        let (pod, facts, tuning) = (self.pods.get(uid)?, self.facts.current(uid), self.tuning);
+        let (pod, facts, tuning) = (self.table.get(uid)?, self.facts.current(uid), self.tuning);
         let warm_up = Duration::from_secs_f64(tuning.warm_up);
         // Such a pod's load counts, but it must not keep the only slot from pods that queue.
         let has_probe = facts.is_some_and(|facts| facts.containers.iter().any(|it| it.budget.is_some()));
         let is_task = self.settings.max_starting.is_none() && self.facts.completes(&pod.spec) && !has_probe;
         let guest = self.is_exempt(&pod.spec) || is_task;
         let start = self.starts.get_mut(uid)?;
-        let outcome = start.review(facts, now, &tuning).filter(|_| pod.held.is_empty() && pod.pulls == 0);
+        let outcome = start.review(facts, now, &tuning).filter(|_| pod.pending == 0 && pod.pulls == 0);
         start.teach(outcome.is_some(), facts, &mut self.profiles, &tuning);
         let ran = |run: Run| Effect::Moved { uid: uid.clone(), transition: Transition::Ran(run.into()) };
         self.effects.extend(start.take_runs(facts, now, &tuning).into_iter().map(ran));

@@ -1,6 +1,6 @@
 //! What one container has wanted and used since it started.
 
-use crate::pacer::{Cost, Tuning, Usage, profiles::Sighting};
+use crate::pacer::{Cost, Tuning, Usage, pods::profiles::Sighting};
 
 /// A pod that waits for more of the time than this gets too little CPU to tell how much it wants.
 const STARVED: f64 = 0.9;
@@ -9,7 +9,7 @@ const MEMORY: f64 = 0.25;
 
 /// One container's part of a sample, in cores.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Reading {
+pub struct Reading {
     pub seconds: f64,
     pub cpu: f64,
     pub want: f64,
@@ -21,7 +21,7 @@ pub(super) struct Reading {
 
 /// Times are in seconds, CPU is in cores, and work is in core-seconds.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Meter {
+pub struct Meter {
     /// What it wants at this moment, and what it has lately wanted while it was busy.
     pub want: f64,
     pub usual_want: f64,
@@ -44,7 +44,7 @@ pub(super) struct Meter {
 }
 
 /// The cores that a pod would use if it had them. A thread that waits for the disk counts as one.
-pub(in crate::pacer) fn want(usage: Usage) -> f64 {
+pub fn want(usage: Usage) -> f64 {
     let least = if usage.waiting >= STARVED || usage.on_disk { 1.0 } else { 0.0 };
     (usage.cpu / (1.0 - usage.waiting).max(1e-3)).max(least)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use super::{CallId, Kind, Name, Step, Time, timers::Timers};
+use crate::pacer::{CallId, Kind, Name, Step, Time, timers::Timers};
 
 /// A call with no deadline is treated as one with the kubelet's default.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -11,7 +11,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const LETTING_OUT: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
 
 #[derive(Debug)]
-pub(super) struct Held {
+pub struct Held {
     pub uid: Name,
     pub step: Step,
     pub since: Time,
@@ -24,14 +24,17 @@ pub(super) struct Held {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Calls {
+pub struct Calls {
     held: HashMap<CallId, Held>,
+    /// By pod.
+    of_pod: HashMap<Name, Vec<CallId>>,
     /// When each is to be looked at again, if its turn has not come.
     due: Timers<CallId>,
 }
 
 impl Calls {
     pub fn insert(&mut self, id: CallId, held: Held) {
+        self.of_pod.entry(held.uid.clone()).or_default().push(id);
         self.held.insert(id, held);
     }
 
@@ -41,7 +44,15 @@ impl Calls {
 
     pub fn remove(&mut self, id: CallId) -> Option<Held> {
         self.due.cancel(&id);
-        self.held.remove(&id)
+        let held = self.held.remove(&id)?;
+        let mut others = self.of_pod.remove(&held.uid).unwrap_or_default();
+        others.retain(|other| *other != id);
+        self.of_pod.extend((!others.is_empty()).then(|| (held.uid.clone(), others)));
+        Some(held)
+    }
+
+    pub fn of(&self, uid: &Name) -> &[CallId] {
+        self.of_pod.get(uid).map_or(&[], Vec::as_slice)
     }
 
     /// Oldest first.
@@ -76,6 +87,7 @@ impl Calls {
 
     pub fn shrink(&mut self) {
         self.held.shrink_to_fit();
+        self.of_pod.shrink_to_fit();
     }
 
     pub fn len(&self) -> usize {
@@ -86,13 +98,7 @@ impl Calls {
 /// How long to hold a call at most. A quarter of its timeout is kept for the runtime's own work, and up to a half
 /// if the runtime is taking `latency` to answer. Refusals come earlier by a share that the pod's `turn` picks, so that pods
 /// that arrived together are not all absent together.
-pub(super) fn longest_hold(
-    kind: Kind,
-    timeout: Option<Duration>,
-    latency: Duration,
-    turn: u64,
-    waited: Duration,
-) -> Duration {
+pub fn longest_hold(kind: Kind, timeout: Option<Duration>, latency: Duration, turn: u64, waited: Duration) -> Duration {
     let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
     let reserve = latency.saturating_mul(2).clamp(timeout / 4, timeout / 2);
     let stagger = match kind {
@@ -112,6 +118,6 @@ pub fn backstop(timeout: Option<Duration>) -> Duration {
 }
 
 /// A number in 0..1. Steps of the golden ratio cover that range evenly for any run of consecutive `n`.
-pub(super) fn spread(n: u64) -> f64 {
+pub fn spread(n: u64) -> f64 {
     n.wrapping_mul(0x9E37_79B9_7F4A_7C15) as f64 / u64::MAX as f64
 }

@@ -1,31 +1,28 @@
 //! The pods that the kubelet is bringing up, and the stage that each is in.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
 
-use super::{
-    CallId, Kind, Name, PodFacts, PodSpec, Settings, Stage, Time,
-    images::revision,
-    queue::{Rank, Ranks},
-    timers::Timers,
-};
+use super::rank::{Rank, Ranks};
+use crate::pacer::{Kind, Name, PodFacts, PodSpec, Settings, Stage, Time, timers::Timers};
 
 /// Pods that are followed, and calls that are held. The largest nodes run about a thousand pods.
 pub const MAX_PODS: usize = 16_384;
 /// A pod that sends nothing for this long loses its rank. The kubelet's longest back-off is five minutes.
-pub(super) const ABSENCE: Duration = Duration::from_secs(600);
+pub const ABSENCE: Duration = Duration::from_secs(600);
 /// The same for a pod that was handed back, before its sandbox and after. The kubelet asks for a sandbox again within
 /// 15 s, and for a container within its longest back-off.
 const RETRY: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(330));
 /// The kubelet's calls for one pod come closer together than this. It retries a failed sync after ten seconds.
-pub(super) const SAME_SYNC: Duration = Duration::from_secs(5);
+pub const SAME_SYNC: Duration = Duration::from_secs(5);
 
 /// A `Stage`, with what is known in it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum PodStage {
+pub enum PodStage {
     Queued,
     /// `coming` says that its first create is expected soon: it is neither pulling nor stuck.
     Preparing {
@@ -43,7 +40,7 @@ pub(super) enum PodStage {
 }
 
 #[derive(Debug)]
-pub(super) struct Pod {
+pub struct Pod {
     pub spec: Arc<PodSpec>,
     pub workload: Name,
     /// Its workload and its images. Pods that have the same queue in one lane.
@@ -57,22 +54,16 @@ pub(super) struct Pod {
     fresh: bool,
     /// The place of the first namespace rule that matches it.
     pub rule: Option<usize>,
-    pub held: Vec<CallId>,
+    /// Its calls that have yet to reach the runtime.
+    pub pending: usize,
     /// The call at which it waits. That lasts through refusals, until a call of it is released.
     pub waits_at: Option<Kind>,
     /// Its calls that the runtime has yet to answer, and its pulls.
     pub forwarded: usize,
     pub pulls: usize,
-    /// Its sandbox went out of turn, for the sake of a pull.
-    pub pulls_ahead: bool,
-    /// Pods that have gone ahead of it while a probe kept it waiting.
-    pub passed_over: u64,
     sandbox: Option<Name>,
     /// Containers started under this rank: one that comes again is a restart.
     pub started: Vec<Name>,
-    /// Containers refused in the kubelet's current sync, and when that sync was last heard from.
-    pub refused: Vec<Name>,
-    pub refused_at: Time,
 }
 
 impl Pod {
@@ -87,6 +78,14 @@ impl Pod {
             PodStage::Waiting { .. } => Stage::Waiting,
             PodStage::Starting { .. } => Stage::Starting,
             PodStage::Settled => Stage::Settled,
+        }
+    }
+
+    /// Takes in what the API server says of it.
+    pub fn follow(&mut self, facts: &PodFacts) {
+        self.rank.priority = Reverse(facts.priority);
+        if !facts.deleted && self.revision == self.workload {
+            self.revision = revision(&self.workload, Some(facts));
         }
     }
 
@@ -110,22 +109,14 @@ impl Pod {
         self.pulls > 0 || now.saturating_sub(self.heard) < SAME_SYNC
     }
 
-    /// None of its calls is held or in the runtime.
+    /// The kubelet awaits no answer about it.
     pub fn is_idle(&self) -> bool {
-        self.held.is_empty() && self.forwarded == 0
-    }
-
-    /// After a refused create the kubelet goes on to the next container, which would then start out of order.
-    pub fn follows_refusal(&mut self, container: &Name, now: Time) -> bool {
-        if self.refused.contains(container) || now.saturating_sub(self.refused_at) > SAME_SYNC {
-            self.refused.clear();
-        }
-        !self.refused.is_empty()
+        self.pending == 0 && self.forwarded == 0
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Pods {
+pub struct Table {
     all: HashMap<Name, Pod>,
     /// Whose each sandbox is.
     sandboxes: HashMap<Name, Name>,
@@ -135,7 +126,7 @@ pub(super) struct Pods {
     absent: Timers<Name>,
 }
 
-impl Pods {
+impl Table {
     pub fn shrink(&mut self) {
         self.all.shrink_to_fit();
         self.sandboxes.shrink_to_fit();
@@ -184,21 +175,17 @@ impl Pods {
             stage: PodStage::Settled,
             fresh: false,
             rule: settings.rule_for(&spec.namespace),
-            held: Vec::new(),
+            pending: 0,
             waits_at: None,
             forwarded: 0,
             pulls: 0,
-            pulls_ahead: false,
-            passed_over: 0,
             sandbox: None,
             started: Vec::new(),
-            refused: Vec::new(),
-            refused_at: now,
         };
         self.all.insert(spec.uid.clone(), pod);
     }
 
-    /// For a pod whose call is held no longer.
+    /// For a pod whose call has gone to the runtime, or back to the kubelet.
     pub fn expect_retry(&mut self, uid: &Name, now: Time) {
         if let Some(pod) = self.all.get(uid) {
             self.absent.set(uid.clone(), now.saturating_add(pod.patience()));
@@ -268,4 +255,9 @@ impl Pods {
     pub fn len(&self) -> usize {
         self.all.len() + self.sandboxes.len() + self.preparing.len() + self.ranks.len() + self.absent.len()
     }
+}
+
+/// Names the pods of `workload` that run the same images as `pod`, as far as can be seen.
+fn revision(workload: &Name, pod: Option<&PodFacts>) -> Name {
+    pod.into_iter().flat_map(PodFacts::images).fold(workload.to_string(), |name, image| name + " " + image).into()
 }

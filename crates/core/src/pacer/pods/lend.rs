@@ -1,21 +1,25 @@
 //! Opens and ends loans as pods go through their starts, and works out what is idle enough to lend.
 
-use super::{Boost, ContainerSpec, Loan, Name, Pacer, PodSpec, Repayment, Time, Usage};
+use super::{
+    Pods,
+    loans::{Boost, Loan},
+};
+use crate::pacer::{ContainerSpec, Name, PodSpec, Repayment, Time, Usage};
 
 /// Seconds for which it is remembered that more was spare.
 const SPARE_MEMORY: f64 = 10.0;
 
-impl Pacer {
+impl Pods {
     /// The terms on which a pod may borrow now, if it may.
     fn terms(&self, pod: &PodSpec) -> Option<&Boost> {
         let declines = self.facts.get(&pod.uid).map_or(pod.annotations, |facts| facts.annotations).no_loan;
-        let is_barred = self.lifted().is_some() || self.mode.draining || declines || self.facts.completes(pod);
+        let is_barred = self.settings.observe || !self.lends || declines || self.facts.completes(pod);
         self.settings.boost.as_ref().filter(|terms| !is_barred && terms.covers(&pod.namespace))
     }
 
     /// The cores that starts may have together without any other pod's waiting for them.
     fn spare(&self) -> f64 {
-        (self.rate.pressure.free() - self.loans.shortfall).max(0.0)
+        (self.pressure.free() - self.loans.shortfall).max(0.0)
     }
 
     /// Follows `spare` up at once and down slowly. A loan that is cut for a moment can grow again, but a pod that was
@@ -37,7 +41,7 @@ impl Pacer {
     /// this: if they did, each pod that was let in would make room for the next, until none had more than its limit.
     pub(super) fn reach(&self, pod: &PodSpec, container: &ContainerSpec) -> Option<f64> {
         let limit = container.cpu_limit?;
-        let has_run = self.pods.get(&pod.uid).is_some_and(|pod| pod.started.contains(&container.name));
+        let has_run = self.table.get(&pod.uid).is_some_and(|pod| pod.started.contains(&container.name));
         let borrows = !has_run || self.loans.of(&pod.uid).iter().any(|loan| loan.container == container.name);
         let allowance = self.terms(pod).filter(|_| borrows && !container.pinned).map(|terms| terms.allowance(limit));
         Some(
@@ -48,7 +52,7 @@ impl Pacer {
     }
 
     pub(super) fn open_loan(&mut self, uid: &Name, container: &ContainerSpec, id: &Name, now: Time) -> Option<()> {
-        let (pod, limit) = (self.pods.get(uid)?.spec.clone(), container.cpu_limit.filter(|_| !container.pinned)?);
+        let (pod, limit) = (self.table.get(uid)?.spec.clone(), container.cpu_limit.filter(|_| !container.pinned)?);
         let terms = self.terms(&pod).filter(|terms| terms.allowance(limit) > 0.0)?.clone();
         self.end_loans(now, Repayment::Ended, |loan| loan.pod.uid == *uid && loan.container == container.name);
         self.effects.push(self.loans.open(pod, container.name.clone(), id.clone(), limit, &terms, now));

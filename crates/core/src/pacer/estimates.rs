@@ -8,9 +8,9 @@ use super::{
     admit::LOOKAHEAD,
     pods::{Pod, PodStage},
     policy::{
-        Activity, Applicant, Auto, Claim, Demand, Left, Line, Load, Projected, Projection, Standing, Starter, Supply,
+        Activity, Applicant, Auto, Claim, Class, Demand, Left, Line, Load, Place, Projected, Projection, Queue,
+        Standing, Starter, Supply,
     },
-    queue::{Class, Place, Queue},
 };
 
 /// The kubelet repeats a refused call after 10 to 15 s.
@@ -26,8 +26,6 @@ const LEAST_STEP: f64 = 0.5;
 const MAX_EFFORT: usize = 200_000;
 /// What a question costs besides the starts that it weighs.
 const QUESTION: usize = 10;
-/// Workloads whose time in a slot is remembered.
-const MAX_SLOT_TIMES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Position {
@@ -36,20 +34,6 @@ pub struct Position {
     pub of: usize,
     /// Until it has a slot. `None` if that depends on nothing that can be seen.
     pub estimate: Option<Duration>,
-}
-
-/// A running mean of how long each workload's pods have kept their slots.
-#[derive(Debug, Default)]
-pub(super) struct SlotTimes(HashMap<Name, f64>);
-
-impl SlotTimes {
-    pub fn note(&mut self, workload: &Name, took: Duration) {
-        if self.0.len() >= MAX_SLOT_TIMES {
-            self.0.clear();
-        }
-        let mean = self.0.entry(workload.clone()).or_insert(took.as_secs_f64());
-        *mean += (took.as_secs_f64() - *mean) / 4.0;
-    }
 }
 
 struct Waiter<'a> {
@@ -70,10 +54,10 @@ impl Pacer {
             }
             _ => None,
         };
-        let mut pulls: Vec<_> = self.pods.preparing().filter_map(pull).collect();
+        let mut pulls: Vec<_> = self.pods.table.preparing().filter_map(pull).collect();
         pulls.sort_by(|a, b| a.1.total_cmp(&b.1));
         let pulls: HashMap<_, _> = pulls.into_iter().collect();
-        let mut waiters: Vec<_> = self.pods.iter().filter_map(|pod| self.waiter(pod, now)).collect();
+        let mut waiters: Vec<_> = self.pods.table.iter().filter_map(|pod| self.waiter(pod, now)).collect();
         for waiter in waiters.iter_mut().filter(|it| it.place.class == Class::Sandbox) {
             waiter.back = waiter.back.max(pulls.get(&waiter.pod.revision).copied().unwrap_or(0.0));
         }
@@ -90,7 +74,7 @@ impl Pacer {
         }
         turns.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-        let (of, is_paced) = (turns.len(), self.is_runtime_up() && self.lifted().is_none());
+        let (of, is_paced) = (turns.len(), self.is_runtime_up() && self.gate.mode.lifted().is_none());
         let position = |(place, (at, pod)): (usize, (f64, &Pod))| {
             let estimate = Duration::try_from_secs_f64(at).ok().filter(|_| is_paced);
             (pod.spec.uid.clone(), Position { place, of, estimate })
@@ -100,7 +84,7 @@ impl Pacer {
 
     fn waiter<'a>(&self, pod: &'a Pod, now: Time) -> Option<Waiter<'a>> {
         let class = Class::of(pod.waits_at?, pod.pod_stage());
-        let held = pod.held.first().and_then(|call| self.queue.place(*call));
+        let held = self.gate.calls.of(&pod.spec.uid).first().and_then(|call| self.queue.place(*call));
         let back = if held.is_some() { 0.0 } else { RETRY - now.saturating_sub(pod.heard).as_secs_f64() };
         let applicant = Applicant { sandbox: None, ..self.applicant(pod, None, Line::default(), now) };
         Some(Waiter {
@@ -115,12 +99,12 @@ impl Pacer {
     /// A fixed slot is kept until Ready, so it is projected by how long its workload has kept one.
     fn projected(&self, workload: &Name, request: f64, demand: &Demand) -> Projected {
         let Demand { want, pause, left, age, .. } = *demand;
-        match self.slot_times.0.get(workload).filter(|_| self.settings.max_starting.is_some()) {
+        match self.pods.slot_times.usual(workload).filter(|_| self.settings.max_starting.is_some()) {
             // One that has outlasted that is, at a guess, half way through.
             Some(usual) => Projected {
                 claim: Claim::new(0.0, request),
                 pause: 0.0,
-                left: if *usual > age { usual - age } else { age }.max(OVERHEAD),
+                left: if usual > age { usual - age } else { age }.max(OVERHEAD),
             },
             None => Projected { claim: Claim::new(want, request), pause, left: left.likely + OVERHEAD / 2.0 },
         }
@@ -150,7 +134,8 @@ impl Pacer {
         let mut left: Vec<Option<&Waiter<'a>>> = waiters.iter().map(Some).collect();
         let mut away: Vec<(CallId, &Waiter<'a>)> = (0..).zip(waiters).collect();
         away.sort_by(|a, b| b.1.back.total_cmp(&a.1.back));
-        let ((rate, tokens), mut queue, mut turns, mut effort) = (self.rate.starts(), Queue::default(), Vec::new(), 0);
+        let ((rate, tokens), mut queue, mut turns, mut effort) =
+            (self.gate.rate.starts(), Queue::default(), Vec::new(), 0);
         while turns.len() < waiters.len() && effort < MAX_EFFORT {
             let clock = future.clock;
             while let Some((call, Waiter { pod, place, .. })) = away.pop_if(|(_, it)| it.back <= clock) {
@@ -199,7 +184,7 @@ impl Pacer {
 
     /// These go at the node's rate, and at their rule's rate and in waves of its size.
     fn play_aside<'a>(&self, waiters: &[Waiter<'a>]) -> Vec<(f64, &'a Pod)> {
-        let ((rate, tokens), mut ahead) = (self.rate.starts(), HashMap::<Option<usize>, f64>::new());
+        let ((rate, tokens), mut ahead) = (self.gate.rate.starts(), HashMap::<Option<usize>, f64>::new());
         let turn = |waiter: &Waiter<'a>| {
             let count = *ahead.entry(waiter.pod.rule).and_modify(|count| *count += 1.0).or_insert(1.0);
             let rule = self.rule_of(waiter.pod).filter(|_| waiter.place.class > Class::Admitted);

@@ -1,28 +1,21 @@
 //! How fast calls go to the runtime: the token buckets that follow pressure, and the cap on calls in flight.
 
-mod bucket;
-mod flight;
-mod pressure;
-mod throttle;
-
 use std::time::Duration;
 
 use strum::VariantArray;
 
-pub(super) use self::{bucket::Bucket, flight::Forwarded, pressure::Ours};
-use self::{
-    flight::Flight,
-    pressure::Pressure,
+use super::{
+    bucket::Bucket,
+    flight::{Flight, Forwarded},
     throttle::{CALM, CPU_FLOOR, LEAST_RATE, Throttle},
 };
-use super::{CallId, Kind, Name, Obstacle, Sample, Settings, Signal, Time};
+use crate::pacer::{CallId, Kind, Name, Obstacle, Settings, Signal, Time};
 
 /// A create goes this long before its start's token is due, which is about as long as a create takes.
 const LEAD: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
-pub(super) struct Rate {
-    pub pressure: Pressure,
+pub struct Rate {
     pub flight: Flight,
     throttle: Throttle,
     sandboxes: Bucket,
@@ -32,13 +25,11 @@ pub(super) struct Rate {
 
 impl Rate {
     pub fn new(settings: &Settings, cores: f64) -> Self {
-        let pressure = Pressure::new(cores);
-        let bucket = || Bucket::full(settings.ceiling(pressure.cores), settings.burst(pressure.cores));
+        let bucket = || Bucket::full(settings.ceiling(cores), settings.burst(cores));
         Self {
             sandboxes: bucket(),
             starts: bucket(),
-            max_in_flight: settings.in_flight(pressure.cores),
-            pressure,
+            max_in_flight: settings.in_flight(cores),
             flight: Flight::default(),
             throttle: Throttle::new(),
         }
@@ -49,22 +40,28 @@ impl Rate {
         self.starts.refill(now);
     }
 
-    pub fn configure(&mut self, settings: &Settings) {
-        let (share, cores) = (if settings.adaptive { self.throttle.share() } else { 1.0 }, self.pressure.cores);
+    pub fn configure(&mut self, settings: &Settings, cores: f64) {
+        let share = if settings.adaptive { self.throttle.share() } else { 1.0 };
         for bucket in [&mut self.sandboxes, &mut self.starts] {
             bucket.resize(settings.ceiling(cores) * share, settings.burst(cores) * share);
         }
         self.max_in_flight = settings.in_flight(cores);
     }
 
-    /// `wanted` says that calls are held. The result is the signal that has just slowed them, if one has.
-    pub fn absorb(&mut self, sample: &Sample, ours: &Ours, wanted: bool, now: Time) -> Option<Signal> {
-        self.pressure.absorb(sample, ours, self.flight.take_forwarded(), self.flight.slowness(now));
-        let levels = Signal::VARIANTS.iter().map(|signal| (*signal, self.pressure.level(*signal)));
+    /// Follows each signal's `level` over a sample's `span`. `wanted` says that calls are held, and `slots_adapt` that the
+    /// slots follow the CPU. The result is the signal that has just slowed the calls, if one has.
+    pub fn follow(
+        &mut self,
+        level: impl Fn(Signal) -> f64,
+        span: Duration,
+        slots_adapt: bool,
+        wanted: bool,
+    ) -> Option<Signal> {
+        let levels = Signal::VARIANTS.iter().map(|signal| (*signal, level(*signal)));
         let only_cpu = levels.clone().all(|(signal, level)| signal == Signal::Cpu || level < CALM);
         let (signal, level) = levels.max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let floor = if ours.slots_adapt && only_cpu && level > 1.0 { CPU_FLOOR } else { LEAST_RATE };
-        self.throttle.follow(level, floor, wanted, sample.span.as_secs_f64()).then_some(signal)
+        let floor = if slots_adapt && only_cpu && level > 1.0 { CPU_FLOOR } else { LEAST_RATE };
+        self.throttle.follow(level, floor, wanted, span.as_secs_f64()).then_some(signal)
     }
 
     /// What keeps a call of pod `uid` from going now, and when its token is due if that is all.

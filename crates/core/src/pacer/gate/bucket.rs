@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::pacer::Time;
 
 #[derive(Debug)]
-pub(in crate::pacer) struct Bucket {
+pub struct Bucket {
     tokens: f64,
     rate: f64,
     burst: f64,

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::{Name, Pacer, Repayment, Time, Transition};
+use super::Pods;
+use crate::pacer::{Name, Repayment, Time, Transition};
 
 /// The kubelet may hear of a deletion before the watch does, so a stop is judged this much later.
-pub(super) const VERDICT: Duration = Duration::from_secs(2);
+pub const VERDICT: Duration = Duration::from_secs(2);
 /// The kubelet counts a probe's initial delay in whole seconds, from a start that cripace hears of a little late.
 const SLACK: Duration = Duration::from_millis(1500);
 
-impl Pacer {
+impl Pods {
     pub(super) fn container_stopped(&mut self, id: &Name, now: Time) {
         self.end_loans(now, Repayment::Ended, |loan| loan.id == *id);
         let mut starts = self.starts.iter_mut();

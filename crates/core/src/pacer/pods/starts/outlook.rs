@@ -2,13 +2,13 @@
 
 use crate::pacer::{
     Tuning,
+    pods::profiles::Expectation,
     policy::{Activity, Demand, Left},
-    profiles::Expectation,
 };
 
 /// What is known of one container, which may not have been created yet.
 #[derive(Clone, Copy, Debug, Default)]
-pub(in crate::pacer) struct Outlook {
+pub struct Outlook {
     pub expected: Expectation,
     /// The age at which a probe can kill it.
     pub budget: Option<f64>,
@@ -77,13 +77,13 @@ impl Outlook {
 
 impl Demand {
     /// The same for a container that is started so many `seconds` from now.
-    pub(in crate::pacer) fn after(self, seconds: f64) -> Self {
+    pub fn after(self, seconds: f64) -> Self {
         Self { pause: self.pause + seconds, deadline: self.deadline.map(|deadline| deadline + seconds), ..self }
     }
 
     /// For two containers of one pod. The one with the most work leads, except that of two whose work is only guessed
     /// from their probes the one with the shorter probe does: a sidecar's often allows ten minutes.
-    pub(in crate::pacer) fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         let leads = if self.by_probe && other.by_probe {
             self.deadline <= other.deadline
         } else {

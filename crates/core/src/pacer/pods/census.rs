@@ -3,15 +3,16 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::{
-    Live, Name, Pacer, Present, Stage, State, Time, Transition,
-    pods::{PodStage, SAME_SYNC},
+    Pods,
+    table::{PodStage, SAME_SYNC},
 };
+use crate::pacer::{Live, Name, Present, Stage, State, Time, Transition};
 
 /// Without the watch, a container that is younger than this may be starting.
 const YOUNG: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
-pub(super) struct Census {
+pub struct Census {
     /// When the latest began.
     pub began: Time,
     recovery: Recovery,
@@ -48,12 +49,7 @@ impl Census {
     }
 }
 
-impl Pacer {
-    /// Whether a census could find anything to mend.
-    pub fn follows_pods(&self) -> bool {
-        self.pods.iter().next().is_some()
-    }
-
+impl Pods {
     pub(super) fn counted(&mut self, mut pods: Vec<Present>, now: Time) {
         self.reconcile(&pods, now);
         if !matches!(self.census.recovery, Recovery::Uncounted) {
@@ -93,19 +89,19 @@ impl Pacer {
     fn recover(&mut self, present: &Present, containers: Vec<&Live>, counted: Time, now: Time) -> Option<()> {
         let (uid, born) = (&present.pod.uid, |live: &Live| counted.saturating_sub(live.age));
         let since = containers.iter().map(|live| born(live)).min()?;
-        let known = self.pods.get(uid).is_some_and(|pod| pod.stage() == Stage::Starting || pod.forwarded > 0);
-        if known || !self.pods.has_room_for(uid) {
+        let known = self.table.get(uid).is_some_and(|pod| pod.stage() == Stage::Starting || pod.forwarded > 0);
+        if known || !self.table.has_room_for(uid) {
             return None;
         }
-        self.pods.enrol(&present.pod, self.facts.get(uid), &self.settings, now);
+        self.table.enrol(&present.pod, self.facts.get(uid), &self.settings, now);
         self.announce(
             uid,
-            Transition::Found { pod: present.pod.clone(), workload: self.pods.get(uid)?.workload.clone() },
+            Transition::Found { pod: present.pod.clone(), workload: self.table.get(uid)?.workload.clone() },
         );
-        self.pods.note_sandbox(uid, &present.sandbox);
-        self.pods.get_mut(uid)?.started = containers.iter().map(|live| live.spec.name.clone()).collect();
+        self.table.note_sandbox(uid, &present.sandbox);
+        self.table.get_mut(uid)?.started = containers.iter().map(|live| live.spec.name.clone()).collect();
         for live in containers {
-            let expected = self.expect(&present.pod, self.owner(self.pods.get(uid)?), &live.spec);
+            let expected = self.expect(&present.pod, self.owner(self.table.get(uid)?), &live.spec);
             self.measure(uid, now)?.recover(live, expected, born(live));
         }
         self.enter(uid, PodStage::Starting { since });
@@ -115,7 +111,7 @@ impl Pacer {
     /// Ends what the runtime no longer has. A pod that was heard from during the count may be missing from it.
     fn reconcile(&mut self, pods: &[Present], now: Time) {
         let present: HashMap<&Name, &Present> = pods.iter().map(|present| (&present.pod.uid, present)).collect();
-        let silent = self.pods.iter().filter(|pod| pod.is_idle() && pod.heard < self.census.began);
+        let silent = self.table.iter().filter(|pod| pod.is_idle() && pod.heard < self.census.began);
         // A queued pod has no sandbox yet, and keeps its rank for the kubelet's retry.
         let mut uids: Vec<Name> =
             silent.filter(|pod| pod.stage() != Stage::Queued).map(|pod| pod.spec.uid.clone()).collect();

@@ -1,19 +1,20 @@
 //! Tells the policy what each pod asks of the node, or is expected to.
 
 use super::{
-    ContainerFacts, ContainerSpec, Name, Outcome, Pacer, PodSpec, Role, Stage, State, Time,
-    admit::LOOKAHEAD,
-    pods::{Pod, PodStage},
-    policy::{Applicant, Demand, Line, Load, Standing, Starter},
+    Pods,
     profiles::{Expectation, Owner},
-    queue::Class,
     starts::{Outlook, Start},
+    table::{Pod, PodStage},
+};
+use crate::pacer::{
+    ContainerFacts, ContainerSpec, Name, Outcome, PodSpec, Role, Stage, State, Time,
+    policy::{Applicant, Demand, Line, Load, Standing, Starter},
 };
 
-impl Pacer {
+impl Pods {
     pub(super) fn owner<'a>(&'a self, pod: &'a Pod) -> Owner<'a> {
-        let kin = self.facts.get(&pod.spec.uid).and_then(|facts| facts.kin.as_ref());
-        Owner { workload: &pod.workload, kin: kin.unwrap_or(&pod.workload) }
+        let template = self.facts.get(&pod.spec.uid).and_then(|facts| facts.template.as_ref());
+        Owner { workload: &pod.workload, template: template.unwrap_or(&pod.workload) }
     }
 
     pub(super) fn expect(&self, pod: &PodSpec, owner: Owner<'_>, container: &ContainerSpec) -> Expectation {
@@ -31,11 +32,11 @@ impl Pacer {
     fn expect_named(&self, pod: &PodSpec, owner: Owner<'_>, container: &Name, image: Option<&Name>) -> Expectation {
         let expected = self.profiles.expect(owner, container, image, &self.tuning);
         let want = self.granted(pod).weight.unwrap_or(expected.want);
-        Expectation { want: want.min(self.rate.pressure.cores), ..expected }
+        Expectation { want: want.min(self.pressure.cores), ..expected }
     }
 
     /// What a pod will ask of the node from `next` on.
-    pub(super) fn demand(&self, pod: &Pod, next: Option<&ContainerSpec>) -> Demand {
+    pub fn demand(&self, pod: &Pod, next: Option<&ContainerSpec>) -> Demand {
         let named = |name: &Name| self.expect_named(&pod.spec, self.owner(pod), name, None);
         let first = next.map(|next| self.ahead(pod, &next.name, self.expect(&pod.spec, self.owner(pod), next)));
         let later = self.later(pod, |name| next.is_some_and(|next| next.name == *name));
@@ -83,18 +84,12 @@ impl Pacer {
     }
 
     /// What a pod that is measured asks of the node. While it has its slot, that includes its later containers.
-    pub(super) fn started_demand(&self, pod: &Pod, start: &Start, now: Time) -> Demand {
+    pub fn started_demand(&self, pod: &Pod, start: &Start, now: Time) -> Demand {
         let later = (pod.stage() == Stage::Starting).then(|| self.later(pod, |name| start.has(name))).flatten();
         start.demand(later, self.facts.current(&pod.spec.uid), self.facts.completes(&pod.spec), now, &self.tuning)
     }
 
-    pub(super) fn applicant<'a>(
-        &self,
-        pod: &'a Pod,
-        next: Option<&ContainerSpec>,
-        line: Line,
-        now: Time,
-    ) -> Applicant<'a> {
+    pub fn applicant<'a>(&self, pod: &'a Pod, next: Option<&ContainerSpec>, line: Line, now: Time) -> Applicant<'a> {
         Applicant {
             uid: &pod.spec.uid,
             workload: &pod.workload,
@@ -110,22 +105,18 @@ impl Pacer {
     fn line(&self, pod: &Pod, line: Line, now: Time) -> Line {
         let is_alike = |other: &&Pod| other.revision == pod.revision;
         let is_stuck = |other: &&Pod| matches!(other.pod_stage(), PodStage::Preparing { coming: false, .. });
-        let stuck: Vec<&Pod> = self.pods.preparing().filter(is_stuck).filter(is_alike).collect();
-        Line {
-            own: self.queue.lane_len(&pod.revision, Class::Create),
-            stuck: stuck.len(),
-            pulling: stuck.iter().any(|other| other.is_pulling(now)),
-            ..line
-        }
+        let stuck: Vec<&Pod> = self.table.preparing().filter(is_stuck).filter(is_alike).collect();
+        Line { stuck: stuck.len(), pulling: stuck.iter().any(|other| other.is_pulling(now)), ..line }
     }
 
-    pub(super) fn load(&self, now: Time) -> Load<'_> {
-        let preparing = self.pods.preparing().map(|pod| {
+    /// The node, as a policy sees it if one pod waits.
+    pub fn load(&self, now: Time) -> Load<'_> {
+        let preparing = self.table.preparing().map(|pod| {
             let is_coming = matches!(pod.pod_stage(), PodStage::Preparing { coming: true, .. });
             (pod, self.demand(pod, None), if is_coming { Standing::Coming } else { Standing::Stuck })
         });
         let started = self.starts.iter().filter_map(|(uid, start)| {
-            let pod = self.pods.get(uid)?;
+            let pod = self.table.get(uid)?;
             let standing = match (pod.pod_stage(), start.ended) {
                 (PodStage::Starting { .. }, _) => Standing::Starting,
                 (_, Some((Outcome::Expired, _))) => Standing::Expired,
@@ -143,15 +134,15 @@ impl Pacer {
                 standing,
             })
             .collect();
-        let pressure = &self.rate.pressure;
+        let pressure = &self.pressure;
         Load {
             cores: pressure.cores,
             free: pressure.free(),
             neighbours: &self.neighbours,
             disk_stalled: pressure.is_disk_stalled(),
             starters,
-            queued: self.queue.len().max(1),
-            firsts: self.queue.heads().take(LOOKAHEAD).filter(|(place, _)| place.rank.round == 0).count(),
+            queued: 1,
+            firsts: 1,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Name, Time, Tuning};
+use crate::pacer::{Name, Time, Tuning};
 
 /// Profiles kept, several times what a full node runs. The one that taught nothing for longest goes first.
 pub const MAX_PROFILES: usize = 2000;
@@ -34,15 +34,15 @@ pub struct Profile {
 
 /// Whose containers are meant.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Owner<'a> {
+pub struct Owner<'a> {
     pub workload: &'a Name,
     /// The workload, or for a one-off pod the key that it shares with others like it.
-    pub kin: &'a Name,
+    pub template: &'a Name,
 }
 
 /// What one container's start has shown.
 #[derive(Clone, Debug)]
-pub(super) struct Lesson {
+pub struct Lesson {
     pub container: Name,
     pub image: Name,
     pub cost: Cost,
@@ -54,7 +54,7 @@ pub(super) struct Lesson {
 
 /// What the starts of one container that are under way have shown so far.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Sighting {
+pub struct Sighting {
     /// Of the one that has done the most work, but with the shortest pause of any that has begun.
     pub cost: Cost,
     /// It seems to have done all its work.
@@ -69,7 +69,7 @@ pub(super) struct Sighting {
 
 /// What to expect of a container that is about to start.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Expectation {
+pub struct Expectation {
     /// In cores.
     pub want: f64,
     /// In core-seconds. Unless it is `known`, this is the least that it will be.
@@ -93,14 +93,14 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Profiles {
+pub struct Profiles {
     /// Boxed, since a map takes room for eleven at once.
     workloads: HashMap<Name, BTreeMap<Name, Box<Entry>>>,
     by_age: BTreeMap<u64, (Name, Name)>,
     revision: u64,
-    /// The workload of the last one-off pod of each kin that taught something.
+    /// The workload of the last one-off pod of each template that taught something.
     teachers: HashMap<Name, Name>,
-    /// By kin and container.
+    /// By template and container.
     sightings: HashMap<Name, BTreeMap<Name, Sighting>>,
     /// Unknown pods in a row that have proved light in this storm. Each halves the guess for the next.
     light_run: i32,
@@ -115,7 +115,7 @@ impl Profiles {
     pub fn expect(&self, owner: Owner<'_>, container: &Name, image: Option<&Name>, tuning: &Tuning) -> Expectation {
         let profile = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.profile);
         let stored = profile.map(|profile| profile.cost).unwrap_or_default();
-        let seen = self.sightings.get(owner.kin).and_then(|containers| containers.get(container));
+        let seen = self.sightings.get(owner.template).and_then(|containers| containers.get(container));
         let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle);
         let overslept = seen.filter(|seen| seen.pause.is_none()).map_or(0.0, |seen| (seen.slept - pause).max(0.0));
         let on_disk = seen.is_some_and(|seen| seen.on_disk);
@@ -147,15 +147,15 @@ impl Profiles {
 
     /// The containers of `owner` that anything is known of. Some come twice.
     pub fn containers(&self, owner: Owner<'_>) -> impl Iterator<Item = &Name> {
-        let seen = self.sightings.get(owner.kin).into_iter().flat_map(BTreeMap::keys);
+        let seen = self.sightings.get(owner.template).into_iter().flat_map(BTreeMap::keys);
         self.of(owner).into_iter().flat_map(BTreeMap::keys).chain(seen)
     }
 
     fn of(&self, owner: Owner<'_>) -> Option<&BTreeMap<Name, Box<Entry>>> {
-        self.workloads.get(owner.workload).or_else(|| self.workloads.get(self.teachers.get(owner.kin)?))
+        self.workloads.get(owner.workload).or_else(|| self.workloads.get(self.teachers.get(owner.template)?))
     }
 
-    /// Replaces what is seen of the starts under way, each with its kin and container.
+    /// Replaces what is seen of the starts under way, each with its template and container.
     pub fn note_sightings<'a>(
         &mut self,
         starts: impl Iterator<Item = (&'a Name, &'a Name, Sighting)>,
@@ -163,12 +163,12 @@ impl Profiles {
     ) {
         self.sightings.clear();
         let mut wants = Vec::new();
-        for (kin, container, one) in starts {
+        for (template, container, one) in starts {
             wants.extend((one.pause.is_some() && one.seconds >= tuning.ramp).then_some(one.cost.weight));
             if outruns(one.cost, LIGHT, tuning) && one.seconds <= tuning.patience {
                 self.light_run = 0;
             }
-            let all = self.sightings.entry(kin.clone()).or_default().entry(container.clone()).or_insert(one);
+            let all = self.sightings.entry(template.clone()).or_default().entry(container.clone()).or_insert(one);
             *all = Sighting {
                 on_disk: all.on_disk || one.on_disk,
                 seconds: all.seconds.max(one.seconds),
@@ -185,7 +185,7 @@ impl Profiles {
     }
 
     /// A pod of which nothing was known has come up after so much `work`, in all its containers.
-    pub fn note_stranger(&mut self, work: f64, tuning: &Tuning) {
+    pub fn note_first_start(&mut self, work: f64, tuning: &Tuning) {
         self.light_run = self.light_run.saturating_add((!outruns(Cost { work, ..LIGHT }, LIGHT, tuning)).into());
     }
 
@@ -216,8 +216,8 @@ impl Profiles {
         };
         let profile = Profile { workload: owner.workload.clone(), container, image, cost, clean };
         self.insert(profile, since.max(latest.unwrap_or_default()));
-        if clean && owner.kin != owner.workload {
-            self.teachers.insert(owner.kin.clone(), owner.workload.clone());
+        if clean && owner.template != owner.workload {
+            self.teachers.insert(owner.template.clone(), owner.workload.clone());
         }
     }
 
@@ -293,6 +293,6 @@ impl Profile {
 }
 
 /// Whether a start has cost so much more than `learned` that the workload must have changed.
-pub(super) fn outruns(seen: Cost, learned: Cost, tuning: &Tuning) -> bool {
+pub fn outruns(seen: Cost, learned: Cost, tuning: &Tuning) -> bool {
     seen.work > 2.0 * learned.work + tuning.begun
 }

@@ -19,7 +19,7 @@ const CALL_COST: f64 = 0.15;
 const LULL: f64 = 3.0;
 
 /// The part of a sample that starting pods account for.
-pub(in crate::pacer) struct Ours {
+pub struct Ours {
     /// In cores.
     pub cpu: f64,
     /// One of them was waiting for the disk.
@@ -28,8 +28,17 @@ pub(in crate::pacer) struct Ours {
     pub slots_adapt: bool,
 }
 
+/// The runtime's work on pods during a sample.
+#[derive(Clone, Copy)]
+pub struct RuntimeLoad {
+    /// Calls that it was given.
+    pub calls: usize,
+    /// The share of its recent calls that were slow.
+    pub slowness: f64,
+}
+
 #[derive(Debug, Default)]
-pub(in crate::pacer) struct Pressure {
+pub struct Pressure {
     pub cores: f64,
     pub busy: f64,
     /// Cores used by all but the starting pods.
@@ -51,8 +60,8 @@ impl Pressure {
         Self { cores: cores.max(1.0), ..Self::default() }
     }
 
-    /// A missing signal reads as no pressure. `calls` were forwarded during the sample.
-    pub(super) fn absorb(&mut self, sample: &Sample, ours: &Ours, calls: usize, slow_calls: f64) {
+    /// A missing signal reads as no pressure.
+    pub fn absorb(&mut self, sample: &Sample, ours: &Ours, RuntimeLoad { calls, slowness }: RuntimeLoad) {
         let seconds = sample.span.as_secs_f64();
         self.cores = sample.cores.unwrap_or(self.cores).max(1.0);
         let (busy, disk_stall) = (sample.busy.unwrap_or(0.0), sample.disk_stall.unwrap_or(0.0));
@@ -70,7 +79,7 @@ impl Pressure {
             *mean += (value - *mean) * (1.0 - (-seconds / SMOOTHING).exp());
         }
         self.usual_others += (others - self.usual_others) * (1.0 - (-seconds / LULL).exp());
-        self.slow_calls = slow_calls;
+        self.slow_calls = slowness;
     }
 
     /// Cores that other work leaves to starting pods.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::{
+use crate::pacer::{
     Effect, Name, PodSpec, Repayment, Time, Tuning,
     policy::{Claim, Supply},
     rules::matches,
@@ -60,7 +60,7 @@ pub struct Loan {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Loans {
+pub struct Loans {
     /// By pod, the largest limit first.
     open: BTreeMap<Name, Vec<Loan>>,
     /// What the pods that are not starting want and do not get.

@@ -14,14 +14,14 @@ const SLOW: (f64, f64) = (2.0, 10.0);
 const STALE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
-pub(in crate::pacer) struct Forwarded {
+pub struct Forwarded {
     pub uid: Name,
     pub step: Step,
     pub since: Time,
 }
 
 #[derive(Debug, Default)]
-pub(in crate::pacer) struct Flight {
+pub struct Flight {
     calls: BTreeMap<CallId, Forwarded>,
     /// Pods whose container was created and whose start has not come: a token and a place are kept for each.
     promises: BTreeMap<Name, Time>,

@@ -11,7 +11,7 @@ const ENOUGH: f64 = 2.0;
 
 /// In seconds and core-seconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Hindrance {
+pub struct Hindrance {
     window: (f64, f64),
     at_limit: f64,
     above: f64,

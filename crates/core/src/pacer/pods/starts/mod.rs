@@ -8,18 +8,19 @@ mod start;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::{
+pub use self::{
     meter::want,
     outlook::Outlook,
     start::{Observation, Start},
 };
-use super::{Name, Tuning, facts::Facts, profiles::Sighting};
+use super::{facts::Facts, profiles::Sighting};
+use crate::pacer::{Name, Tuning};
 
 /// By UID.
-pub(super) type Starts = BTreeMap<Name, Start>;
+pub type Starts = BTreeMap<Name, Start>;
 
-/// What each container that is under way has shown so far, with its pod's kin and its name.
-pub(super) fn sightings<'a>(
+/// What each container that is under way has shown so far, with its pod's template and its name.
+pub fn sightings<'a>(
     starts: &'a Starts,
     facts: &'a Facts,
     tuning: &'a Tuning,
@@ -30,7 +31,7 @@ pub(super) fn sightings<'a>(
         let seen = seen.filter(|member| member.taught.is_none() || member.meter.quiet == 0.0);
         seen.map(move |member| {
             (
-                &start.kin,
+                &start.template,
                 &member.spec.name,
                 member.meter.sighting(member.awaits_probe(facts.current(&start.spec.uid)), tuning),
             )

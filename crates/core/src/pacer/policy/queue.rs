@@ -3,25 +3,16 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
-    hash::Hash,
 };
 
-use super::{CallId, Kind, Name, pods::PodStage};
-
-/// A pod's place among its peers, which it keeps across the kubelet's retries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Rank {
-    pub priority: Reverse<i32>,
-    /// Which of its workload's pods this is, from 0.
-    pub round: usize,
-    /// Which of its namespace's pods in that round: namespaces alternate.
-    seat: usize,
-    pub arrival: u64,
-}
+use crate::pacer::{
+    CallId, Kind, Name,
+    pods::{PodStage, Rank},
+};
 
 /// Within a priority, earlier classes go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Class {
+pub enum Class {
     /// Goes ahead of every priority: a held start is the one call that a crash of the proxy turns into a restart.
     Start,
     /// A create that needs no further slot. It too goes ahead of every priority.
@@ -48,60 +39,9 @@ impl Class {
 /// The classes that wait for room.
 const PRICED: [Class; 3] = [Class::Sandbox, Class::Restart, Class::Create];
 
-/// Numbers handed out in order, which begin again when all have been given back.
-#[derive(Debug, Default)]
-struct Tickets {
-    next: usize,
-    out: usize,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Ranks {
-    rounds: HashMap<Name, Tickets>,
-    seats: HashMap<(Name, usize), Tickets>,
-    arrivals: u64,
-}
-
-impl Ranks {
-    pub fn take(&mut self, priority: i32, namespace: &Name, workload: &Name) -> Rank {
-        let round = take_ticket(&mut self.rounds, workload.clone());
-        let seat = take_ticket(&mut self.seats, (namespace.clone(), round));
-        self.arrivals += 1;
-        Rank { priority: Reverse(priority), round, seat, arrival: self.arrivals }
-    }
-
-    pub fn shrink(&mut self) {
-        self.rounds.shrink_to_fit();
-        self.seats.shrink_to_fit();
-    }
-
-    pub fn give_back(&mut self, rank: Rank, namespace: &Name, workload: &Name) {
-        return_ticket(&mut self.rounds, workload);
-        return_ticket(&mut self.seats, &(namespace.clone(), rank.round));
-    }
-
-    pub fn len(&self) -> usize {
-        self.rounds.len() + self.seats.len()
-    }
-}
-
-fn take_ticket<K: Eq + Hash>(all: &mut HashMap<K, Tickets>, key: K) -> usize {
-    let tickets = all.entry(key).or_default();
-    tickets.out += 1;
-    tickets.next += 1;
-    tickets.next - 1
-}
-
-fn return_ticket<K: Eq + Hash>(all: &mut HashMap<K, Tickets>, key: &K) {
-    match all.get_mut(key) {
-        Some(tickets) if tickets.out > 1 => tickets.out -= 1,
-        _ => drop(all.remove(key)),
-    }
-}
-
 /// Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub struct Place {
     tier: Reverse<i64>,
     pub class: Class,
     /// The length of its own start and of those of its workload's earlier pods. So short starts go first, and no
@@ -131,7 +71,7 @@ struct Lane {
 
 /// Held calls in a lane for each revision of a workload and each class, so that one that cannot go is skipped in one step.
 #[derive(Debug, Default)]
-pub(super) struct Queue {
+pub struct Queue {
     lanes: HashMap<(Name, Class), Lane>,
     /// With the length of each one's lane.
     heads: BTreeMap<Place, usize>,

@@ -1,0 +1,67 @@
+//! The order in which pods arrived, among all pods and within their workloads and namespaces.
+
+use std::{cmp::Reverse, collections::HashMap, hash::Hash};
+
+use crate::pacer::Name;
+
+/// A pod's place among its peers, which it keeps across the kubelet's retries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub priority: Reverse<i32>,
+    /// Which of its workload's pods this is, from 0.
+    pub round: usize,
+    /// Which of its namespace's pods in that round: namespaces alternate.
+    seat: usize,
+    pub arrival: u64,
+}
+
+/// Numbers handed out in order, which begin again when all have been given back.
+#[derive(Debug, Default)]
+struct Tickets {
+    next: usize,
+    out: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Ranks {
+    rounds: HashMap<Name, Tickets>,
+    seats: HashMap<(Name, usize), Tickets>,
+    arrivals: u64,
+}
+
+impl Ranks {
+    pub fn take(&mut self, priority: i32, namespace: &Name, workload: &Name) -> Rank {
+        let round = take_ticket(&mut self.rounds, workload.clone());
+        let seat = take_ticket(&mut self.seats, (namespace.clone(), round));
+        self.arrivals += 1;
+        Rank { priority: Reverse(priority), round, seat, arrival: self.arrivals }
+    }
+
+    pub fn shrink(&mut self) {
+        self.rounds.shrink_to_fit();
+        self.seats.shrink_to_fit();
+    }
+
+    pub fn give_back(&mut self, rank: Rank, namespace: &Name, workload: &Name) {
+        return_ticket(&mut self.rounds, workload);
+        return_ticket(&mut self.seats, &(namespace.clone(), rank.round));
+    }
+
+    pub fn len(&self) -> usize {
+        self.rounds.len() + self.seats.len()
+    }
+}
+
+fn take_ticket<K: Eq + Hash>(all: &mut HashMap<K, Tickets>, key: K) -> usize {
+    let tickets = all.entry(key).or_default();
+    tickets.out += 1;
+    tickets.next += 1;
+    tickets.next - 1
+}
+
+fn return_ticket<K: Eq + Hash>(all: &mut HashMap<K, Tickets>, key: &K) {
+    match all.get_mut(key) {
+        Some(tickets) if tickets.out > 1 => tickets.out -= 1,
+        _ => drop(all.remove(key)),
+    }
+}

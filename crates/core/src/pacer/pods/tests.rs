@@ -1,0 +1,41 @@
+//! `Pods` with no gate and no queue, as it would follow a node whose calls it only hears of.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Pods, RuntimeLoad};
+use crate::pacer::{
+    ContainerFacts, ContainerSpec, Effect, Event, Outcome, PodFacts, PodSpec, Sample, Settings, State, Step, Time,
+    Tuning, Usage, policy::Auto,
+};
+
+fn watched(state: State) -> Event {
+    let app = ContainerFacts { name: "app".into(), id: Some("c1".into()), state, probed: true, ..Default::default() };
+    Event::Watched(Arc::new(PodFacts { uid: "cart".into(), containers: vec![app], ..PodFacts::default() }))
+}
+
+#[test]
+fn a_start_is_followed_and_its_cost_learned_from_facts_alone() {
+    let tuning = Tuning::default();
+    let mut pods = Pods::new(Settings::default(), 4.0, tuning);
+    let pod = Arc::new(PodSpec { uid: "cart".into(), workload: "shop/cart".into(), ..PodSpec::default() });
+    let container = ContainerSpec { name: "app".into(), ..ContainerSpec::default() };
+    pods.hear(Event::WatchUp(true), Time::ZERO);
+    for step in [Step::Sandbox, Step::Create(container.clone()), Step::Start { container, id: "c1".into() }] {
+        pods.asked(&pod, &step, &Auto(&tuning), Time::ZERO);
+        pods.forwarded(&pod.uid, &step, Time::ZERO);
+        pods.answered(&pod.uid, &step, true, Time::ZERO);
+    }
+    pods.hear(watched(State::Running), Time::ZERO);
+
+    let usage = Usage { cpu: 2.0, grew: true, ..Usage::default() };
+    let sample = Sample { span: Duration::from_secs(1), pods: vec![(pod.uid.clone(), usage)], ..Sample::default() };
+    for second in 1..=10 {
+        pods.sampled(&sample, RuntimeLoad { calls: 0, slowness: 0.0 });
+        pods.review_all(Time::from_secs(second));
+    }
+    pods.hear(watched(State::Ready), Time::from_secs(10));
+
+    assert!(pods.effects.contains(&Effect::Settled { pod, outcome: Outcome::Ready, took: Duration::from_secs(10) }));
+    let learned: Vec<_> = pods.profiles.all().iter().map(|it| (it.cost.weight, it.cost.work, it.clean)).collect();
+    assert_eq!(learned, [(2.0, 20.0, true)]);
+}
