@@ -40,7 +40,13 @@ async fn what_is_learned_is_stored_and_survives_a_crash() {
 #[tokio::test]
 async fn a_file_of_version_1_opens_and_wins_over_the_configuration() {
     let node = with_stored(VERSION_1, &EXPORTED.replace("1.75", "0.5")).await;
-    assert_eq!(node.ask(&["weights"]).await, EXPORTED);
+    assert_eq!(node.status().await["weights"][0]["cores"], 1.75);
+}
+
+#[tokio::test]
+async fn a_weight_that_is_only_a_lower_bound_is_named_in_an_export_and_not_given() {
+    let exported = with_stored(VERSION_1, "").await.ask(&["weights"]).await;
+    assert_eq!(exported, "# Left out, since no start of it was seen to become Ready: shop/cart\n");
 }
 
 #[tokio::test]
@@ -55,7 +61,7 @@ async fn a_file_that_cannot_be_used_is_set_aside_with_a_warning() {
 
 #[tokio::test]
 async fn exported_weights_are_a_configuration_that_a_new_daemon_uses_and_does_not_store() {
-    let exported = with_stored(VERSION_1, "").await.ask(&["weights"]).await;
+    let exported = with_stored(&VERSION_1.replace("}]", r#","clean":true}]"#), "").await.ask(&["weights"]).await;
     let (mut node, kubelet) = Node::start(&format!("{ONE_SLOT}\n{exported}")).await;
     let checked = output(cripace(&["config", "check"]).arg(node.path("config.toml"))).await.unwrap();
     assert!(checked.ends_with(EXPORTED), "{checked}");

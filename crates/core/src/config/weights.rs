@@ -1,5 +1,7 @@
 //! Weights as a configuration gives them, and as they are exported for one.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,8 @@ use crate::pacer::{Cost, MAX_PROFILES, Name, Profile};
 
 /// An export leaves this much of a file's limit for the other settings.
 const ROOM: usize = 64 << 10;
+/// Workloads that an export names as left out. Their lines take up to a quarter of `ROOM`.
+const MAX_NOTES: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[weights]] line")]
@@ -47,6 +51,7 @@ struct Export<'a> {
 }
 
 /// Those of `profiles` that a configuration accepts, in order of their names. If they are too many, the cheapest go.
+/// A given weight is believed, so one that is only a lower bound is left out.
 pub fn exportable(mut profiles: Vec<Profile>) -> Vec<Weight> {
     let amount = |value: f64| (value.max(0.0).min(values::MAX_COUNT as f64) * 100.0).round() / 100.0;
     let weight = |Profile { workload, container, image, cost, .. }: Profile| Weight {
@@ -57,7 +62,7 @@ pub fn exportable(mut profiles: Vec<Profile>) -> Vec<Weight> {
         cpu_seconds: amount(cost.work),
         idle_seconds: amount(cost.idle),
     };
-    profiles.retain(|it| is_workload(&it.workload) && values::is_namespace(&it.container));
+    profiles.retain(|it| it.clean && is_workload(&it.workload) && values::is_namespace(&it.container));
     profiles.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
     let mut bytes = ROOM;
     let fits = |weight: &Weight| {
@@ -71,5 +76,9 @@ pub fn exportable(mut profiles: Vec<Profile>) -> Vec<Weight> {
 
 /// `profiles` as lines to add to a configuration file.
 pub fn export_weights(profiles: Vec<Profile>) -> Result<String> {
-    Ok(toml::to_string(&Export { weights: &exportable(profiles) })?)
+    let unproven = profiles.iter().filter(|it| !it.clean && is_workload(&it.workload));
+    let unproven: BTreeSet<&Name> = unproven.map(|it| &it.workload).collect();
+    let note = |workload: &Name| format!("# Left out, since no start of it was seen to become Ready: {workload}\n");
+    let notes: String = unproven.into_iter().take(MAX_NOTES).map(note).collect();
+    Ok(notes + &toml::to_string(&Export { weights: &exportable(profiles) })?)
 }

@@ -59,7 +59,7 @@ impl AdminState {
     /// From starts that were seen through on this node.
     pub async fn learned(&self) -> Result<Vec<Weight>> {
         let profiles = self.pacer.ask(|pacer, _| pacer.learned()).await.context(BROKEN)?;
-        Ok(config::exportable(profiles.into_iter().filter(|profile| profile.clean).collect()))
+        Ok(config::exportable(profiles))
     }
 
     fn latest_storm(&self) -> Option<Overview> {
