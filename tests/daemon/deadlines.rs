@@ -1,7 +1,7 @@
 //! What becomes of a call that is still held near its deadline.
 
 use crate::{
-    support::{client::*, node::*, pod::Pod},
+    support::{client::*, kernel::write, node::*, pod::Pod},
     watch::{occupy_and_show, watched},
 };
 
@@ -60,4 +60,23 @@ async fn a_start_from_before_the_daemon_is_traced_to_its_pod_and_held_but_never_
     kubelet.call_with(START, SHORT, pod.start("app")).succeeds().await;
     assert_eq!(node.metric(r#"releases_total{call="StartContainer",reason="deadline"}"#).await, 1.0);
     assert_eq!(stages(&node.status().await), ["occupant starting", "cart starting"]);
+}
+
+#[tokio::test]
+async fn under_a_raised_timeout_the_runtime_gets_the_old_one_from_each_calls_release() {
+    let mut node = Node::new(ONE_SLOT);
+    write(&node.path("cri.sock.timeout"), r#"{"version":1,"from":1000,"to":900000}"#);
+    let (kubelet, raised) = (node.boot().await, &[("grpc-timeout", "900S")]);
+    let occupant = kubelet.occupy_slot().await;
+    let held = kubelet.call_with(CREATE, raised, Pod::new("cart").create("app"));
+    node.holds(1, "slots").await;
+
+    let mut hanging = node.runtime.take_over(UNKNOWN);
+    let (call, _unanswered) = (kubelet.call_with(UNKNOWN, raised, frame(b"")), hanging.next().await);
+    assert_eq!(call.reply().await.unwrap().status().code(), tonic::Code::DeadlineExceeded);
+
+    // By now the create has been held for longer than the old timeout.
+    kubelet.stop(&occupant).await;
+    held.succeeds().await;
+    assert_eq!(node.runtime.seen(CREATE)[1].headers["grpc-timeout"], "1000000u");
 }

@@ -14,7 +14,7 @@ use crate::{
 const LINGER: Duration = Duration::from_millis(1500);
 
 #[tokio::test]
-async fn sigterm_hands_back_held_calls_and_sees_a_forwarded_start_through() {
+async fn sigterm_passes_held_calls_on_after_its_goaway_and_sees_a_forwarded_start_through() {
     let (mut node, kubelet, server) = watched().await;
     let (occupant, mut starts) = (occupy_and_show(&kubelet, &server, &["cart"]).await, node.runtime.take_over(START));
     let start = kubelet.call(START, occupant.start("app"));
@@ -23,11 +23,14 @@ async fn sigterm_hands_back_held_calls_and_sees_a_forwarded_start_through() {
     node.holds(1, "slots").await;
 
     node.signal(Signal::SIGTERM);
-    held.gets_unavailable("cripace is restarting").await;
-    kubelet.call(SANDBOX, Pod::new("late").sandbox()).gets_unavailable("cripace is restarting").await;
+    node.shows("stopping", true).await;
+    let late = kubelet.call(SANDBOX, Pod::new("late").sandbox());
     kubelet.round_trip().await;
     incoming.answer(frame(b""));
     start.succeeds().await;
+    held.is_declined().await;
+    assert!(kubelet.is_sent_away(), "the kubelet would send it to this daemon again");
+    late.is_declined().await;
     assert!(node.exit().await);
     assert!(!node.path("cri.sock").exists() && !node.path("cri.sock.ctl").exists());
 }
@@ -35,11 +38,9 @@ async fn sigterm_hands_back_held_calls_and_sees_a_forwarded_start_through() {
 #[tokio::test]
 async fn a_created_container_is_started_and_its_hook_run_before_the_exit() {
     let (mut node, kubelet, server) = watched().await;
-    let (pod, mut execs) = (occupy_and_show(&kubelet, &server, &["late"]).await, node.runtime.take_over(EXEC));
-    // It has no slot, so it is refused whether it comes before the signal is seen or after.
-    let held = kubelet.call(CREATE, Pod::new("late").create("app"));
+    let (pod, mut execs) = (occupy_and_show(&kubelet, &server, &[]).await, node.runtime.take_over(EXEC));
     node.signal(Signal::SIGTERM);
-    held.gets_unavailable("cripace is restarting").await;
+    node.shows("stopping", true).await;
     kubelet.call(START, pod.start("app")).succeeds().await;
     let hook = kubelet.call(EXEC, frame(b"postStart"));
     let running = execs.next().await;

@@ -20,6 +20,8 @@ async fn round_trip(node: &Machine, endpoint: &str) {
     assert_eq!((node.working().unwrap(), node.disk()), (own, before));
 }
 
+const RAISED: &str = "runtime-request-timeout=900s";
+
 #[tokio::test]
 async fn each_platform_is_named_and_switched() {
     let flag = format!("--container-runtime-endpoint={DIRECT}");
@@ -45,7 +47,7 @@ async fn k3s_and_rke2_get_a_late_file_that_adds_to_the_users_flags() {
 
         node.run("install").await.unwrap();
         let file = format!("/etc/rancher/{name}/config.yaml.d/zz-cripace.yaml");
-        assert!(node.read(&file).ends_with(&format!("\nkubelet-arg+:\n  - container-runtime-endpoint={OURS}\n")));
+        assert!(node.read(&file).ends_with(&format!("\nkubelet-arg+:\n  - {RAISED}\n  - container-runtime-endpoint={OURS}\n")));
         fs::remove_file(node.path(BINARY)).unwrap();
         node.restart_kubelet().await;
         assert!(!node.path(&file).exists() && node.working().unwrap() == DIRECT);
@@ -95,7 +97,7 @@ async fn the_platforms_own_value_is_kept_whatever_is_in_it() {
     node.write("/fake/environment", r#"KUBELET_EXTRA_ARGS=--sysctls='a=1 2' --labels="$b\\" `c`"#);
     node.run("install").await.unwrap();
     let value = r#"--sysctls='a=1 2' --labels=\"\$b\\\\\" \`c\`"#;
-    assert_eq!(node.read(ENVIRONMENT), format!("KUBELET_EXTRA_ARGS=\"{value} --container-runtime-endpoint={OURS}\"\n"));
+    assert_eq!(node.read(ENVIRONMENT), format!("KUBELET_EXTRA_ARGS=\"{value} --{RAISED} --container-runtime-endpoint={OURS}\"\n"));
 
     // Our flag would become part of the last one's value.
     node.write("/fake/environment", "KUBELET_EXTRA_ARGS=--labels='a");
@@ -138,4 +140,25 @@ async fn the_binary_lives_elsewhere_on_a_node_with_no_use_for_opt() {
     round_trip(&node, OURS).await;
     node.run("install").await.unwrap();
     assert!(node.read(DROP_IN).contains(" /var/lib/cripace-service/bin/cripace install"));
+}
+
+#[tokio::test]
+async fn the_kubelets_timeout_is_raised_unless_it_is_longer_and_the_daemon_is_told_what_it_was() {
+    let (node, told) = (Machine::kubeadm().await, "/run/cripace/cri.sock.timeout");
+    let config = node.read(CONFIG);
+    node.run("install").await.unwrap();
+    for (in_file, flag, millis) in [
+        ("0s", "", Some(120_000)),
+        ("5m0s", "", Some(300_000)),
+        ("20m0s", "", None),
+        ("20m0s", "--runtime-request-timeout=1m30s", Some(90_000)),
+        ("1m", "--runtime-request-timeout 1h", None),
+    ] {
+        node.write(CONFIG, &format!("{config}runtimeRequestTimeout: {in_file}\n"));
+        node.write(FLAGS, &format!("KUBELET_KUBEADM_ARGS=\"{flag}\"\n"));
+        node.restart_kubelet().await;
+        assert_eq!(node.read(ENVIRONMENT).contains(RAISED), millis.is_some(), "{in_file} {flag}");
+        let expected = millis.map(|from| format!(r#"{{"version":1,"from":{from},"to":900000}}"#));
+        assert_eq!(fs::read_to_string(node.path(told)).ok(), expected, "{in_file} {flag}");
+    }
 }

@@ -138,6 +138,11 @@ impl Call {
         reply.body
     }
 
+    /// Requires that it is sent back unserved, on which gRPC sends it again by itself.
+    pub async fn is_declined(self) {
+        assert_eq!(self.reply().await.err().and_then(|error| error.reason()), Some(h2::Reason::REFUSED_STREAM));
+    }
+
     pub async fn gets_unavailable(self, reason: &str) {
         let status = self.reply().await.unwrap().status();
         assert!(status.code() == Code::Unavailable && status.message().contains(reason), "{status}");

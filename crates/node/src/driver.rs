@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cripace_core::pacer::{Call, CallId, Effect, Event, Pacer, PodSpec, Snapshot, Step, Time};
+use cripace_core::pacer::{Call, CallId, Effect, Event, Pacer, PodSpec, Refusal, Snapshot, Step, Time};
 use tokio::{
     sync::{oneshot, watch},
     time::{sleep, timeout},
@@ -31,6 +31,8 @@ const ORIGIN: Duration = Duration::from_secs(86_400);
 pub enum Verdict {
     Forward,
     Refuse(String),
+    /// The daemon is stopping, and the call is for its successor.
+    PassOn,
 }
 
 type Question = Box<dyn FnOnce(&mut Pacer, Time) + Send>;
@@ -182,6 +184,7 @@ fn drive(mut pacer: Pacer, messages: &mpsc::Receiver<Message>, observer: &impl F
             observer(&effect);
             let (call, verdict) = match effect {
                 Effect::Release { answer, .. } => (answer.call, Verdict::Forward),
+                Effect::Refuse { answer, reason: Refusal::Shutdown, .. } => (answer.call, Verdict::PassOn),
                 Effect::Refuse { answer, message, .. } => (answer.call, Verdict::Refuse(message)),
                 _ => continue,
             };

@@ -70,6 +70,7 @@ impl Pacer {
         let terms = Terms {
             exempt: self.never_waits(held, pod),
             deleted: self.pods.facts.get(&held.uid).is_some_and(|facts| facts.deleted),
+            wrongly_ready: self.pods.facts.is_wrongly_ready(&held.uid),
             may_refuse: self.may_refuse(held.step.kind(), &held.uid),
             overdue: self.overdue(pod),
         };
@@ -139,6 +140,7 @@ impl Pacer {
         let waiting = self.gate.calls.len();
         let Some((held, answer)) = self.unhold(id, now) else { return };
         self.pods.withdrawn(&held.uid, now);
+        self.pods.facts.expect_status(&held.uid);
         let Some(pod) = self.pods.get(&held.uid) else { return };
         if let Step::Create(container) = held.step
             && reason != Refusal::Deleted
@@ -156,8 +158,11 @@ impl Pacer {
                 now.saturating_sub(pod.arrived).as_secs(),
                 answer.obstacle.unwrap_or(Obstacle::Slots).explanation(),
             ),
+            Refusal::Endpoints => {
+                format!("{pacing}, and handed this restart back so that the pod leaves its Services. {retry}")
+            }
             Refusal::Order => format!("{pacing}: an earlier container of this pod still waits. {retry}"),
-            Refusal::Shutdown => "cripace is restarting. The kubelet will ask again".to_owned(),
+            Refusal::Shutdown => "cripace is restarting".to_owned(),
             Refusal::Deleted => "cripace did not start this pod, because it has been deleted".to_owned(),
         };
         self.pods.effects.push(Effect::Refuse { answer, reason, message });

@@ -211,6 +211,11 @@ impl PodFacts {
         lasting.peek().is_some() && lasting.all(|container| container.state == State::Ready)
     }
 
+    /// Whether it is Ready, and counts on the container with this `id` for that.
+    pub(super) fn is_ready_with(&self, id: &Name) -> bool {
+        self.containers.iter().any(|it| it.state == State::Ready && it.id.as_ref() == Some(id)) && self.is_ready()
+    }
+
     pub(super) fn images(&self) -> impl Iterator<Item = &Name> {
         self.containers.iter().map(|container| &container.image).filter(|image| !image.is_empty())
     }

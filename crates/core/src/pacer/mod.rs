@@ -173,6 +173,11 @@ impl Pacer {
             Event::Paused(paused) => self.switch(now, |pacer| pacer.gate.mode.paused = paused),
             Event::Evicting(evicting) => self.switch(now, |pacer| pacer.gate.mode.evicting = evicting),
             Event::Draining => self.switch(now, |pacer| pacer.gate.mode.draining = true),
+            Event::WatchUp(up) => self.switch(now, |pacer| {
+                let lost = &mut pacer.gate.mode.watch_lost;
+                *lost = (!up).then(|| lost.unwrap_or(now));
+                pacer.pods.hear(event, now);
+            }),
             Event::ImageMissing(image) => self.images.note_missing(image),
             Event::PullEnded { ref uid } => {
                 self.gate.refusals.prolong(uid, now);

@@ -29,7 +29,9 @@ pub enum Refusal {
     Deleted,
     /// An earlier container of the pod was refused in the same sync.
     Order,
-    /// The daemon is stopping.
+    /// Its pod has a dead container and is still Ready, which only the end of the kubelet's sync can change.
+    Endpoints,
+    /// The daemon is stopping, and passes the call on to its successor.
     Shutdown,
     /// The kubelet may be trying to kill its pod.
     Eviction,

@@ -142,7 +142,7 @@ impl PodHistory {
             self.end(Entry::Deleted, now);
         } else if let Some(wait) = &mut self.wait {
             wait.count(answer.obstacle, now);
-            wait.refusals += 1;
+            wait.refusals += usize::from(reason != Refusal::Shutdown);
         }
     }
 

@@ -198,3 +198,63 @@ fn an_exempt_pod_is_refused_nothing() {
         assert_eq!(node.through(Kind::Sandbox), ["kube-system/dns"], "{event:?}");
     }
 }
+
+/// Twenty sandboxes and twenty creates wait, under the timeout that the kubelet's hook sets.
+fn long_queue() -> Node {
+    let mut node = full(slots(1));
+    for number in 0..20 {
+        node.timeout = Duration::from_secs(1800);
+        node.sandbox(&format!("web-{number}"));
+        node.timeout = Duration::from_secs(900);
+        node.launch(&format!("api-{number}"));
+    }
+    node
+}
+
+#[test]
+fn under_a_raised_timeout_a_wait_of_ten_minutes_is_no_error() {
+    let mut node = long_queue();
+    node.wait(600.0);
+    assert_eq!((node.refusals(), node.snapshot().held_calls), (vec![], 42));
+}
+
+#[test]
+fn without_the_watch_a_raised_timeout_holds_no_call_longer_than_the_usual_one() {
+    let mut node = long_queue();
+    node.wait(300.0);
+    node.send(Event::WatchUp(false));
+    node.wait(30.0);
+    assert_eq!(node.refusals(), [], "a short outage must cost nothing");
+    node.wait(150.0);
+    assert_eq!(node.snapshot().held_calls, 0);
+}
+
+#[test]
+fn the_restart_of_a_container_that_is_still_ready_is_handed_back_once_and_keeps_waiting() {
+    let mut node = full(slots(1));
+    node.tell(facts("a", &[ContainerFacts { id: Some("hung".into()), ..probed("app", State::Ready) }]));
+    node.send(Event::ContainerStopped { id: "hung".into() });
+    let first = node.create("a", "app");
+    node.wait(2.1);
+    assert_eq!(node.refusals(), [(first, Refusal::Endpoints)]);
+    // The kubelet's next sync can outrun the watch.
+    node.create("a", "app");
+    node.wait(30.0);
+    assert_eq!((node.refusals().len(), node.started()), (1, vec![]));
+}
+
+#[test]
+fn a_restart_is_not_handed_back_if_the_pod_has_left_its_services_or_only_the_node_has_rebooted() {
+    let ready = facts("a", &[ContainerFacts { id: Some("old".into()), ..probed("app", State::Ready) }]);
+    for was_stopped in [true, false] {
+        let mut node = full(slots(1));
+        node.tell(ready.clone());
+        if was_stopped {
+            node.send(Event::ContainerStopped { id: "old".into() });
+            node.show("a", State::Failed);
+        }
+        node.create("a", "app");
+        node.wait(30.0);
+        assert_eq!(node.refusals(), [], "{was_stopped}");
+    }
+}

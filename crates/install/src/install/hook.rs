@@ -36,7 +36,7 @@ fn switch(node: &Node, timeout: Duration) -> Result<()> {
     ensure!(kubelet.version(node).is_none_or(|version| version >= OLDEST_KUBELET), "it is too old");
     let other = kubelet.runtime(node).filter(|socket| !node.is_same(socket, &record.runtime));
     ensure!(other.is_none(), "its runtime is not {}; install again with --runtime", record.runtime.display());
-    way.add_flag(node, &record.runtime)
+    way.add_flags(node, &kubelet, &record.runtime)
 }
 
 fn count_start(node: &Node, kubelet: &Kubelet) -> Result<()> {

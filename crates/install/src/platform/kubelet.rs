@@ -4,9 +4,11 @@ use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     process::Stdio,
+    time::Duration,
 };
 
 use anyhow::Result;
+use cripace_core::config::values;
 use cripace_node::socket;
 
 use super::{
@@ -15,6 +17,8 @@ use super::{
     rancher::Rancher,
 };
 use crate::node::{CONTAINERD, Node, RUN_DIR, SOCKET, systemd::Unit};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Kubelet {
     /// The name of the unit that starts it.
@@ -37,6 +41,7 @@ pub fn is_ours(node: &Node, endpoint: &str) -> bool {
 impl Kubelet {
     pub const UNIT: &str = "kubelet.service";
     pub const FLAG: &str = "--container-runtime-endpoint";
+    pub const TIMEOUT_FLAG: &str = "--runtime-request-timeout";
     pub const KEY: &str = "containerRuntimeEndpoint";
     pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
     /// From 1.34 kubeadm keeps the endpoint here, and copies it into the kubelet's configuration at every upgrade.
@@ -118,6 +123,13 @@ impl Kubelet {
     /// Unless it is set, pulls go where the other calls do.
     pub fn image_endpoint(&self) -> Option<String> {
         self.setting("--image-service-endpoint", "imageServiceEndpoint")
+    }
+
+    /// How long it waits for the runtime. `None` if that cannot be read. kubeadm writes the default as `0s`.
+    pub fn request_timeout(&self) -> Option<Duration> {
+        let given = self.setting(Self::TIMEOUT_FLAG, "runtimeRequestTimeout");
+        let given = given.map_or(Some(Duration::ZERO), |text| values::duration(&text))?;
+        Some(if given.is_zero() { DEFAULT_TIMEOUT } else { given })
     }
 
     pub fn kubeconfig(&self) -> Option<PathBuf> {

@@ -82,6 +82,7 @@ impl Rancher {
         let mut flags = vec![
             format!("container-runtime-endpoint={runtime}"),
             format!("kubeconfig={data}/agent/kubelet.kubeconfig"),
+            format!("config-dir={data}/agent/etc/kubelet.conf.d"),
         ];
         flags.extend(setting("image-service-endpoint").map(|it| format!("image-service-endpoint={it}")));
         flags.extend(files.iter().fold(Vec::new(), |earlier, (_, keys)| kubelet_args(earlier, keys)));

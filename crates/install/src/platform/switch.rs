@@ -1,4 +1,4 @@
-//! Gives one start of the kubelet cripace's endpoint as its last flag, which beats every earlier flag and file.
+//! Gives one start of the kubelet cripace's endpoint and a longer timeout, as flags that come last and so beat all others.
 //! What is written here is removed before each start, so a start for which it is not written is the platform's own.
 
 use std::{
@@ -6,9 +6,11 @@ use std::{
     fmt,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use cripace_node::{proxy::RaisedTimeout, store::Stored};
 
 use super::{command::exec_start, kubelet::Kubelet, rancher::Rancher};
 use crate::node::{Node, SOCKET};
@@ -20,8 +22,10 @@ const COPY: &str = "/run/systemd/system/kubelet.service.d/zz-cripace-command.con
 const OUR_VARIABLE: &str = "CRIPACE_KUBELET_ARGS";
 /// The kubelet knows CRI-O by an endpoint that ends so, and otherwise collects its statistics in another way.
 const CRIO_SOCKET: &str = "/run/cripace/run/crio/crio.sock";
+/// The timeout that AKS gives its kubelets. A call can then be held for over ten minutes.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(900);
 
-/// Where the flag goes.
+/// Where the flags go.
 pub enum Way {
     /// After the platform's own value of the variable that the unit's command ends in.
     Variable(String),
@@ -67,14 +71,16 @@ impl Way {
     }
 
     /// Only in a command of the kubelet's own unit, whose environment has the platform's value.
-    pub fn add_flag(&self, node: &Node, runtime: &Path) -> Result<()> {
+    pub fn add_flags(&self, node: &Node, kubelet: &Kubelet, runtime: &Path) -> Result<()> {
         let socket = if runtime.ends_with("crio.sock") { link_for_crio(node)? } else { SOCKET };
-        let flag = format!("{}=unix://{socket}", Kubelet::FLAG);
+        let endpoint = format!("{}=unix://{socket}", Kubelet::FLAG);
+        let flags: Vec<String> = raise_timeout(node, kubelet)?.into_iter().chain([endpoint]).collect();
         let name = match self {
             Self::Variable(name) => name,
             Self::Copy => OUR_VARIABLE,
             Self::KubeletArg(rancher) => {
-                let text = format!("# Written by cripace at each start.\nkubelet-arg+:\n  - {}\n", &flag[2..]);
+                let items: String = flags.iter().map(|flag| format!("  - {}\n", &flag[2..])).collect();
+                let text = format!("# Written by cripace at each start.\nkubelet-arg+:\n{items}");
                 return node.write(rancher.our_file(), text, 0o600);
             }
         };
@@ -82,9 +88,9 @@ impl Way {
             Err(VarError::NotPresent) => String::new(),
             value => value.ok().with_context(|| format!("${name} is not UTF-8 text"))?,
         };
-        let value = format!("{own} {flag}");
+        let value = format!("{own} {}", flags.join(" "));
         ensure!(
-            shlex::split(&value).is_some_and(|it| it.last() == Some(&flag)),
+            shlex::split(&value).is_some_and(|words| words.ends_with(&flags)),
             "${name} ends inside a word or a quote"
         );
         node.write(ENVIRONMENT, format!("{name}={}\n", quoted(&value)), 0o600)
@@ -99,6 +105,20 @@ impl fmt::Display for Way {
             Self::KubeletArg(rancher) => write!(out, "{}", rancher.our_file().display()),
         }
     }
+}
+
+fn timeout_file() -> PathBuf {
+    RaisedTimeout::file(Path::new(SOCKET))
+}
+
+/// The flag that raises the kubelet's timeout, unless that is long enough. The daemon is told what it was.
+fn raise_timeout(node: &Node, kubelet: &Kubelet) -> Result<Option<String>> {
+    let Some(own) = kubelet.request_timeout().filter(|own| *own < REQUEST_TIMEOUT) else {
+        return node.remove(timeout_file()).map(|()| None);
+    };
+    let raised = RaisedTimeout { from: own.as_millis().try_into()?, to: REQUEST_TIMEOUT.as_millis().try_into()? };
+    raised.save(&node.path(timeout_file()))?;
+    Ok(Some(format!("{}={REQUEST_TIMEOUT:?}", Kubelet::TIMEOUT_FLAG)))
 }
 
 /// For an environment file, where only these four letters mean anything between double quotes.
@@ -117,9 +137,9 @@ fn link_for_crio(node: &Node) -> Result<&'static str> {
     Ok(CRIO_SOCKET)
 }
 
-/// The files through which a start may have been given the flag.
+/// The files through which a start may have been given the flags.
 pub fn files() -> impl Iterator<Item = PathBuf> {
-    [ENVIRONMENT.into(), COPY.into()].into_iter().chain(Rancher::ALL.map(Rancher::our_file))
+    [ENVIRONMENT.into(), COPY.into(), timeout_file()].into_iter().chain(Rancher::ALL.map(Rancher::our_file))
 }
 
 #[cfg(test)]

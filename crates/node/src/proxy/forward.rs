@@ -5,10 +5,11 @@ use std::future::{pending, poll_fn};
 use bytes::{Bytes, BytesMut};
 use h2::{Reason, RecvStream, SendStream, server::SendResponse};
 use http::{HeaderMap, Request, Response};
+use tokio::time::sleep;
 use tonic::Status;
 
-use super::upstream::Upstream;
-use crate::cri::MAX_MESSAGE;
+use super::{deadline::Deadline, upstream::Upstream};
+use crate::cri::{MAX_MESSAGE, timeout};
 
 /// The longest message and its five-byte prefix. A longer one is not read.
 const MAX_BODY: usize = MAX_MESSAGE + 5;
@@ -17,6 +18,7 @@ const MAX_TAPPED: usize = 4096;
 
 /// A call from the kubelet that has not been answered.
 pub struct Call {
+    pub deadline: Deadline,
     head: Request<()>,
     /// The start of the body, if it has been read ahead, and the rest of it.
     read: Bytes,
@@ -33,17 +35,20 @@ enum Broken {
 }
 
 impl Call {
-    pub fn new(request: Request<RecvStream>, reply: SendResponse<Bytes>) -> Self {
+    pub fn new(request: Request<RecvStream>, reply: SendResponse<Bytes>, deadline: Deadline) -> Self {
         let (head, rest) = request.into_parts();
-        Self { head: Request::from_parts(head, ()), read: Bytes::new(), rest, reply }
+        Self { deadline, head: Request::from_parts(head, ()), read: Bytes::new(), rest, reply }
     }
 
     pub fn path(&self) -> &str {
         self.head.uri().path()
     }
 
-    pub fn headers(&mut self) -> &mut HeaderMap {
-        self.head.headers_mut()
+    /// Tells the runtime how much time it has from now.
+    pub fn shorten_timeout(&mut self) {
+        if let Some(left) = self.deadline.for_runtime().and_then(|left| timeout::format(left).try_into().ok()) {
+            self.head.headers_mut().insert(timeout::HEADER, left);
+        }
     }
 
     /// Reads the body ahead, so that it takes up no flow-control window. `None` if the caller has gone.
@@ -69,12 +74,18 @@ impl Call {
         self.reply.send_response(Status::unavailable(message).into_http::<()>(), true).ok();
     }
 
+    /// Says that the call was not served at all. gRPC then sends it again by itself, and the kubelet sees no error.
+    pub fn decline(&mut self) {
+        self.reply.send_reset(Reason::REFUSED_STREAM);
+    }
+
     /// Whether the runtime answered with success; `None` if it did not answer. `tap` is given the reply's body
     /// before the caller can have seen the end of it.
     pub async fn forward(mut self, upstream: &Upstream, tap: Option<Tap<'_>>) -> Option<bool> {
         let away = |error: &dyn std::fmt::Display| {
             format!("cripace cannot reach the container runtime at {}: {error}", upstream.socket().display())
         };
+        let limit = self.deadline.to_enforce().inspect(|_| self.shorten_timeout());
         let empty = self.read.is_empty() && self.rest.is_end_stream();
         let opened = upstream.sender().await.and_then(|mut sender| {
             sender.send_request(std::mem::take(&mut self.head), empty).map_err(std::io::Error::other)
@@ -93,6 +104,11 @@ impl Call {
                 biased;
                 response = response => response,
                 _ = poll_fn(|context| reply.poll_reset(context)) => return None,
+                () = async { sleep(limit.unwrap_or_default()).await }, if limit.is_some() => {
+                    let late = format!("the container runtime did not answer within {:?}", limit.unwrap_or_default());
+                    reply.send_response(Status::deadline_exceeded(late).into_http::<()>(), true).ok();
+                    return None;
+                }
             };
             let failure = |error: &h2::Error| Status::unavailable(away(error)).into_http::<()>();
             let (head, mut body) = match response.map(Response::into_parts) {

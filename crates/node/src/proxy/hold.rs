@@ -1,41 +1,20 @@
 //! The calls that pacing looks into: decodes a copy, asks the pacer, and forwards the original.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use cripace_core::pacer::{Event, Kind, PodSpec, Step, backstop};
 use tokio::time::{sleep, timeout as within};
 
 use super::{Proxy, forward::Call};
 use crate::{
-    cri::{Method, api, client, decode, timeout},
+    cri::{Method, api, client, decode},
     driver::Verdict,
     metrics::Unpaced,
 };
 
-/// How long the caller waits for an answer.
-#[derive(Clone, Copy)]
-struct Deadline {
-    arrived: Instant,
-    allowed: Option<Duration>,
-}
-
-impl Deadline {
-    fn of(call: &mut Call) -> Self {
-        let header = call.headers().get(timeout::HEADER).and_then(|value| value.to_str().ok());
-        Self { arrived: Instant::now(), allowed: header.and_then(timeout::parse) }
-    }
-
-    fn left(self) -> Option<Duration> {
-        self.allowed.map(|allowed| allowed.saturating_sub(self.arrived.elapsed()))
-    }
-}
-
-/// A request that cannot be decoded is forwarded for the runtime to judge.
-pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<()> {
-    let deadline = Deadline::of(&mut call);
+/// A request that cannot be decoded is forwarded for the runtime to judge. The result is the call itself, if it is
+/// left for the daemon's successor.
+pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<Call> {
     let mut after = None;
     match method {
         Method::ExecSync => {}
@@ -58,19 +37,21 @@ pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<()
         }
         Method::RunPodSandbox | Method::CreateContainer | Method::StartContainer => {
             let body = call.read().await?;
+            let patience = backstop(call.deadline.left());
             let known = tokio::select! {
                 biased;
                 () = call.abandoned() => return None,
-                known = within(backstop(deadline.left()), identify(proxy, method, &body)) => known.ok().flatten(),
+                known = within(patience, identify(proxy, method, &body)) => known.ok().flatten(),
             };
             match known {
-                Some((pod, step)) => return pace(proxy, call, pod, step, deadline, body.len()).await,
+                Some((pod, step)) => return pace(proxy, call, pod, step, body.len()).await,
                 None => proxy.metrics.unpaced(Unpaced::Unreadable),
             }
         }
     }
     call.forward(&proxy.upstream, None).await;
-    after.map(|event| proxy.pacer.send(event))
+    after.into_iter().for_each(|event| proxy.pacer.send(event));
+    None
 }
 
 async fn identify(proxy: &Proxy, method: Method, body: &[u8]) -> Option<(Arc<PodSpec>, Step)> {
@@ -99,14 +80,8 @@ async fn identify(proxy: &Proxy, method: Method, body: &[u8]) -> Option<(Arc<Pod
     }
 }
 
-async fn pace(
-    proxy: &Proxy,
-    mut call: Call,
-    pod: Arc<PodSpec>,
-    step: Step,
-    deadline: Deadline,
-    size: usize,
-) -> Option<()> {
+async fn pace(proxy: &Proxy, mut call: Call, pod: Arc<PodSpec>, step: Step, size: usize) -> Option<Call> {
+    let deadline = call.deadline;
     let is_start = step.kind() == Kind::Start;
     let room = proxy.held_bytes.try_acquire_many(size.try_into().ok()?).ok();
     let mut ticket = room.as_ref().map(|_| proxy.pacer.hold(pod.clone(), step.clone(), deadline.left()));
@@ -134,16 +109,17 @@ async fn pace(
         () = sleep(backstop(deadline.left())) => Verdict::Forward,
     };
     drop(room);
-    if let Verdict::Refuse(message) = verdict {
-        call.refuse(message);
-        return None;
-    }
-    if let Some(left) = deadline.left().and_then(|left| timeout::format(left).try_into().ok()) {
-        call.headers().insert(timeout::HEADER, left);
+    match verdict {
+        Verdict::Forward => call.shorten_timeout(),
+        Verdict::PassOn => return Some(call),
+        Verdict::Refuse(message) => {
+            call.refuse(message);
+            return None;
+        }
     }
     let succeeded = call.forward(&proxy.upstream, Some(&mut |reply| _ = note_reply(proxy, &pod, &step, reply))).await?;
     ticket?.succeeded = succeeded;
-    Some(())
+    None
 }
 
 /// Remembers the ID of what the runtime has made, since later calls carry nothing else.

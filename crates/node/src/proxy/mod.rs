@@ -1,5 +1,6 @@
 //! The data path: HTTP/2 in from the kubelet and out to the runtime. `docs/architecture.md` says why it is raw.
 
+mod deadline;
 mod drain;
 mod forward;
 mod hold;
@@ -10,7 +11,7 @@ mod wire;
 
 use std::{
     convert::Infallible,
-    path::Path,
+    path::{Path, PathBuf},
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
@@ -24,7 +25,9 @@ use tokio::{
     time::sleep,
 };
 
+pub use self::deadline::RaisedTimeout;
 use self::{
+    deadline::Deadline,
     drain::{Drain, Stake},
     forward::Call,
     owners::Owners,
@@ -32,10 +35,11 @@ use self::{
     wire::Wire,
 };
 use crate::{
-    cri::{self, Method, timeout},
+    cri::{self, Method},
     driver::Handle,
     metrics::Metrics,
     socket,
+    store::Stored,
 };
 
 /// What one stream may have in transit, which bounds the memory that a slow reader takes.
@@ -56,6 +60,8 @@ pub struct Proxy {
     owners: Owners,
     held_bytes: Semaphore,
     drain: Drain,
+    /// The file of the `RaisedTimeout`.
+    raised: PathBuf,
     metrics: Metrics,
 }
 
@@ -68,6 +74,7 @@ impl Proxy {
             owners: Owners::default(),
             held_bytes: Semaphore::new(HELD_BYTES),
             drain: Drain::default(),
+            raised: RaisedTimeout::file(listen),
             metrics,
         }))
     }
@@ -104,11 +111,11 @@ impl Proxy {
     }
 
     /// What a stop must wait for in `call`. The kubelet gives an exec probe a deadline, and a hook none.
-    fn stake(&self, method: Method, call: &mut Call) -> Option<Stake> {
+    fn stake(&self, method: Method, call: &Call) -> Option<Stake> {
         match method {
             Method::RunPodSandbox => Some(self.drain.preparing.stake()),
             Method::CreateContainer | Method::StartContainer => Some(self.drain.vital.stake()),
-            Method::ExecSync => (!call.headers().contains_key(timeout::HEADER)).then(|| self.drain.vital.stake()),
+            Method::ExecSync => call.deadline.left().is_none().then(|| self.drain.vital.stake()),
             Method::StopContainer | Method::StopPodSandbox | Method::PullImage => None,
         }
     }
@@ -122,36 +129,46 @@ async fn connection(proxy: Arc<Proxy>, stream: UnixStream, _open: Stake) -> Resu
         .max_local_error_reset_streams(None)
         .handshake(Wire::new(stream)?)
         .await?;
+    // The hook has written this before its kubelet connects.
+    let raised = RaisedTimeout::load(&proxy.raised);
     let mut closing = pin!(proxy.drain.until_accepting(false).fuse());
     loop {
         tokio::select! {
             biased;
+            // This comes first, so that the GOAWAY is sent ahead of the calls that are declined.
+            () = &mut closing => connection.graceful_shutdown(),
             next = connection.accept() => {
                 let Some((request, reply)) = next.transpose()? else { return Ok(()) };
-                dispatch(proxy.clone(), Call::new(request, reply));
+                let method = Method::of(request.uri().path());
+                let deadline = Deadline::of(request.headers(), method, raised);
+                dispatch(proxy.clone(), method, Call::new(request, reply, deadline));
             }
-            () = &mut closing => connection.graceful_shutdown(),
         }
     }
 }
 
-fn dispatch(proxy: Arc<Proxy>, mut call: Call) {
+fn dispatch(proxy: Arc<Proxy>, method: Option<Method>, call: Call) {
     let (arrived, latency) = (Instant::now(), proxy.metrics.call(call.path()));
     let ended = move || latency.observe(arrived.elapsed().as_secs_f64());
-    let Some(method) = Method::of(call.path()) else {
+    let Some(method) = method else {
         return drop(tokio::spawn(async move {
             call.forward(&proxy.upstream, None).await;
             ended();
         }));
     };
-    let stake = proxy.stake(method, &mut call);
+    let stake = proxy.stake(method, &call);
     tokio::spawn(async move {
         // Boxed, so that its memory is free during the wait for a hook.
-        Box::pin(hold::inspect(&proxy, method, call)).await;
+        let unserved = Box::pin(hold::inspect(&proxy, method, call)).await;
         ended();
         if method == Method::StartContainer {
             sleep(HOOK_FOLLOWS).await;
         }
         drop(stake);
+        if let Some(mut call) = unserved {
+            // After the GOAWAY the kubelet sends it again on a new connection, which the successor accepts.
+            proxy.drain.until_accepting(false).await;
+            call.decline();
+        }
     });
 }

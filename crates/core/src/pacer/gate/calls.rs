@@ -6,6 +6,8 @@ use crate::pacer::{CallId, Kind, Name, Step, Time, timers::Timers};
 
 /// A call with no deadline is treated as one with the kubelet's default.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+/// Calls that came together are refused no further apart than this. A longer timeout is better spent on waiting.
+const MAX_STAGGER: Duration = Duration::from_secs(60);
 /// When pacing is lifted, the backlog goes out with this gap between pods, or a shorter one that has it gone in the
 /// second time. All at once it would be the very storm that was being held back.
 const LETTING_OUT: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
@@ -17,6 +19,8 @@ pub struct Held {
     pub since: Time,
     /// When it must be answered, to leave the runtime time for it.
     pub deadline: Time,
+    /// How long it may be held with no watch. Only the watch shows that its pod is being deleted or evicted.
+    pub unwatched_hold: Duration,
     /// If pacing was lifted while it was held, when its turn to go comes.
     pub let_out: Option<Time>,
     /// An earlier container of its pod was refused in the same sync of the kubelet.
@@ -109,7 +113,12 @@ pub fn longest_hold(kind: Kind, timeout: Option<Duration>, latency: Duration, tu
         Kind::Create => timeout / 2,
         Kind::Start => Duration::ZERO,
     };
-    timeout.saturating_sub(reserve).saturating_sub(stagger.mul_f64(spread(turn))).max(timeout / 4)
+    timeout.saturating_sub(reserve).saturating_sub(stagger.min(MAX_STAGGER).mul_f64(spread(turn))).max(timeout / 4)
+}
+
+/// The timeout that a kubelet with its default settings gives a call.
+pub fn usual_timeout(kind: Kind) -> Duration {
+    if kind == Kind::Sandbox { 2 * DEFAULT_TIMEOUT } else { DEFAULT_TIMEOUT }
 }
 
 /// When the holder of a call must answer it, should the pacer not have. Always later than `longest_hold`.

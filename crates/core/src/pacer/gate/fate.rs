@@ -5,14 +5,16 @@ use std::time::Duration;
 use super::{Gate, calls::Held};
 use crate::pacer::{Refusal, Release, Time};
 
-/// The longest hold while the kubelet may be killing pods. Most calls get their turn in that time.
-const WHILE_EVICTING: Duration = Duration::from_secs(2);
+/// The longest hold of a call that keeps the kubelet from urgent work. Most calls get their turn in that time.
+const BRIEF: Duration = Duration::from_secs(2);
 
 /// What the gate needs to know of a call's pod.
 #[derive(Clone, Copy)]
 pub struct Terms {
     pub exempt: bool,
     pub deleted: bool,
+    /// It is in its Services with a dead container.
+    pub wrongly_ready: bool,
     /// Handing the call back does the pod no harm.
     pub may_refuse: bool,
     /// When it goes whatever the load.
@@ -30,11 +32,7 @@ pub enum Fate {
 
 impl Gate {
     pub fn fate(&self, held: &Held, terms: Terms, now: Time) -> Fate {
-        let (limit, refusal) = match held.since.saturating_add(WHILE_EVICTING) {
-            _ if self.mode.draining => (now, Refusal::Shutdown),
-            limit if self.mode.evicting && limit < held.deadline => (limit, Refusal::Eviction),
-            _ => (held.deadline, Refusal::Deadline),
-        };
+        let (limit, refusal) = self.limit(held, terms, now);
         let release = |at: Time, reason: Release| if at <= now { Fate::Release(reason) } else { Fate::Wait(at) };
         let once_runtime_is_up = |at: Time| if self.mode.runtime_away { limit } else { at.min(limit) };
         if let Some(reason) = self.mode.lifted() {
@@ -55,6 +53,22 @@ impl Gate {
             Fate::Expire(refusal)
         }
     }
+
+    /// When a call can be held no longer, and why.
+    fn limit(&self, held: &Held, terms: Terms, now: Time) -> (Time, Refusal) {
+        let unwatched = self.mode.watch_lost.map(|lost| lost.max(held.since).saturating_add(held.unwatched_hold));
+        let deadline = held.deadline.min(unwatched.unwrap_or(Time::MAX));
+        let brief = deadline.min(held.since.saturating_add(BRIEF));
+        if self.mode.draining {
+            (now, Refusal::Shutdown)
+        } else if self.mode.evicting {
+            (brief, Refusal::Eviction)
+        } else if terms.wrongly_ready {
+            (brief, Refusal::Endpoints)
+        } else {
+            (deadline, Refusal::Deadline)
+        }
+    }
 }
 
 #[cfg(test)]
@@ -62,7 +76,7 @@ mod tests {
     use super::*;
     use crate::pacer::{Settings, Step};
 
-    const LASTING: Terms = Terms { exempt: false, deleted: false, may_refuse: true, overdue: Time::MAX };
+    const LASTING: Terms = Terms { exempt: false, deleted: false, wrongly_ready: false, may_refuse: true, overdue: Time::MAX };
 
     fn fate_after(seconds: u64, terms: Terms, change: impl Fn(&mut Gate)) -> Fate {
         let mut gate = Gate::new(&Settings::default(), 4.0);
@@ -73,6 +87,7 @@ mod tests {
             step: Step::Sandbox,
             since: Time::ZERO,
             deadline,
+            unwatched_hold: deadline,
             let_out: None,
             out_of_order: false,
         };

@@ -27,6 +27,8 @@ pub struct Mode {
     paused_by_settings: bool,
     pub paused: bool,
     pub runtime_away: bool,
+    /// Since when the pod watch has been away, if it is.
+    pub watch_lost: Option<Time>,
     pub evicting: bool,
     pub draining: bool,
 }
@@ -54,7 +56,8 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(settings: &Settings, cores: f64) -> Self {
-        let (mode, calls, refusals, rules) = Default::default();
+        let (calls, refusals, rules) = Default::default();
+        let mode = Mode { watch_lost: Some(Time::ZERO), ..Mode::default() };
         let mut gate = Self { mode, calls, rate: Rate::new(settings, cores), refusals, rules };
         gate.configure(settings);
         gate
@@ -78,9 +81,10 @@ impl Gate {
     pub fn hold(&mut self, Call { id, pod, step, timeout }: Call, arrival: u64, waited: Duration, now: Time) {
         let uid = pod.uid.clone();
         let out_of_order = matches!(&step, Step::Create(it) if self.refusals.precede(&uid, &it.name, now));
-        let longest = calls::longest_hold(step.kind(), timeout, self.rate.flight.latency(), arrival, waited);
-        let deadline = now.saturating_add(longest);
-        self.calls.insert(id, Held { uid, step, since: now, deadline, let_out: None, out_of_order });
+        let longest = |timeout| calls::longest_hold(step.kind(), timeout, self.rate.flight.latency(), arrival, waited);
+        let deadline = now.saturating_add(longest(timeout));
+        let unwatched_hold = longest(Some(calls::usual_timeout(step.kind())));
+        self.calls.insert(id, Held { uid, step, since: now, deadline, unwatched_hold, let_out: None, out_of_order });
     }
 
     /// Whether rule number `rule` has a token. If not, the error says when one is due, if ever.

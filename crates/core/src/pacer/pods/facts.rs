@@ -20,6 +20,8 @@ pub struct Facts {
     pods: HashMap<Name, Arc<PodFacts>>,
     /// When each removed pod is forgotten. The kubelet may still call for one that was deleted by force.
     removed: Timers<Name>,
+    /// By pod, a container that the kubelet has stopped while the API server shows the pod as Ready.
+    stopped: HashMap<Name, Name>,
 }
 
 impl Facts {
@@ -42,7 +44,25 @@ impl Facts {
         self.get(uid).is_some_and(|facts| !facts.completes)
     }
 
+    pub fn note_stop(&mut self, container: &Name) {
+        let pod = self.pods.values().find(|pod| pod.is_ready_with(container));
+        self.stopped.extend(pod.map(|pod| (pod.uid.clone(), container.clone())));
+    }
+
+    /// Whether a pod is in its Services with a dead container. The kubelet writes no status until its sync has ended.
+    pub fn is_wrongly_ready(&self, uid: &Name) -> bool {
+        self.stopped.contains_key(uid)
+    }
+
+    /// The kubelet's sync of the pod has ended, so its status will follow.
+    pub fn expect_status(&mut self, uid: &Name) {
+        self.stopped.remove(uid);
+    }
+
     pub fn insert(&mut self, facts: Arc<PodFacts>) {
+        if self.stopped.get(&facts.uid).is_some_and(|container| !facts.is_ready_with(container)) {
+            self.stopped.remove(&facts.uid);
+        }
         if self.pods.len() < MAX_PODS || self.pods.contains_key(&facts.uid) {
             self.removed.cancel(&facts.uid);
             self.pods.insert(facts.uid.clone(), facts);
@@ -54,6 +74,7 @@ impl Facts {
             self.removed.pop_due(Time::MAX);
         }
         self.pods.remove(&uid);
+        self.stopped.remove(&uid);
         self.removed.set(uid, now.saturating_add(ABSENCE));
     }
 
@@ -75,6 +96,6 @@ impl Facts {
     }
 
     pub fn len(&self) -> usize {
-        self.pods.len() + self.removed.len()
+        self.pods.len() + self.removed.len() + self.stopped.len()
     }
 }
