@@ -50,10 +50,14 @@ impl Pause {
 impl Resume {
     pub fn run(self) -> Result<()> {
         let done: Switched = control::ask(&self.socket.listen, control::RESUME)?;
-        let what = match (done.fleet_paused, done.was_paused) {
-            (true, _) => "Pacing is still paused, by the chart's value `paused` for the fleet or for this node's pool.",
-            (false, true) => "The pause is over.",
-            (false, false) => "Pacing was not paused.",
+        let what = if done.node_paused {
+            "Pacing is still paused, by the annotation on this Node. `kubectl cripace resume` ends that."
+        } else if done.fleet_paused {
+            "Pacing is still paused, by `paused` in the chart's values or in the configuration."
+        } else if done.was_paused {
+            "The pause is over."
+        } else {
+            "Pacing was not paused."
         };
         let mode = if done.observing { r#" The mode is "observe", so nothing is held."# } else { "" };
         report(&done, &format!("{what}{mode}"))

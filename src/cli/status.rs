@@ -126,7 +126,8 @@ fn overview(status: &status::Status) -> Vec<String> {
     lines.extend(status.config_warnings.iter().map(|warning| format!("Warning     {warning}")));
     if status.paused {
         let until = status.paused_until.as_deref().unwrap_or("`cripace resume`");
-        let until = if status.fleet_paused { "the chart's `paused` is false" } else { until };
+        let until = if status.fleet_paused { "`paused` is false in the chart or the configuration" } else { until };
+        let until = if status.node_paused { "`kubectl cripace resume`" } else { until };
         lines.insert(1, format!("Paused      until {until}: new pods are not held"));
     }
     lines.extend(status.storm.iter().map(|storm| match storm.ongoing {

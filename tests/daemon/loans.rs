@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 
 use crate::{
     config::check,
-    support::{client::*, node::*, pod::Pod, until},
+    support::{client::*, kernel::write, node::*, pod::Pod, until},
 };
 
 const ON: &str = "[boost]\nenabled = true\n";
@@ -37,6 +37,10 @@ fn create(pod: &Pod, quota: i64, cpus: &str) -> Bytes {
 async fn launch(kubelet: &Client, pod: &Pod, quota: i64, cpus: &str) {
     kubelet.call(CREATE, create(pod, quota, cpus)).succeeds().await;
     kubelet.call(START, pod.start("app")).succeeds().await;
+}
+
+fn stop_lending(node: &Node) {
+    write(&node.path("config.toml"), "[boost]\nenabled = false\n");
 }
 
 fn quotas(node: &Node, files: &[&str]) -> Vec<String> {
@@ -83,7 +87,7 @@ async fn every_quota_above_the_container_is_raised_and_put_back_under_each_layou
             pod.0.linux.as_mut().unwrap().cgroup_parent = parent.to_owned();
             launch(&kubelet, &pod, 20_000, "0-3").await;
             wait_for(&node, &files, &vec!["49999"; files.len()]).await;
-            node.ask(&["pause"]).await;
+            stop_lending(&node);
             wait_for(&node, &files, &vec!["10000"; files.len()]).await;
         }
     }
@@ -94,7 +98,7 @@ async fn a_loan_shows_in_the_status_the_story_and_the_metrics() {
     let (node, _kubelet) = borrowing().await;
     assert_eq!(node.status().await["loans"][0]["lent_cores"], 0.8);
     assert!(node.ask(&["status"]).await.contains("BORROWER") && node.metric("lent_cores").await == 0.8);
-    node.ask(&["pause"]).await;
+    stop_lending(&node);
     node.logs("repaid").await;
     assert_eq!(node.metric("loans_total{outcome=\"lifted\"}").await, 1.0);
     assert!(node.ask(&["explain", "shop/a"]).await.contains("beyond its limit of 200m"));

@@ -6,10 +6,12 @@ use std::{
 };
 
 use nix::sys::signal::Signal;
+use serde_json::json;
 
 use crate::{
     explain::complaint,
     support::{client::*, kernel::write, node::*, pod::Pod, until},
+    watch::watched,
 };
 
 #[tokio::test]
@@ -99,7 +101,7 @@ async fn a_pause_keeps_its_length_when_the_calendar_has_jumped_under_a_restart()
 
 #[tokio::test]
 async fn the_fleets_pause_is_a_pause_everywhere_and_no_resume_ends_it() {
-    let (node, kubelet) = Node::start(cripace_core::config::FLEET_PAUSE).await;
+    let (node, kubelet) = Node::start("paused = true").await;
     for name in ["a", "b", "c", "d", "e"] {
         kubelet.launch(&Pod::new(name)).await;
     }
@@ -107,4 +109,42 @@ async fn the_fleets_pause_is_a_pause_everywhere_and_no_resume_ends_it() {
     assert!(status["paused"] == true && status["storm"]["mode"] == "paused", "{status}");
     assert_eq!((node.metric("paused").await, node.metric("observing").await), (1.0, 0.0));
     assert!(node.ask(&["resume"]).await.contains("still paused"));
+}
+
+#[tokio::test]
+async fn a_stored_copy_of_the_fleets_pause_is_still_a_pause() {
+    let mut node = Node::new("]");
+    // Never change this text: nodes have ones like it.
+    let text = "# Written by the cripace agent.\nmode = \"observe\"  # the fleet is paused\n";
+    let copy = json!({"version": 1, "path": node.path("config.toml"), "text": text});
+    write(&node.path("state/config.json"), &copy.to_string());
+    node.boot().await;
+    let status = node.status().await;
+    assert!(status["fleet_paused"] == true && status["mode"] == "enforce", "{status}");
+}
+
+#[tokio::test]
+async fn the_nodes_annotation_is_obeyed_and_confirmed_and_outlasts_a_restart_with_the_server_away() {
+    let (mut node, kubelet, server) = watched().await;
+    kubelet.occupy_slot().await;
+    let held = kubelet.call(CREATE, Pod::new("cart").create("app"));
+    node.holds(1, "slots").await;
+    server.annotate_node(json!({"cripace/paused": "True"}));
+    held.succeeds().await;
+    assert_eq!(server.node_patch(0).await["metadata"]["annotations"], json!({"cripace/pause-confirmed": "true"}));
+    assert_eq!(node.status().await["max_starting"], 1, "a pause must keep the settings");
+    assert!(node.ask(&["resume"]).await.contains("by the annotation on this Node"));
+
+    server.set_away(true);
+    node.stop().await;
+    node.spawn(node.command()).await;
+    assert_eq!(node.status().await["node_paused"], true);
+    // Never change this text: nodes have ones like it.
+    assert_eq!(fs::read_to_string(node.path("state/node-pause.json")).unwrap(), r#"{"version":1}"#);
+
+    server.annotate_node(json!({"cripace/pause-confirmed": "true"}));
+    server.set_away(false);
+    node.shows("paused", false).await;
+    assert_eq!(server.node_patch(1).await["metadata"]["annotations"], json!({"cripace/pause-confirmed": null}));
+    assert!(!node.path("state/node-pause.json").exists());
 }

@@ -109,3 +109,18 @@ async fn pacing_stops_while_the_agents_heartbeat_does() {
     fs::remove_file(node.path("state/heartbeat")).unwrap();
     node.shows("mode", "enforce").await;
 }
+
+#[tokio::test]
+async fn an_empty_file_leaves_the_last_good_settings_even_over_a_restart() {
+    let (mut node, _) = Node::start("mode = 'observe'").await;
+    until("the copy", async || node.path("state/config.json").exists().then_some(())).await;
+    write(&node.path("config.toml"), "\n");
+    let is_empty = |status: &Value| status["config_error"].as_str().is_some_and(|error| error.contains("is empty"));
+    assert_eq!(node.status_when("a complaint", is_empty).await["mode"], "observe");
+    node.stop().await;
+    write(&node.path("config.toml"), "");
+    node.spawn(node.command()).await;
+    assert_eq!(node.status_when("a complaint", is_empty).await["mode"], "observe");
+    write(&node.path("config.toml"), "# The defaults.");
+    node.shows("mode", "enforce").await;
+}

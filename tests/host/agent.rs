@@ -79,7 +79,7 @@ async fn bad_settings_change_nothing_and_the_off_switch_works_in_spite_of_them()
     assert!(agent.get("/metrics").await.contains("\ncripace_agent_settings_ok 0\n"));
 
     cluster.set("paused", "True");
-    agent.is_configured_with("mode = \"observe\"").await;
+    agent.is_configured_with("paused = true").await;
     cluster.set("paused", "false");
     agent.is_configured_with(&good).await;
 }
@@ -90,8 +90,24 @@ async fn a_pool_can_be_paused_whatever_is_wrong_with_its_settings() {
     cluster.configure("pools: [{name: other, nodeSelector: {pool: b}, paused: true}]\nconfig: {pacing: {burst: 2}}");
     agent.is_configured_with("burst = 2").await;
     cluster.configure("pools: [{name: mine, nodeSelector: {pool: a}, paused: true, config: {pacing: {burst: 0}}}]");
-    agent.is_configured_with("the fleet is paused").await;
+    agent.is_configured_with("paused = true").await;
     agent.becomes("paused").await;
+    assert!(agent.machine.read(TOML).contains("burst = 2"), "a pause must keep the settings");
+}
+
+#[tokio::test]
+async fn an_agent_that_has_seen_no_good_settings_pauses_and_resumes_those_of_its_node() {
+    let (cluster, mut agent) = active().await;
+    cluster.configure("config: {pacing: {burst: 2}}");
+    agent.is_configured_with("burst = 2").await;
+    let good = agent.machine.read(TOML);
+    cluster.configure("config: {pacing: {burst: 0}}");
+    cluster.set("paused", "true");
+    agent.start("").await;
+    agent.becomes("paused").await;
+    assert!(["paused = true", "burst = 2"].iter().all(|line| agent.machine.read(TOML).contains(line)));
+    cluster.set("paused", "false");
+    agent.is_configured_with(&good).await;
 }
 
 #[tokio::test]

@@ -42,7 +42,10 @@ fn line(value: &Value) -> Chunk {
 
 fn merge(object: &mut Value, patch: &Value) {
     match patch.as_object() {
-        Some(patch) if object.is_object() => patch.iter().for_each(|(key, value)| merge(&mut object[key], value)),
+        Some(patch) if object.is_object() => patch.iter().for_each(|(key, value)| match value {
+            Value::Null => drop(object.as_object_mut().unwrap().remove(key)),
+            _ => merge(&mut object[key], value),
+        }),
         _ => *object = patch.clone(),
     }
 }

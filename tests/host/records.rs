@@ -38,6 +38,17 @@ impl Cluster {
         self.patch(&format!("{RECORDS}/{path}"), &json!({"spec": spec}));
     }
 
+    /// `state` is that of the agent's container.
+    fn agent_pod(&self, node: &str, state: Value) {
+        let status = json!({"name": "agent", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+        let pod = json!({"spec": {"nodeName": node, "containers": []}, "status": {"containerStatuses": [status]}});
+        self.patch(&format!("/api/v1/pods/{node}"), &pod);
+    }
+
+    fn annotate(&self, node: &str, annotations: Value) {
+        self.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"annotations": annotations}}));
+    }
+
     fn old_storm(&self, name: &str, hours_ago: i64, pods: usize) {
         let began = jiff::Timestamp::now().as_second() - hours_ago * 3600;
         let storm =
@@ -55,6 +66,7 @@ async fn a_nodes_state_and_storm_reach_the_cluster_in_the_place_of_the_storm_lea
     cluster.patch(&agent.node(), &json!({"metadata": {"uid": "node-uid"}}));
     symlink(format!("{}.ctl", daemon.listen), agent.machine.path("/fake/daemon.ctl")).unwrap();
     agent.start("--records --daemon-socket /fake/daemon").await;
+    cluster.agent_pod("a", json!({"running": {}}));
     agent.becomes("active").await;
     for name in ["cart", "b", "c", "d", "e"] {
         kubelet.launch(&Pod::new(name)).await;
@@ -99,7 +111,35 @@ async fn a_pod_that_waits_is_explained_from_its_events_alone_and_their_text_stay
 async fn a_node_whose_agent_has_stopped_writing_is_not_shown_as_active() {
     let cluster = Cluster::start().await;
     cluster.record("pacednodes/a", json!({"node": "a", "state": "active", "updated": "2020-01-01T00:00:00Z"}));
+    cluster.agent_pod("a", json!({"running": {}}));
     assert!(cluster.plugin("status").await.unwrap().contains("Nodes: 1 silent."));
+
+    cluster.record("pacednodes/a", json!({"updated": jiff::Timestamp::now().to_string()}));
+    let failing = json!({"running": null, "waiting": {"reason": "ImagePullBackOff"}});
+    ["a", "never-recorded"].into_iter().for_each(|node| cluster.agent_pod(node, failing.clone()));
+    let text = cluster.plugin("status").await.unwrap();
+    assert!(text.contains("Nodes: 2 agent-down.") && text.contains("not running (ImagePullBackOff)"), "{text}");
+}
+
+#[tokio::test]
+async fn a_pause_annotates_the_chosen_nodes_and_names_those_that_do_not_confirm() {
+    let cluster = Cluster::start().await;
+    for (node, pool) in [("a", "web"), ("b", "batch")] {
+        cluster.record(&format!("pacednodes/{node}"), json!({"node": node, "pool": pool, "state": "active"}));
+    }
+    cluster.annotate("a", json!({"cripace/pause-confirmed": "true"}));
+    ["b", "control-plane"].into_iter().for_each(|node| cluster.annotate(node, json!({})));
+    let is_paused = |node| cluster.get(&format!("/api/v1/nodes/{node}"))["metadata"]["annotations"]["cripace/paused"] == "true";
+    let paused = || ["a", "b", "control-plane"].map(is_paused);
+
+    assert_eq!(cluster.plugin("pause --pool web").await.unwrap(), "Paused on 1 node.\n");
+    assert_eq!(paused(), [true, false, false]);
+    let complaint = cluster.plugin("pause --timeout 1s").await.unwrap_err();
+    let expected = "Paused on 1 node. No daemon is known on control-plane. These did not confirm: b.";
+    assert!(complaint.contains(expected) && paused() == [true; 3], "{complaint}");
+    assert_eq!(cluster.plugin("resume --node b").await.unwrap(), "Resumed on 1 node.\n");
+    assert_eq!(paused(), [true, false, true]);
+    assert!(cluster.plugin("pause --pool nowhere").await.unwrap_err().contains("no node fits"));
 }
 
 #[tokio::test]

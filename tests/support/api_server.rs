@@ -51,6 +51,7 @@ struct State {
     /// In place of the usual one.
     token: Option<String>,
     forbids_nodes: bool,
+    node_patches: Vec<Value>,
     /// The path and the body of each write of an Event.
     written: Vec<(String, Value)>,
     forbids_events: bool,
@@ -107,6 +108,17 @@ impl ApiServer {
     pub fn set_node_status(&self, status: Value) {
         let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-7"}, "status": status});
         self.state.lock().unwrap().nodes.emit("MODIFIED", node);
+    }
+
+    /// In place of all that it had.
+    pub fn annotate_node(&self, annotations: Value) {
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-7", "annotations": annotations}});
+        self.state.lock().unwrap().nodes.emit("MODIFIED", node);
+    }
+
+    /// Waits for the patch of the Node with this number, from 0. Patches are not applied.
+    pub async fn node_patch(&self, number: usize) -> Value {
+        until("a patch", async || self.state.lock().unwrap().node_patches.get(number).cloned()).await
     }
 
     /// As the server does when a watch's time is up.
@@ -194,6 +206,9 @@ impl State {
             send(&json!({"metadata": {}, "involvedObject": {}}));
         } else if for_nodes && self.forbids_nodes {
             *response.status_mut() = StatusCode::FORBIDDEN;
+        } else if for_nodes && request.method() == "PATCH" {
+            self.node_patches.push(serde_json::from_slice(request.body()).unwrap());
+            send(&json!({"metadata": {}}));
         } else {
             *response.status_mut() = if for_nodes { &mut self.nodes } else { &mut self.pods }.answer(&target, sender);
         }

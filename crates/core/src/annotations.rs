@@ -1,10 +1,18 @@
-//! The annotations by which a pod asks for something. CRI requests carry them, and so does the API server.
+//! The annotations by which a pod asks for something, and those of a Node's off switch.
 
 use crate::pacer::Annotations;
 
 pub const SKIP_QUEUE: &str = "cripace/skip-queue";
 pub const WEIGHT: &str = "cripace/weight";
 pub const BOOST: &str = "cripace/boost";
+/// On a Node: the off switch, and the daemon's word that it obeys.
+pub const PAUSED: &str = "cripace/paused";
+pub const PAUSE_CONFIRMED: &str = "cripace/pause-confirmed";
+
+/// Whether the value of `PAUSED` pauses. Whoever types it in an incident must not be undone by a spelling.
+pub fn pauses(value: Option<&String>) -> bool {
+    value.is_some_and(|value| !["false", "no", "off", "0"].contains(&value.trim().to_lowercase().as_str()))
+}
 
 pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Annotations {
     let skip_queue = annotation(SKIP_QUEUE).map(|text| text.trim().to_lowercase().parse().ok());

@@ -37,6 +37,11 @@ pub fn rough(time: Duration) -> String {
     }
 }
 
+/// Such as `1 pod` or `3 pods`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 pub fn millicores(cores: f64) -> String {
     format!("{:.0}m", cores * 1000.0)
 }
@@ -48,7 +53,6 @@ pub fn seconds(seconds: f64) -> String {
 
 /// How a storm went, such as `32 pods, 32 up, 28 held for up to 43s, 0 restarts`.
 pub fn outcome(storm: &Overview) -> String {
-    let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let parts = [
         Some(count(storm.pods, "pod")),
         Some(format!("{} up", storm.up)),

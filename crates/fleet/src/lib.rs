@@ -8,12 +8,16 @@ pub mod api_error;
 pub mod exit;
 pub mod explain;
 pub mod incident;
+pub mod nodes;
 pub mod plugin;
 pub mod prune;
 pub mod resources;
 pub mod weights;
 
-use std::{fmt::Debug, time::Duration};
+use std::{
+    fmt::{self, Debug, Display, Formatter},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use kube::{Api, Client, api::ListParams};
@@ -25,17 +29,26 @@ use self::resources::{Kind, Resource};
 const PAGE: u32 = 250;
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// With the two usual failures put in a user's terms.
+/// The API server forbids a request, or has nothing of that name.
+#[derive(Debug)]
+struct Unavailable(String);
+
+impl Display for Unavailable {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
 async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     match tokio::time::timeout(TIMEOUT, request).await.context("the API server does not answer")? {
-        Err(kube::Error::Api(status)) if status.code == 404 => {
-            bail!("this cluster has no records of cripace: install or upgrade its chart, with fleet.enabled")
-        }
-        Err(kube::Error::Api(status)) if status.code == 403 => {
-            bail!("{}; the ClusterRole view allows it, if the chart is installed with fleet.enabled", status.message)
-        }
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => bail!(Unavailable(status.message)),
         result => result.map_err(|error| anyhow::anyhow!(api_error::describe(&error.into()))),
     }
+}
+
+/// For what a command can do without.
+fn if_available<T>(result: Result<T>) -> Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.is::<Unavailable>() { Ok(None) } else { Err(error) })
 }
 
 /// Shows `visit` each object that `selection` picks, a page at a time.
@@ -57,5 +70,6 @@ async fn each<T: Clone + Debug + DeserializeOwned>(
 
 /// Shows `visit` every record of one kind.
 pub async fn each_record<K: Kind>(client: &Client, visit: impl FnMut(Resource<K>)) -> Result<()> {
-    each(&K::api(client), ListParams::default(), visit).await
+    let needs = "cannot read cripace's records, which need its chart with fleet.enabled, and the ClusterRole view";
+    each(&K::api(client), ListParams::default(), visit).await.context(needs)
 }

@@ -15,7 +15,7 @@ imagePullSecrets: []
 
 # absent restores every node, whatever its pool says. Without Helm's hooks, set it before you delete the rest.
 state: present
-# The off switch: no pod is held, and no further kubelet is switched.
+# No pod is held, and no further kubelet is switched. This needs the agents, and `kubectl cripace pause` does not.
 paused: false
 
 # The keys of config.toml, such as {pacing: {max_starting: 4}}.

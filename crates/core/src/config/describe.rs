@@ -24,7 +24,8 @@ fn time(time: Option<Duration>) -> String {
 
 pub fn describe(settings: &Settings) -> String {
     let lines = [
-        format!("mode = {:?}\n\n[pacing]", if settings.observe { "observe" } else { "enforce" }),
+        format!("mode = {:?}", if settings.observe { "observe" } else { "enforce" }),
+        format!("paused = {}\n\n[pacing]", settings.paused),
         format!("max_starting = {}", count(settings.max_starting)),
         format!("rate = {}", rate(settings.rate)),
         format!("burst = {}", count(settings.burst)),

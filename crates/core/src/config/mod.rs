@@ -23,8 +23,8 @@ use crate::pacer::{Boost, MAX_PROFILES, Profile, Rule, Settings};
 
 pub const DEFAULT_PATH: &str = "/etc/cripace/config.toml";
 pub const DEFAULT_TEXT: &str = include_str!("default.toml");
-/// The whole configuration of a node while the fleet is paused. Nodes have it stored in this very spelling.
-pub const FLEET_PAUSE: &str = "mode = \"observe\"  # the fleet is paused\n";
+/// Stored copies of a paused node's configuration can end in this line, which stood for `paused = true`.
+const STORED_PAUSE: &str = "mode = \"observe\"  # the fleet is paused\n";
 
 /// Each pod is matched against every pattern.
 const MAX_PATTERNS: usize = 1000;
@@ -44,6 +44,9 @@ struct Document {
     #[serde(deserialize_with = "values::observe")]
     #[schemars(schema_with = "schema::observe")]
     mode: bool,
+    #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
+    paused: bool,
     pacing: Pacing,
     boost: Lending,
     #[schemars(length(max = MAX_PROFILES))]
@@ -163,21 +166,21 @@ impl Config {
 
     /// `path` is only named in errors.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        Self::new(path, text, file::parse(path, text)?)
+        Self::new(path, file::parse(path, text)?)
     }
 
     /// Reads the copy that a daemon stored of its last good file. Release 0.1.0 stored files with doubtful values,
     /// and ran without those values. Rejecting such a copy would cost the node its other settings, and its mode.
     pub fn migrate(path: &Path, text: &str) -> Result<Self> {
+        let text = if text.ends_with(STORED_PAUSE) { "paused = true" } else { text };
         let mut table = DeTable::parse(text)?;
         doubts::sift(table.get_mut());
-        Self::new(path, text, Document::deserialize(Deserializer::from(table))?)
+        Self::new(path, Document::deserialize(Deserializer::from(table))?)
     }
 
     fn new(
         path: &Path,
-        text: &str,
-        Document { mode: observe, pacing, boost, weights, namespaces: rules }: Document,
+        Document { mode: observe, paused, pacing, boost, weights, namespaces: rules }: Document,
     ) -> Result<Self> {
         let (name, count) = (path.display(), weights.len());
         ensure!(count <= MAX_PROFILES, "{name}: {count} [[weights]]; keep at most {MAX_PROFILES}");
@@ -194,10 +197,9 @@ impl Config {
             );
             Ok(Rule { names, exempt, rate, max_starting, max_wait })
         };
-        let paused = observe && text.ends_with(FLEET_PAUSE);
         let Lending { enabled, namespaces, max_cores, max_time } = boost;
         let settings = Settings {
-            observe: observe && !paused,
+            observe,
             paused,
             rules: rules.into_iter().map(rule).collect::<Result<_>>()?,
             max_starting: pacing.max_starting,
@@ -216,4 +218,12 @@ impl Config {
         let warnings = Vec::from_iter((!settings.exempts("kube-system")).then(|| warning.to_owned()));
         Ok(Self { settings, weights: weights.into_iter().map(Profile::from).collect(), warnings })
     }
+}
+
+/// The configuration `text` with its key `paused` set, or taken out. Every other setting stays.
+pub fn with_pause(text: &str, paused: bool) -> Result<String> {
+    let mut table: toml::Table = text.parse()?;
+    table.remove("paused");
+    table.extend(paused.then(|| ("paused".to_owned(), true.into())));
+    Ok(toml::to_string(&table)?)
 }

@@ -96,7 +96,7 @@ impl Pacer {
         let was_lifted = self.gate.mode.lifted().is_some();
         change(self);
         self.gate.configure(&self.settings);
-        self.pods.configure(&self.settings, !self.gate.mode.is_paused() && !self.gate.mode.draining, now);
+        self.pods.configure(&self.settings, !self.gate.mode.draining, now);
         self.turns.ask_again();
         let ids = self.gate.calls.ids();
         if self.gate.mode.lifted().is_some() != was_lifted {

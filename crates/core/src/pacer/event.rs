@@ -61,7 +61,10 @@ pub enum Event {
     Counted(Vec<Present>),
     Sampled(Sample),
     Configured(Settings),
+    /// By a command on the node.
     Paused(bool),
+    /// By the annotation on its Node.
+    NodePaused(bool),
     /// The kubelet may be trying to kill pods, which it cannot do while a call of theirs is held.
     Evicting(bool),
     /// The daemon is about to exit: no more pods are admitted.

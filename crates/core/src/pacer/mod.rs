@@ -75,8 +75,7 @@ impl Pacer {
     }
 
     pub fn tuned(settings: Settings, cores: f64, tuning: Tuning) -> Self {
-        let mut pods = Pods::new(settings.clone(), cores, tuning);
-        pods.configure(&settings, !settings.paused, Time::ZERO);
+        let pods = Pods::new(settings.clone(), cores, tuning);
         Self {
             gate: Gate::new(&settings, pods.pressure.cores),
             pods,
@@ -171,6 +170,7 @@ impl Pacer {
             Event::RuntimeUp(up) => self.switch(now, |pacer| pacer.gate.mode.runtime_away = !up),
             Event::Configured(settings) => self.switch(now, |pacer| pacer.settings = settings),
             Event::Paused(paused) => self.switch(now, |pacer| pacer.gate.mode.paused = paused),
+            Event::NodePaused(paused) => self.switch(now, |pacer| pacer.gate.mode.node_paused = paused),
             Event::Evicting(evicting) => self.switch(now, |pacer| pacer.gate.mode.evicting = evicting),
             Event::Draining => self.switch(now, |pacer| pacer.gate.mode.draining = true),
             Event::WatchUp(up) => self.switch(now, |pacer| {

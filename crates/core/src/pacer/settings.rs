@@ -8,7 +8,6 @@ use super::{Boost, Rule};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub observe: bool,
-    /// By the fleet's off switch.
     pub paused: bool,
     pub max_starting: Option<usize>,
     /// Per second.

@@ -16,7 +16,9 @@ const STUCK: Duration = Duration::from_secs(15);
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub settings: Settings,
+    /// By any switch, and by the Node's annotation.
     pub paused: bool,
+    pub node_paused: bool,
     pub watch_up: bool,
     pub runtime_up: bool,
     pub cores: f64,
@@ -95,6 +97,7 @@ impl Pacer {
         Snapshot {
             settings: self.settings.clone(),
             paused: self.gate.mode.is_paused(),
+            node_paused: self.gate.mode.node_paused,
             watch_up: self.pods.facts.watch_up,
             runtime_up: self.is_runtime_up(),
             cores: pressure.cores,

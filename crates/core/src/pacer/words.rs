@@ -15,7 +15,7 @@ pub enum Release {
     Overdue,
     /// `mode`.
     Observed,
-    /// `cripace pause`.
+    /// Any of the off switches.
     Paused,
     /// The pacer has no room to follow it, and it must not be refused.
     Full,
@@ -117,7 +117,7 @@ pub enum Repayment {
     /// Its container did.
     Ended,
     Timeout,
-    /// cripace is paused, observes or stops, or the pod may no longer borrow.
+    /// cripace observes or stops, or the pod may no longer borrow.
     Lifted,
     /// Somebody else has given the pod a new quota.
     Resized,

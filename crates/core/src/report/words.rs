@@ -1,5 +1,6 @@
 //! How the report writes times, counts, phases and names.
 
+pub(super) use crate::text::count;
 use crate::storm::{Phase, Pod, Storm};
 use jiff::Timestamp;
 
@@ -25,10 +26,6 @@ pub(super) fn or_dash(seconds: Option<f32>) -> String {
 /// To one decimal place, which is left out if it is zero.
 pub(super) fn number(value: f32) -> f32 {
     (value * 10.0).round() / 10.0
-}
-
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Escaping leaves control characters and marks of direction, which could hide or reorder the text around them.

@@ -66,15 +66,26 @@ fn only_those_borrow_whom_the_operator_and_their_owners_allow() {
 }
 
 #[test]
+fn no_pause_ends_a_loan_or_prevents_one() {
+    let by_settings = Event::Configured(Settings { paused: true, ..lending(Boost::default()) });
+    for pause in [Event::Paused(true), Event::NodePaused(true), by_settings] {
+        let mut node = node(4.0);
+        launch(&mut node, "a", 0.2);
+        node.send(pause);
+        launch(&mut node, "b", 0.2);
+        assert_eq!((node.snapshot().paused, lent(&node)), (true, vec![800, 800]));
+    }
+}
+
+#[test]
 fn each_cause_ends_a_loan() {
     type End = fn(&mut Node);
-    let ends: [(End, Repayment); 10] = [
+    let ends: [(End, Repayment); 9] = [
         (|node| node.show("a", State::Ready), Repayment::Up),
         (|node| node.wait(180.0), Repayment::Timeout),
         (|node| node.show("a", State::Failed), Repayment::Ended),
         (|node| node.send(Event::ContainerStopped { id: "app".into() }), Repayment::Ended),
         (|node| node.send(Event::Removed { uid: "a".into() }), Repayment::Ended),
-        (|node| node.send(Event::Paused(true)), Repayment::Lifted),
         (|node| node.send(Event::Draining), Repayment::Lifted),
         (|node| node.send(Event::Configured(Settings::default())), Repayment::Lifted),
         (

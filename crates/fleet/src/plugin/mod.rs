@@ -1,5 +1,6 @@
 //! `kubectl cripace`, which is also `cripace fleet`.
 
+mod pause;
 mod report;
 mod status;
 
@@ -21,7 +22,7 @@ use serde::Serialize;
 
 use crate::resources::NodeWeights;
 
-/// Ask a cluster what cripace has done, with your own kubeconfig
+/// See what cripace does on a cluster, or pause it, with your own kubeconfig
 #[derive(Parser)]
 #[command(name = "kubectl-cripace", bin_name = "kubectl cripace", version)]
 pub struct Plugin {
@@ -45,6 +46,10 @@ pub struct Fleet {
 enum Command {
     /// Show every node's state, pool and queue
     Status(status::Status),
+    /// Stop holding pods, by an annotation on each Node that its daemon obeys
+    Pause(pause::Switch),
+    /// End such a pause
+    Resume(pause::Switch),
     /// Show why a pod waits or waited, from its events and the recorded storms
     Explain {
         /// The pod, such as shop/cart-6d4b75cb6d-x7k2p
@@ -84,6 +89,8 @@ impl Fleet {
             let client = self.connect().await?;
             match self.command {
                 Command::Status(command) => command.run(&client).await,
+                Command::Pause(command) => command.run(&client, true).await,
+                Command::Resume(command) => command.run(&client, false).await,
                 Command::Explain { pod, json } => explain(&client, &pod, json).await,
                 Command::Report(command) => command.run(&client).await,
                 Command::Weights => weights(&client).await,

@@ -1,6 +1,6 @@
 //! `kubectl cripace status`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use clap::Args;
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::json;
 
-use crate::resources::PacedNode;
+use crate::{if_available, nodes, resources::PacedNode};
 
 /// Seconds after which a record is out of date. An agent writes it every five minutes at least.
 const SILENT: f64 = 660.0;
@@ -31,6 +31,7 @@ impl Status {
             node.reason = format!("its agent has not written since, when the state was {}", node.state);
             node.state = "silent".to_owned();
         }
+        mark_dead_agents(client, &mut nodes).await?;
         if self.json {
             return Ok(serde_json::to_string_pretty(&json!({"nodes": nodes}))?);
         }
@@ -50,11 +51,36 @@ impl Status {
                 mode,
                 it.waiting.to_string(),
                 it.starting.to_string(),
-                seconds(age(it)),
+                if it.updated.is_empty() { "-".to_owned() } else { seconds(age(it)) },
                 it.reason.clone(),
             ]
         };
         let header = ["NODE", "STATE", "POOL", "MODE", "WAITING", "STARTING", "AS OF", "REASON"];
         Ok(format!("{}\n\nNodes: {}.", table(header, nodes.iter().map(row)), plain(&states.join(", "))))
     }
+}
+
+/// A record says how a node stood when its agent last ran. The agent's pod and the Node say what is true now, to
+/// whoever may read them.
+async fn mark_dead_agents(client: &Client, records: &mut Vec<PacedNode>) -> Result<()> {
+    let Some(agents) = if_available(nodes::agents(client).await)? else { return Ok(()) };
+    let known: BTreeSet<String> = records.iter().map(|record| record.node.clone()).collect();
+    let unrecorded = agents.iter().filter(|(node, agent)| agent.is_err() && !known.contains(*node));
+    records.extend(unrecorded.map(|(node, _)| PacedNode { node: node.clone(), ..PacedNode::default() }));
+    records.sort_by(|a, b| a.node.cmp(&b.node));
+
+    let is_down = |record: &PacedNode| agents.get(&record.node) != Some(&Ok(()));
+    if !records.iter().any(is_down) {
+        return Ok(());
+    }
+    let paused = if_available(nodes::confirmations(client).await)?.unwrap_or_default();
+    for record in records.iter_mut().filter(|record| is_down(record)) {
+        let why = agents.get(&record.node).and_then(|agent| agent.clone().err()).unwrap_or("it has no pod".to_owned());
+        record.reason = format!("its agent is not running ({why}), so the chart's values do not reach it");
+        record.state = "agent-down".to_owned();
+        if paused.get(&record.node) == Some(&true) {
+            record.mode = "paused".to_owned();
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use cripace_core::config::{Config, FLEET_PAUSE};
+use cripace_core::config::{Config, with_pause};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::ResourceExt;
 
@@ -16,6 +16,8 @@ pub struct Desired {
     /// By the fleet's switch, and by the pool's.
     is_paused: (bool, bool),
     is_absent: bool,
+    /// The ConfigMap has been seen.
+    is_known: bool,
     pub rejected: Option<String>,
     pub warning: Option<String>,
 }
@@ -23,6 +25,7 @@ pub struct Desired {
 impl Desired {
     pub fn update(&mut self, map: &ConfigMap, node: &Node) {
         let data = map.data.clone().unwrap_or_default();
+        self.is_known = true;
         let results = [
             settings::is_absent(&data).map(|it| self.is_absent = it),
             settings::is_paused(&data).map(|it| self.is_paused.0 = it),
@@ -48,8 +51,33 @@ impl Desired {
         self.is_absent || self.settings.as_ref().is_some_and(|settings| settings.is_absent)
     }
 
-    /// The text of `config.toml`, if it is known.
+    /// The text of `config.toml`, if the settings are known.
     pub fn config(&self) -> Option<String> {
-        if self.is_paused() { Some(FLEET_PAUSE.to_owned()) } else { self.settings.as_ref().map(|it| it.config.clone()) }
+        let text = &self.settings.as_ref()?.config;
+        if self.is_paused() { with_pause(text, true).ok() } else { Some(text.clone()) }
+    }
+
+    /// The same, and failing that where the switch stands, which works whatever is wrong with the settings.
+    pub fn wanted(&self) -> Option<Wanted> {
+        self.config().map(Wanted::Config).or(self.is_known.then(|| Wanted::Pause(self.is_paused())))
+    }
+}
+
+pub enum Wanted {
+    Config(String),
+    Pause(bool),
+}
+
+impl Wanted {
+    /// What to put in place of the `current` text. `None` if that will do.
+    pub fn text(self, current: &str) -> Option<String> {
+        match self {
+            Self::Config(text) => Some(text),
+            Self::Pause(paused) => {
+                let usable = Config::parse(Path::new(""), current).ok();
+                let is_due = usable.as_ref().is_some_and(|config| config.settings.paused) != paused;
+                with_pause(if usable.is_some() { current } else { "" }, paused).ok().filter(|_| is_due)
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
-use super::{on_node, phase::Phase, turns::Job};
+use super::{desired::Wanted, on_node, phase::Phase, turns::Job};
 use crate::{
     install::{
         Options, Steps, Survey, Switch, install,
@@ -54,8 +54,9 @@ impl Task {
 }
 
 /// Brings the files of an installed service up to date.
-pub async fn tend(node: &Node, text: Option<String>, beat: bool) -> Result<()> {
+pub async fn tend(node: &Node, wanted: Option<Wanted>, beat: bool) -> Result<()> {
     on_node(node, move |node| {
+        let text = wanted.and_then(|wanted| wanted.text(&config::current(node).unwrap_or_default()));
         let text = text.filter(|text| !config::is_current(node, text));
         if text.is_none() && !beat {
             return Ok(());

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use cripace_fleet::nodes::AGENTS;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use kube::{
     Api, Client, ResourceExt,
@@ -19,7 +20,6 @@ use super::{
 };
 use crate::install::State;
 
-const AGENTS: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=agent";
 /// Looks in a row that must find every remaining agent stuck. A label can be left from before the removal began.
 const PATIENCE: u32 = 6;
 

@@ -77,7 +77,7 @@ impl Worker {
         let mut tended = Ok(());
         if state != State::Absent {
             let beat = self.beaten.is_none_or(|then| then.elapsed() >= HEARTBEAT);
-            tended = tend(&self.node, self.desired.config(), beat).await;
+            tended = tend(&self.node, self.desired.wanted(), beat).await;
             self.beaten = if beat && tended.is_ok() { Some(Instant::now()) } else { self.beaten };
         }
         if inputs.is_some() {

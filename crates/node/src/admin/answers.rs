@@ -23,6 +23,7 @@ pub struct Switched {
     pub held_calls: usize,
     pub observing: bool,
     pub fleet_paused: bool,
+    pub node_paused: bool,
     /// Why a restart would undo it.
     pub unsaved: Option<String>,
 }
@@ -101,6 +102,7 @@ impl AdminState {
             was_paused,
             until: self.pause.end().map(|end| end.to_string()),
             fleet_paused: state.as_ref().is_some_and(|state| state.settings.paused),
+            node_paused: state.as_ref().is_some_and(|state| state.node_paused),
             held_calls: state.as_ref().map_or(0, |state| state.held_calls),
             observing: state.is_some_and(|state| state.settings.observe),
             unsaved: saved.err().map(|error| format!("{error:#}")),

@@ -7,6 +7,7 @@ mod follower;
 mod memory;
 mod node;
 mod node_name;
+mod pause;
 mod pod;
 mod retry;
 mod transport;
@@ -22,6 +23,7 @@ use cripace_fleet::api_error::describe;
 use kube::runtime::watcher;
 use tokio::{sync::watch, time::sleep};
 
+pub use self::pause::NodePause;
 use self::{
     connection::{Connection, api_status},
     eviction::Eviction,
@@ -41,6 +43,7 @@ pub struct Watch {
     record: SharedRecord,
     metrics: Metrics,
     eviction: Eviction,
+    pause: NodePause,
     known: HashMap<Name, Arc<PodFacts>>,
     /// The pods of the list that is arriving.
     listed: HashSet<Name>,
@@ -57,10 +60,11 @@ impl Watch {
         pacer: Handle,
         record: SharedRecord,
         metrics: Metrics,
+        pause: NodePause,
     ) -> Self {
         let (known, listed, up) = Default::default();
         let eviction = Eviction::new(pacer.clone(), cgroups);
-        Self { kubeconfig, node, pacer, record, metrics, eviction, known, listed, up, logged: false }
+        Self { kubeconfig, node, pacer, record, metrics, eviction, pause, known, listed, up, logged: false }
     }
 
     pub async fn run(mut self) {
@@ -70,7 +74,9 @@ impl Watch {
             self.record.read(|record, _| record.node.clone_from(&node));
             let events =
                 events::Writer::new(connection.clone(), node.clone(), self.record.clone(), self.metrics.clone());
+            let confirming = self.pause.clone().record(Connection::new(self.kubeconfig.clone()), node.clone());
             node = tokio::select! {
+                never = confirming => match never {},
                 never = events.run(self.up.subscribe()) => match never {},
                 other = self.follow(&connection, &node) => other,
             };
@@ -102,6 +108,9 @@ impl Watch {
             let change = tokio::select! {
                 change = pods.next() => change,
                 change = nodes.next() => {
+                    if let Change::Event(watcher::Event::Apply(node) | watcher::Event::InitApply(node)) = &change {
+                        self.pause.note(node);
+                    }
                     self.eviction.note_node(change, self.is_up());
                     continue;
                 }

@@ -1,7 +1,8 @@
-//! The fields of a Node that show whether its kubelet may be evicting. The rest is never decoded.
+//! The fields of a Node that show whether it is paused, and whether its kubelet may be evicting. The rest is never decoded.
 
 use std::collections::BTreeMap;
 
+use cripace_core::annotations::{self, PAUSE_CONFIRMED, PAUSED};
 use k8s_openapi::{ClusterResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
 
@@ -55,6 +56,18 @@ impl k8s_openapi::Metadata for Node {
 }
 
 impl Node {
+    fn annotation(&self, key: &str) -> Option<&String> {
+        self.metadata.annotations.as_ref()?.get(key)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        annotations::pauses(self.annotation(PAUSED))
+    }
+
+    pub fn confirms_pause(&self) -> bool {
+        self.annotation(PAUSE_CONFIRMED).is_some()
+    }
+
     /// A condition under which the kubelet kills pods.
     pub fn eviction_cause(&self) -> Option<&'static str> {
         self.status.conditions.iter().find_map(|it| match (it.r#type.as_str(), it.status.as_str()) {

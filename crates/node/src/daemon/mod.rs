@@ -37,7 +37,7 @@ pub use self::{
 use crate::shared_record::SharedRecord;
 use crate::{
     admin::{self, health::Health, state::AdminState},
-    cluster::Watch,
+    cluster::{NodePause, Watch},
     driver::Handle,
     lender,
     metrics::Metrics,
@@ -71,6 +71,7 @@ pub struct Daemon {
     control: Claim,
     cgroups: PathBuf,
     admin: Arc<AdminState>,
+    pause: NodePause,
     weights: WeightsFile,
     lender: mpsc::Sender<lender::Request>,
     reload: mpsc::Sender<()>,
@@ -110,6 +111,7 @@ impl Daemon {
             pacing::start(config, &weights, roots.clone(), loans, record.clone(), metrics.clone())?;
         let cgroups = roots.cgroup.clone();
         let admin = Arc::new(AdminState::new(pacer.clone(), record, metrics.clone(), health, roots, &state_dir));
+        let pause = NodePause::new(&state_dir, pacer.clone());
         let (reload, hangups) = mpsc::channel();
         reloader.map(|reloader| reloader.spawn(hangups, pacer.clone())).transpose()?;
 
@@ -136,13 +138,14 @@ impl Daemon {
                 memory::trim_the_driver(&handle),
             );
         })?;
-        Ok(Self { pacer, listen, control: control_claim, cgroups, admin, weights, lender, reload, stop, proxy: end })
+        Ok(Self { pacer, listen, control: control_claim, cgroups, admin, pause, weights, lender, reload, stop, proxy: end })
     }
 
     /// Follows this node's pods from now on, whenever the API server and the credentials allow.
     pub fn watch(&self, kubeconfig: Option<PathBuf>, node: Option<String>) -> io::Result<()> {
         let (record, metrics) = (self.admin.record.clone(), self.admin.metrics.clone());
-        let watch = Watch::new(kubeconfig, node, self.cgroups.clone(), self.pacer.clone(), record, metrics);
+        let (cgroups, pacer, pause) = (self.cgroups.clone(), self.pacer.clone(), self.pause.clone());
+        let watch = Watch::new(kubeconfig, node, cgroups, pacer, record, metrics, pause);
         run_on("watch", runtime()?, watch.run())
     }
 

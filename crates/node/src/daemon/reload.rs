@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cripace_core::{
     config::{Config, file},
     pacer::{Event, Settings},
@@ -21,7 +21,7 @@ use crate::{admin::health::Health, driver::Handle, metrics::Metrics, store::Stor
 
 /// Between looks at the file. It is read once it has been the same for two, so that half a write is never seen.
 const POLL: Duration = Duration::from_millis(500);
-/// The same for a file that is empty or gone. That means the defaults, but is more often `command > file` at work.
+/// The same for a file that is empty or gone, which is most often `command > file` at work.
 const POLL_EMPTY: Duration = Duration::from_secs(10);
 
 pub struct ConfigFile {
@@ -65,12 +65,13 @@ impl Reloader {
         let copy = state_dir.join("config.json");
         let mut this =
             Self { file, copy, heartbeat, health, metrics, read: None, config: Config::default(), unsaved: None };
+        let copy = LastGood::load(&this.copy).filter(|copy| copy.path == this.file.path);
+        let good = copy.and_then(|copy| Config::migrate(&copy.path, &copy.text).ok());
+        let using = if good.is_some() { "the last good settings" } else { "the defaults" };
+        this.config = good.unwrap_or_default();
         if let Err(problem) = this.read() {
-            let copy = LastGood::load(&this.copy).filter(|copy| copy.path == this.file.path);
-            let good = copy.and_then(|copy| Config::migrate(&copy.path, &copy.text).ok());
-            let using = if good.is_some() { "the last good settings" } else { "the defaults" };
             tracing::error!(problem, "the configuration is rejected, and {using} are in force");
-            this.adopt(good.unwrap_or_default());
+            this.adopt(this.config());
         }
         this
     }
@@ -134,6 +135,10 @@ impl Reloader {
         let absent = self.file.optional && path.try_exists().is_ok_and(|exists| !exists);
         let text = if absent { Ok(String::new()) } else { file::text(path) };
         let result = text.and_then(|text| {
+            // A write that has failed leaves such a file, and the defaults could turn observe mode into enforcing.
+            let is_blank = !absent && text.trim_start_matches('\u{feff}').trim().is_empty();
+            let fix = "to have the defaults, write what `cripace config default` prints";
+            ensure!(!is_blank || self.config == Config::default(), "{} is empty; {fix}", path.display());
             self.adopt(Config::parse(path, &text)?);
             self.unsaved = Some(LastGood { path: path.clone(), text });
             Ok(())

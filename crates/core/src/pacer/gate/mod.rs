@@ -23,9 +23,10 @@ use super::{Call, Release, Rule, Settings, Step, Time};
 #[derive(Debug, Default)]
 pub struct Mode {
     observes: bool,
-    /// By the configuration, and by a command.
+    /// By the configuration, by a command, and by the Node's annotation.
     paused_by_settings: bool,
     pub paused: bool,
+    pub node_paused: bool,
     pub runtime_away: bool,
     /// Since when the pod watch has been away, if it is.
     pub watch_lost: Option<Time>,
@@ -35,7 +36,7 @@ pub struct Mode {
 
 impl Mode {
     pub fn is_paused(&self) -> bool {
-        self.paused || self.paused_by_settings
+        self.paused || self.paused_by_settings || self.node_paused
     }
 
     /// Why pacing is lifted, if it is.

@@ -16,6 +16,12 @@ fn is_agents(node: &Node) -> bool {
     fs::read(node.path(DEFAULT_PATH)).is_ok_and(|bytes| bytes.starts_with(HEADER.as_bytes()))
 }
 
+/// The settings that the agent last wrote, or else those of a person's file.
+pub fn current(node: &Node) -> Result<String> {
+    let text = node.read(DEFAULT_PATH)?.unwrap_or_default();
+    Ok(text.strip_prefix(HEADER).unwrap_or(&text).to_owned())
+}
+
 pub fn is_current(node: &Node, text: &str) -> bool {
     fs::read_to_string(node.path(DEFAULT_PATH)).is_ok_and(|old| old.strip_prefix(HEADER) == Some(text))
 }

@@ -1,0 +1,42 @@
+//! What the cluster's own objects say of the nodes. Unlike the records, this needs no working agent.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use cripace_core::annotations::PAUSE_CONFIRMED;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, PartialObjectMeta},
+};
+
+use super::each;
+
+pub const AGENTS: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=agent";
+
+/// For each Node, whether its daemon confirms that it is paused by its annotation.
+pub async fn confirmations(client: &Client) -> Result<BTreeMap<String, bool>> {
+    let (api, mut all) = (Api::<PartialObjectMeta<Node>>::all(client.clone()), BTreeMap::new());
+    let note = |node: PartialObjectMeta<Node>| {
+        all.insert(node.name_any(), node.annotations().contains_key(PAUSE_CONFIRMED));
+    };
+    each(&api, ListParams::default(), note).await?;
+    Ok(all)
+}
+
+/// For each node that has an agent's pod: `Ok` if the agent runs, and otherwise what the kubelet says of it.
+pub async fn agents(client: &Client) -> Result<BTreeMap<String, Result<(), String>>> {
+    let mut all = BTreeMap::new();
+    let note = |pod: Pod| {
+        let Some(node) = pod.spec.and_then(|spec| spec.node_name) else { return };
+        let state = pod.status.and_then(|status| status.container_statuses?.into_iter().next()?.state);
+        let state = state.unwrap_or_default();
+        let reason = state.waiting.and_then(|it| it.reason).or(state.terminated.and_then(|it| it.reason));
+        let runs = state.running.map(drop).ok_or(reason.unwrap_or("Pending".to_owned()));
+        if all.get(&node) != Some(&Ok(())) {
+            all.insert(node, runs);
+        }
+    };
+    each(&Api::all(client.clone()), ListParams::default().labels(AGENTS), note).await?;
+    Ok(all)
+}

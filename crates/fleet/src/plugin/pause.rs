@@ -1,0 +1,108 @@
+//! `kubectl cripace pause` and `kubectl cripace resume`
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use cripace_core::{
+    annotations::PAUSED,
+    config::values,
+    text::{count, plain},
+};
+use futures_util::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api, Client,
+    api::{PartialObjectMeta, Patch, PatchParams},
+};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::{ask, each_record, nodes::confirmations, resources::PacedNode};
+
+/// Nodes that are annotated at once.
+const AT_ONCE: usize = 32;
+const POLL: Duration = Duration::from_secs(1);
+/// In these states a node has no daemon.
+const WITHOUT_DAEMON: [&str; 2] = ["absent", "unsupported"];
+
+#[derive(Args)]
+pub struct Switch {
+    /// Only the nodes of this pool of the chart's [default: every node]
+    #[arg(long, value_name = "NAME", conflicts_with = "node")]
+    pool: Option<String>,
+    /// Only this node
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// How long to wait for the daemons to confirm
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = time)]
+    timeout: Duration,
+}
+
+fn time(text: &str) -> Result<Duration, &'static str> {
+    values::flag_time(text, Duration::ZERO..=Duration::from_secs(3600), "write a time with its unit, such as 30s")
+}
+
+impl Switch {
+    pub async fn run(self, client: &Client, paused: bool) -> Result<String> {
+        // The records only say which nodes to choose and to expect, so the switch works without them.
+        let mut records = BTreeMap::new();
+        let read = each_record::<PacedNode>(client, |it| drop(records.insert(it.spec.node.clone(), it.spec))).await;
+        if self.pool.is_some() {
+            read?;
+        }
+        let nodes = self.choose(client, &records).await?;
+        annotate(client, &nodes, paused).await?;
+
+        let has_daemon = |node: &&String| records.get(*node).is_some_and(|it| !WITHOUT_DAEMON.contains(&&*it.state));
+        let expected: BTreeSet<&String> =
+            nodes.iter().filter(|node| records.is_empty() || self.node.is_some() || has_daemon(node)).collect();
+        let (began, mut pending) = (Instant::now(), nodes.clone());
+        loop {
+            sleep(POLL).await;
+            let confirmed = confirmations(client).await?;
+            pending.retain(|node| confirmed.get(node).is_some_and(|confirmed| *confirmed != paused));
+            if began.elapsed() >= self.timeout || pending.iter().all(|node| !expected.contains(node)) {
+                break;
+            }
+        }
+
+        let (late, others): (Vec<_>, Vec<_>) = pending.iter().partition(|node| expected.contains(node));
+        let done = count(nodes.len() - pending.len(), "node");
+        let mut text = if paused { format!("Paused on {done}.") } else { format!("Resumed on {done}.") };
+        if !others.is_empty() {
+            text += &format!(" No daemon is known on {}.", names(&others));
+        }
+        let hint = "They will obey the annotation when their daemons reach the API server";
+        ensure!(late.is_empty(), "{text} These did not confirm: {}. {hint}", names(&late));
+        Ok(text)
+    }
+
+    async fn choose(&self, client: &Client, records: &BTreeMap<String, PacedNode>) -> Result<Vec<String>> {
+        let mut nodes: Vec<String> = confirmations(client).await?.into_keys().collect();
+        nodes.retain(|node| self.node.as_ref().is_none_or(|chosen| chosen == node));
+        nodes.retain(|node| self.pool.as_ref().is_none_or(|pool| records.get(node).is_some_and(|it| it.pool == *pool)));
+        ensure!(!nodes.is_empty(), "no node fits; `kubectl cripace status` lists the nodes and their pools");
+        Ok(nodes)
+    }
+}
+
+/// Goes on after a failure, so that one Node does not keep the others from being paused.
+async fn annotate(client: &Client, nodes: &[String], paused: bool) -> Result<()> {
+    let (api, params) = (Api::<PartialObjectMeta<Node>>::all(client.clone()), PatchParams::default());
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {PAUSED: paused.then_some("true")}}}));
+    let results = stream::iter(nodes).map(async |node| (node, ask(api.patch(node, &params, &patch)).await));
+    let results: Vec<_> = results.buffer_unordered(AT_ONCE).collect().await;
+    let (failed, errors): (Vec<_>, Vec<_>) = results.into_iter().filter_map(|(node, it)| Some((node, it.err()?))).unzip();
+    if let Some(error) = errors.first() {
+        bail!("cannot annotate {}, for which you need the right to patch Nodes: {error:#}", names(&failed));
+    }
+    Ok(())
+}
+
+fn names(nodes: &[&String]) -> String {
+    plain(&nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(", "))
+}
