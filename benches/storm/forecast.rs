@@ -4,15 +4,16 @@ use clap::ValueEnum;
 use comfy_table::{Table, presets::ASCII_MARKDOWN};
 use cripace_core::{
     sim,
-    storm::{Simulated, Storm},
+    storm::{Figures, Storm},
 };
 
 use crate::{policy::Policy, record::Results, scenario::Scenario, word};
 
 const LEGEND: &str = "Each cell is the simulated figure and then the real one, as cripace recorded it in the first run \
-    of the other mode. A run that was cut off has fewer kills than it would have had.";
+    of the other mode. A run that was cut off has fewer kills than it would have had. A storm that \
+    the model could not reproduce has no row.";
 
-fn cells(simulated: &Simulated, real: &Storm) -> [String; 4] {
+fn cells(simulated: &Figures, real: &Storm) -> [String; 4] {
     let real = real.summary();
     let pair = |simulated: Option<f32>, real: Option<f32>| {
         [simulated, real].map(|seconds| seconds.map_or("-".to_owned(), |it| format!("{it:.1}"))).join(", ")
@@ -33,8 +34,8 @@ pub fn section(results: &Results) -> Option<String> {
         let recorded = |policy| results.of(*scenario, policy).into_iter().find_map(|run| run.recorded.as_ref());
         let Some((observed, paced)) = recorded(Policy::Observe).zip(recorded(Policy::Auto)) else { continue };
         let rows = [
-            sim::replay(observed).map(|forecast| ("enforce", cells(&forecast.paced, paced))),
-            sim::replay(paced).map(|forecast| ("observe", cells(&forecast.unpaced, observed))),
+            sim::replay(observed).simulated.map(|forecast| ("enforce", cells(&forecast.paced, paced))),
+            sim::replay(paced).simulated.map(|forecast| ("observe", cells(&forecast.unpaced, observed))),
         ];
         for (mode, cells) in rows.into_iter().flatten() {
             table.add_row([word(scenario), mode.to_owned()].into_iter().chain(cells));

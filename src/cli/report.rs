@@ -43,15 +43,18 @@ impl Report {
             )?);
         };
         let storm: Storm = control::ask(&self.socket.listen, &format!("{} {}", control::STORM, self.storm))?;
-        let forecast = sim::replay(&storm);
-        let page = report::render(&storm, forecast.as_ref());
+        let comparison = sim::replay(&storm);
+        let page = report::render(&storm, &comparison);
         if out == Path::new("-") {
             return Ok(stdout().write_all(page.as_bytes())?);
         }
         fs::write(&out, page).with_context(|| format!("cannot write {}", out.display()))?;
         let overview = Overview::new(&storm, storm.ongoing);
         writeln!(stdout(), "{} shows the storm of {}: {}", out.display(), overview.began, text::outcome(&overview))?;
-        let simulated = report::simulated_sentences(&storm.mode, &Vec::from_iter(&forecast));
+        if storm.ongoing {
+            writeln!(stdout(), "The storm was not over when this was recorded, so these figures are not final.")?;
+        }
+        let simulated = report::simulated_sentences(&storm.mode, &[&comparison]);
         Ok(simulated.iter().try_for_each(|sentence| writeln!(stdout(), "{sentence}"))?)
     }
 }

@@ -2,8 +2,10 @@
 
 use std::{
     fs,
-    io::{Write, stdout},
+    io::{Write, stderr, stdout},
     path::PathBuf,
+    sync::Mutex,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -16,12 +18,15 @@ use cripace_core::{
         self, Scenario,
         random::{Family, Knowledge, Recipe},
     },
+    text::span,
 };
 
 /// Columns that the picture takes.
 const WIDTH: usize = 100;
 /// Some hours of work.
 const MAX_STORMS: u64 = 100_000;
+/// Between two lines that show progress.
+const PROGRESS: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub struct Simulate {
@@ -60,6 +65,18 @@ pub struct Simulate {
     svg: Option<PathBuf>,
 }
 
+/// When a line about a long run was last written to standard error.
+struct Progress(Mutex<Instant>);
+
+impl Progress {
+    fn say(&self, line: impl FnOnce() -> String) {
+        if let Some(mut last) = self.0.lock().ok().filter(|last| last.elapsed() >= PROGRESS) {
+            *last = Instant::now();
+            writeln!(stderr(), "{}", line()).ok();
+        }
+    }
+}
+
 fn factor(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|factor| (0.1..=10.0).contains(factor)).ok_or("write a number from 0.1 to 10")
 }
@@ -72,6 +89,7 @@ impl Simulate {
             pacer.give(config.weights.clone());
             pacer
         };
+        let progress = Progress(Mutex::new(Instant::now()));
         let Some(path) = &self.scenario else {
             let usual = Recipe::new(self.family.unwrap_or_default(), self.seed.unwrap_or_default());
             let recipe = Recipe {
@@ -81,15 +99,20 @@ impl Simulate {
                 against_fixed: self.against_fixed || usual.against_fixed,
                 ..usual
             };
-            let summary = sim::random::run(self.random.unwrap_or_default(), &recipe, pacer);
+            let count = self.random.unwrap_or_default();
+            let begun = |number| progress.say(|| format!("storm {} of {count}", number + 1));
+            let summary = sim::random::run_watched(count, &recipe, pacer, begun);
             let text = if self.json { serde_json::to_string(&summary)? } else { summary.to_string() };
             return Ok(writeln!(stdout(), "{text}")?);
         };
         let scenario = Scenario::load(path)?;
-        let runs = [
-            sim::run(&scenario, None, "unpaced (simulated)").storm,
-            sim::run(&scenario, Some(&mut pacer(scenario.cores as f64)), "cripace (simulated)").storm,
-        ];
+        let run = |mut pacer: Option<Pacer>, title: &str| {
+            let look = |at: sim::Progress<'_>| {
+                progress.say(|| format!("{title}: {} of {} pods Ready after {}", at.ready, at.pods, span(at.now)));
+            };
+            sim::run_watched(&scenario, pacer.as_mut(), title, look).storm
+        };
+        let runs = [run(None, "unpaced (simulated)"), run(Some(pacer(scenario.cores as f64)), "cripace (simulated)")];
         if let Some(path) = &self.svg {
             fs::write(path, report::svg(&runs)).with_context(|| format!("cannot write {}", path.display()))?;
         }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::Args;
 use cripace_core::{
     pacer::{Obstacle, Stage},
-    text::{outcome, rough, seconds, table},
+    text::{outcome, plain, rough, seconds, table},
 };
 use cripace_node::admin::{control, status};
 
@@ -63,7 +63,8 @@ impl Status {
 }
 
 fn describe(status: &status::Status, (most_pods, most_weights): (usize, usize)) -> String {
-    let mut parts = vec![overview(status).join("\n")];
+    let lines: Vec<String> = overview(status).join("\n").split('\n').map(plain).collect();
+    let mut parts = vec![lines.join("\n")];
     if !status.other_work.is_empty() {
         let rows = status.other_work.iter().map(|it| {
             let disk = format!("{:.0} MB/s", it.disk_bytes_per_second / 1e6);

@@ -19,7 +19,7 @@ async fn a_pod_that_waits_is_told_why_and_then_for_how_long() {
     assert_eq!((&*path, &queued["involvedObject"]), ("/api/v1/namespaces/shop/events", &about));
     assert_eq!(queued["source"], json!({"component": "cripace", "host": "node-7"}));
     assert_eq!([&queued["type"], &queued["reason"]], ["Normal", "StartQueued"]);
-    for part in ["number 1 of 1", "(limit: slots)", "Rough estimate: ", "not in annotation_namespaces"] {
+    for part in ["number 1 of 1", "(limit: slots)", "not in annotation_namespaces"] {
         assert!(queued["message"].as_str().unwrap().contains(part), "{queued}");
     }
 

@@ -94,6 +94,16 @@ async fn every_quota_above_the_container_is_raised_and_put_back_under_each_layou
 }
 
 #[tokio::test]
+async fn a_quota_that_runc_has_rounded_up_is_still_not_raised_past_the_whole_core() {
+    let (node, kubelet) = Node::start(ON).await;
+    V2.iter().zip(["25500 100000\n", "26000 100000\n"]).for_each(|(file, quota)| node.kernel.cgroup(file, quota));
+    launch(&kubelet, &Pod::new("a"), 25_500, "").await;
+    wait_for(&node, &V2, &["99999"; 2]).await;
+    stop_lending(&node);
+    wait_for(&node, &V2, &["25500", "26000"]).await;
+}
+
+#[tokio::test]
 async fn a_loan_shows_in_the_status_the_story_and_the_metrics() {
     let (node, _kubelet) = borrowing().await;
     assert_eq!(node.status().await["loans"][0]["lent_cores"], 0.8);

@@ -1,8 +1,10 @@
 //! `cripace simulate`
 
-use std::fs;
+use std::{fs, process::Stdio};
 
-use crate::support::node::*;
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use crate::support::{node::*, within};
 
 const SCENARIO: &str = r#"cores = 2
 give_up_after = "1m"
@@ -80,4 +82,18 @@ async fn generated_storms_are_summed_up_the_same_for_the_same_seed() {
     assert_eq!(run(&["--seed", "3", "--json"]).await.unwrap(), json);
     assert!(run(&["--seed", "3"]).await.unwrap().contains("2 storms from seed 3, simulated"));
     assert!(run(&["storm.toml"]).await.unwrap_err().contains("cannot be used with"));
+}
+
+#[tokio::test]
+async fn hidden_characters_in_a_name_do_not_reach_the_terminal() {
+    let text = simulate(&SCENARIO.replace("web", r"a\u202eb\u001b[2J"), "").await.unwrap();
+    assert!(text.contains("a\u{fffd}b\u{fffd}[2J-1"), "{text}");
+}
+
+#[tokio::test]
+async fn a_long_run_shows_its_progress() {
+    let mut run = cripace(&["simulate", "--random", "100000"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(run.stderr.take().unwrap()).lines();
+    let line = within("a line of progress", lines.next_line()).await.unwrap().unwrap();
+    assert!(line.starts_with("storm ") && line.ends_with(" of 100000"), "{line}");
 }

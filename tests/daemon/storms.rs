@@ -74,3 +74,23 @@ async fn a_damaged_file_is_set_aside() {
         node.ask(&["report", "--list"]).await.contains("No storm") && node.path("state/storms.json.damaged").exists()
     );
 }
+
+#[tokio::test]
+async fn stored_files_with_huge_numbers_are_set_aside_and_break_no_command() {
+    let mut node = Node::new("");
+    let storms = include_str!("fixtures/storms-v1.json").replace("21.5", "1e308");
+    write(&node.path("state/storms.json"), &storms);
+    write(&node.path("state/weights.json"), &include_str!("fixtures/weights-v1.json").replace("12.5", "1e308"));
+    node.boot().await;
+    for what in ["the recorded storms are set aside", "the learned weights are set aside"] {
+        assert!(node.logs(what).await.contains("a number above"));
+    }
+    assert!(node.ask(&["status"]).await.contains("Held calls") && node.ask(&["report", "--list"]).await.contains("No storm"));
+}
+
+#[tokio::test]
+async fn the_status_shows_hidden_characters_in_a_name_as_text() {
+    let (node, kubelet) = Node::start("").await;
+    kubelet.launch(&Pod::new("a\u{202e}b\u{1b}[2J")).await;
+    assert!(node.ask(&["status"]).await.contains(r"a\u{202e}b\u{1b}[2J"));
+}

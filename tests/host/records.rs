@@ -1,8 +1,8 @@
 //! The records that an agent keeps in the cluster, and the kubectl plugin that reads them.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, time::Duration};
 
-use cripace_core::{config::Weight, storm::Storm};
+use cripace_core::{config::Weight, storm::{self, Storm}};
 use cripace_fleet::resources::{NodeWeights, StormRecord};
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -11,6 +11,7 @@ use crate::{
     cluster::Cluster,
     fleet::Agent,
     support::{
+        kernel::write,
         node::{Node, output},
         pod::Pod,
         until,
@@ -25,7 +26,7 @@ impl Cluster {
         let folder = tempfile::tempdir().unwrap();
         let config = json!({
             "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", self.address)}}],
-            "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "namespace": "shop"}}],
             "current-context": "it",
         });
         let (plugin, kubeconfig) = (folder.path().join("kubectl-cripace"), folder.path().join("config"));
@@ -169,4 +170,47 @@ async fn storms_are_pruned_by_age_and_then_by_number() {
     assert_eq!(left(), [false, true, true, true]);
     cluster.plugin("prune --max-storms 2").await.unwrap();
     assert_eq!(left(), [false, false, true, true]);
+}
+
+#[tokio::test]
+async fn a_pod_is_found_by_its_namespace_in_any_spelling_and_never_taken_for_an_earlier_one_of_its_name() {
+    let cluster = Cluster::start().await;
+    let event = json!({
+        "involvedObject": {"uid": "old"}, "reportingComponent": "cripace", "reason": "StartQueued",
+        "message": "It is number 3.", "lastTimestamp": "2026-01-01T00:00:05Z", "firstTimestamp": "2026-01-01T00:00:00Z",
+    });
+    cluster.patch("/api/v1/namespaces/shop/events/one", &event);
+    let pod = storm::Pod { namespace: "shop".to_owned(), ..storm::Pod::of("db-0", Duration::ZERO, &[], None) };
+    let storm = Storm { began: 1_767_225_600, seconds: 60.0, pods: vec![pod], ..Storm::default() };
+    cluster.record("storms/a.0", StormRecord::new("a", "", storm, false).unwrap());
+    for spelling in ["db-0", "shop/db-0", "db-0 -n shop", "--namespace=shop pod/db-0"] {
+        let text = cluster.plugin(&format!("explain {spelling}")).await.unwrap();
+        assert!(text.contains("number 3") && text.contains("in a storm on a"), "{text}");
+    }
+    assert!(cluster.plugin("explain shop/db-0 -n other").await.unwrap_err().contains("two namespaces"));
+
+    let metadata = json!({"uid": "new", "creationTimestamp": "2026-01-01T00:00:30Z"});
+    cluster.patch("/api/v1/namespaces/shop/pods/db-0", &json!({"metadata": metadata}));
+    let text = cluster.plugin("explain db-0").await.unwrap();
+    assert!(text.contains("has not held this pod") && !text.contains("number 3"), "{text}");
+}
+
+#[tokio::test]
+async fn every_finished_storm_and_the_weights_reach_the_cluster_while_another_storm_goes_on() {
+    let (cluster, mut daemon) = (Cluster::with_chart().await, Node::new("mode = 'observe'"));
+    let finished = [1, 2, 3].map(|began| Storm { began, mode: "enforce".to_owned(), ..Storm::default() });
+    write(&daemon.path("state/storms.json"), &json!({"version": 1, "storms": finished}).to_string());
+    let kubelet = daemon.boot().await;
+    daemon.start_with_work(&kubelet, "learned").await;
+    for name in ["a", "b", "c", "d", "e"] {
+        kubelet.launch(&Pod::new(name)).await;
+    }
+    let mut agent = Agent::new(&cluster, "a").await;
+    symlink(format!("{}.ctl", daemon.listen), agent.machine.path("/fake/daemon.ctl")).unwrap();
+    agent.start("--records --daemon-socket /fake/daemon").await;
+    until("the weights", async || cluster.history(&format!("{RECORDS}/nodeweights/")).pop()).await;
+    let storms = cluster.history(&format!("{RECORDS}/storms/"));
+    let count = |ongoing: bool| storms.iter().filter(|it| it["spec"]["ongoing"] == ongoing).count();
+    assert!(count(false) == 3 && count(true) > 0, "{storms:?}");
+    assert!(cluster.plugin("report --out -").await.unwrap().contains("Not over when last recorded: 1 storm."));
 }

@@ -1,91 +1,25 @@
 //! The fleet's records and the kubectl plugin, as somebody with the role `view` has them.
 
-use std::{env, fs, os::unix::fs::symlink, process::Command};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
 
 use crate::{
     driver::{
-        node::{self, kubectl, output},
+        node::{self, kubectl},
         workload::Workload,
     },
     support::{
         chart, eventually, note, packages,
         pods::{Pods, most_starting, slow},
+        reader::{Reader, storms},
         worker::{Layout, Worker},
     },
 };
 
 /// Tomcats in each node's storm, for each core.
 const CROWD: usize = 6;
-
-/// Has a kubeconfig of its own, and the plugin on its PATH.
-struct Reader(TempDir);
-
-impl Reader {
-    fn new() -> Result<Self> {
-        kubectl(&["create", "serviceaccount", "reader"])?;
-        kubectl(&["create", "clusterrolebinding", "reader", "--clusterrole=view", "--serviceaccount=default:reader"])?;
-        let mut config: Value =
-            kubectl(&["config", "view", "--raw", "--minify", "--flatten", "--output=json"])?.parse()?;
-        config["users"][0]["user"] = json!({"token": kubectl(&["create", "token", "reader"])?.trim()});
-        let folder = node::scratch()?;
-        fs::write(folder.path().join("kubeconfig"), config.to_string())?;
-        symlink(packages::binary(), folder.path().join("kubectl-cripace"))?;
-        Ok(Self(folder))
-    }
-
-    fn kubectl(&self, line: &str) -> Result<String> {
-        let (home, mut command) = (self.0.path(), Command::new("kubectl"));
-        command.env("PATH", format!("{}:{}", home.display(), env::var("PATH")?)).current_dir(home);
-        output(command.env("HOME", home).env("KUBECONFIG", home.join("kubeconfig")).args(line.split(' ')))
-    }
-
-    /// Waits until the command prints all of `words`.
-    fn sees(&self, line: &str, words: &[&str]) -> Result<String> {
-        let mut text = String::new();
-        eventually(&format!("{words:?} from kubectl {line}"), || {
-            text = self.kubectl(line)?;
-            ensure!(words.iter().all(|word| text.contains(word)), "{text}");
-            Ok(true)
-        })?;
-        println!("{text}");
-        Ok(text)
-    }
-
-    fn json(&self, line: &str) -> Result<Value> {
-        Ok(self.kubectl(&format!("{line} --json"))?.parse()?)
-    }
-
-    /// Waits until every node's record has these fields.
-    fn sees_nodes(&self, expected: &[Value]) -> Result<()> {
-        eventually(&json!(expected).to_string(), || {
-            let status = self.json("cripace status")?;
-            let nodes = status["nodes"].as_array().context("no nodes")?;
-            let has = |(node, fields): (&Value, &Value)| {
-                fields.as_object().into_iter().flatten().all(|(field, value)| node[field] == *value)
-            };
-            ensure!(nodes.len() == expected.len() && nodes.iter().zip(expected).all(has), "{status}");
-            Ok(true)
-        })
-    }
-
-    /// The report, once it has that many storms of `mode` and all are over.
-    fn report_of(&self, mode: &str, count: usize) -> Result<Value> {
-        let mut report = Value::Null;
-        eventually(&format!("{count} finished storms in mode {mode}"), || {
-            report = self.json("cripace report")?;
-            Ok(storms(&report, mode).filter(|storm| storm["ongoing"] == false).count() == count)
-        })?;
-        Ok(report)
-    }
-}
-
-fn storms<'a>(report: &'a Value, mode: &'a str) -> impl Iterator<Item = &'a Value> {
-    report["storms"].as_array().into_iter().flatten().filter(move |storm| storm["mode"] == mode)
-}
 
 fn on(worker: &Worker, workload: Workload) -> Workload {
     workload.with("nodeSelector", json!({"kubernetes.io/hostname": worker.name}))
@@ -145,7 +79,7 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
     reader.sees("get storms", &["NODE", "POOL", "MODE", "PODS", "KILLS", "LONGEST-WAIT", "observe", "enforce"])?;
     reader.sees("cripace status", &["2 active"])?;
     reader.sees(&format!("cripace explain default/{last}"), &["It waited", "on two", "in the queue"])?;
-    reader.sees("events --for deployment/cart", &["CPURequestLow", "Request "])?;
+    reader.sees("events --for deployment/cart", &["ProbeKillsStarts", "startupProbe"])?;
     reader.sees("cripace report --since=1h --out=review.html", &["Simulated: without pacing"])?;
     fs::copy(reader.0.path().join("review.html"), node::folder()?.join("log/review.html"))?;
     fs::write(node::folder()?.join("log/review.json"), review.to_string())?;

@@ -17,7 +17,7 @@ use crate::{
 pub const ON: &str = "config.boost.enabled=true";
 
 /// The different quotas in a pod's cgroups, on v1 or v2.
-fn quotas(worker: &Worker, pod: &str) -> Result<String> {
+pub fn quotas(worker: &Worker, pod: &str) -> Result<String> {
     let uid = kubectl(&["get", "pod", pod, "--output=jsonpath={.metadata.uid}"])?.replace('-', "_");
     let files = format!(r"find /sys/fs/cgroup/ -path '*{uid}*' \( -name cpu.max -o -name cpu.cfs_quota_us \)");
     worker.run(&format!("cat $({files}) </dev/null | grep -o '^[0-9]*' | sort -u"))

@@ -4,12 +4,14 @@ mod agent;
 mod boot;
 mod broken;
 mod deb;
+mod drain;
 #[allow(dead_code, unused_imports, reason = "these tests use its pod watch and its manifests")]
 #[path = "../lab/driver/mod.rs"]
 mod driver;
 mod fleet;
 mod gitops;
 mod guest;
+mod incident;
 mod lifecycle;
 mod loans;
 mod platforms;

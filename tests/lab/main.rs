@@ -5,6 +5,7 @@ mod deadlines;
 mod defences;
 #[allow(dead_code, reason = "the storm benchmark uses other parts of it")]
 mod driver;
+mod endpoints;
 mod explain;
 mod faults;
 mod harm;

@@ -21,7 +21,7 @@ pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Annotations 
         skip_queue: skip_queue == Some(Some(true)),
         weight: weight.flatten(),
         // Whoever writes "no" or "off" means the same as "false".
-        no_loan: annotation(BOOST).is_some_and(|text| !text.trim().eq_ignore_ascii_case("true")),
+        boost: annotation(BOOST).map(|text| text.trim().eq_ignore_ascii_case("true")),
         unreadable: skip_queue == Some(None) || weight == Some(None),
     }
 }

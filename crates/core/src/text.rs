@@ -6,9 +6,15 @@ use comfy_table::{Table, presets::NOTHING};
 
 use crate::storm::Overview;
 
-/// Users choose names, and a terminal would act on the control characters in one.
+/// Control characters, and the marks of direction. Either could hide or reorder the text around it.
+pub fn is_hidden(letter: char) -> bool {
+    letter.is_control()
+        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Users choose names, and a terminal would act on the hidden characters in one.
 pub fn plain(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { it.escape_debug().to_string() } else { it.to_string() }).collect()
+    text.chars().map(|it| if is_hidden(it) { it.escape_debug().to_string() } else { it.to_string() }).collect()
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

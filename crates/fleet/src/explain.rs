@@ -8,14 +8,20 @@ use cripace_core::{
     timeline::Moment,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::{
+    api::core::v1::{self as core, Event},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
 use kube::{Api, Client, api::ListParams};
 use serde::Serialize;
 
 use super::{
-    ask, each, each_record,
+    ask, each, each_record, if_available,
     resources::{Kind, StormRecord, storm_name},
 };
+
+/// Seconds by which the node and the API server may disagree, since both round their times down.
+const CLOCKS_DIFFER: i64 = 2;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Explanation {
@@ -27,13 +33,24 @@ pub struct Explanation {
     pub warnings: Vec<String>,
 }
 
-/// Either source is enough, so that a team that may read only its own namespace gets an answer too.
+/// The pod that has the name now, or had it last. A StatefulSet uses its names again.
+#[derive(Default)]
+struct Identity {
+    uid: Option<String>,
+    node: Option<String>,
+    created: Option<Timestamp>,
+}
+
+/// Any one source is enough, so that a team that may read only its own namespace gets an answer too.
 pub async fn explain(client: &Client, namespace: &str, name: &str) -> Result<Explanation> {
     let mut it = Explanation { namespace: namespace.to_owned(), name: name.to_owned(), ..Explanation::default() };
-    let events = events(client, namespace, name).await.unwrap_or_else(|error| it.unread("events", &error));
-    let host = |event: &Event| event.source.as_ref()?.host.clone();
-    it.node = events.iter().rev().find_map(host).unwrap_or_default();
-    let storm = latest_storm(client, &it).await.unwrap_or_else(|error| it.unread("storms", &error));
+    let object = if_available(ask(Api::<core::Pod>::namespaced(client.clone(), namespace).get(name)).await)?;
+    let mut events = events(client, namespace, name).await.unwrap_or_else(|error| it.unread("events", &error));
+    let identity = object.map_or_else(|| Identity::from_events(&events), Identity::of);
+    events.retain(|event| event.involved_object.uid == identity.uid);
+    it.node = identity.node.clone().unwrap_or_default();
+    let storm = if_available(latest_storm(client, &it, identity.created).await).map(Option::flatten);
+    let storm = storm.unwrap_or_else(|error| it.unread("storms", &error));
 
     let is_ours = |event: &&Event| event.reporting_component.as_deref() == Some("cripace");
     for event in events.iter().filter(is_ours) {
@@ -51,12 +68,32 @@ pub async fn explain(client: &Client, namespace: &str, name: &str) -> Result<Exp
     }
     it.timeline.sort_by(|a, b| a.time.cmp(&b.time));
     if it.summary.is_empty() {
-        if events.is_empty() && it.timeline.is_empty() {
+        if identity.uid.is_none() && it.timeline.is_empty() {
             bail!("no event and no recorded storm names {namespace}/{name}. {}", it.warnings.join(" "));
         }
         it.summary = "cripace has not held this pod for 5 s or more, as far as its events go back, and no recorded storm has it. See `kubectl describe pod`.".to_owned();
     }
     Ok(it)
+}
+
+impl Identity {
+    fn of(pod: core::Pod) -> Self {
+        let (uid, created) = (pod.metadata.uid, pod.metadata.creation_timestamp.map(|time| to_timestamp(&time)));
+        Self { uid, node: pod.spec.and_then(|spec| spec.node_name), created }
+    }
+
+    /// For a pod that is gone, or may not be read.
+    fn from_events(events: &[Event]) -> Self {
+        let uid = events.last().and_then(|event| event.involved_object.uid.clone());
+        let own = || events.iter().filter(|event| event.involved_object.uid == uid);
+        let node = own().rev().find_map(|event| event.source.as_ref()?.host.clone());
+        let first = |event: &Event| event.first_timestamp.as_ref().map_or_else(|| time_of(event), to_timestamp);
+        Self { node, created: own().map(first).min(), uid }
+    }
+}
+
+fn to_timestamp(time: &Time) -> Timestamp {
+    Timestamp::from_second(time.0.as_second()).unwrap_or_default()
 }
 
 fn time_of(event: &Event) -> Timestamp {
@@ -69,26 +106,26 @@ fn stamp(storm: &Storm, at: f32) -> String {
     format!("{:.1}", Timestamp::from_millisecond(millisecond).unwrap_or_default())
 }
 
-/// Oldest first, and only of the latest pod of that name: a StatefulSet uses its names again.
+/// Oldest first.
 async fn events(client: &Client, namespace: &str, name: &str) -> Result<Vec<Event>> {
     let about = ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={name}"));
     let mut events: Vec<Event> = Vec::new();
     each(&Api::namespaced(client.clone(), namespace), about, |event| events.push(event)).await?;
     events.sort_by_key(time_of);
-    let uid = events.last().and_then(|event| event.involved_object.uid.clone());
-    events.retain(|event| event.involved_object.uid == uid);
     Ok(events)
 }
 
-/// Every node's storms are searched only if no event names the pod's node.
-async fn latest_storm(client: &Client, it: &Explanation) -> Result<Option<(Storm, Pod)>> {
+/// Every node's storms are searched only if the pod's node is not known. A pod that arrived before this one was
+/// `created` only had its name.
+async fn latest_storm(client: &Client, it: &Explanation, created: Option<Timestamp>) -> Result<Option<(Storm, Pod)>> {
+    let earliest = created.map_or(i64::MIN, |created| created.as_second() - CLOCKS_DIFFER);
     let mut found: Option<(Storm, Pod)> = None;
     let mut search = |record: StormRecord| {
         let is_later = found.as_ref().is_none_or(|(storm, _)| storm.began < record.overview.began_at());
         let Some(storm) = is_later.then(|| record.storm().ok()).flatten() else { return };
-        if let Some(pod) =
-            storm.pods.iter().rev().find(|pod| pod.namespace == it.namespace && pod.name == it.name).cloned()
-        {
+        let arrival = |pod: &Pod| storm.began.saturating_add(pod.changes.first().map_or(0, |change| change.at as i64));
+        let is_it = |pod: &&Pod| pod.namespace == it.namespace && pod.name == it.name && arrival(pod) >= earliest;
+        if let Some(pod) = storm.pods.iter().rev().find(is_it).cloned() {
             found = Some((Storm { node: record.node, ..storm }, pod));
         }
     };

@@ -33,15 +33,17 @@ pub fn sum_up(mut records: Vec<StormRecord>) -> Incident {
     for record in &records {
         let (it, totals) = (&record.overview, incident.totals.entry(record.overview.mode.clone()).or_default());
         let storm = (totals.storms < REPLAYED).then(|| record.storm().ok()).flatten();
+        let is_unfinished = it.ongoing || storm.as_ref().is_some_and(|storm| storm.ongoing);
         incident.storms.push(NodeStorm {
             node: record.node.clone(),
             pool: record.pool.clone(),
             overview: it.clone(),
-            simulated: storm.clone().and_then(|storm| sim::replay(&with_costs(storm, &costs))),
+            comparison: storm.clone().map(|storm| sim::replay(&with_costs(storm, &costs))).unwrap_or_default(),
             detail: storm.filter(|_| totals.storms < DRAWN),
         });
         *totals = Totals {
             storms: totals.storms + 1,
+            unfinished: totals.unfinished + usize::from(is_unfinished),
             nodes: totals.nodes + usize::from(counted.insert((&it.mode, &record.node))),
             pods: totals.pods.saturating_add(it.pods),
             up: totals.up.saturating_add(it.up),

@@ -9,6 +9,7 @@ pub mod exit;
 pub mod explain;
 pub mod incident;
 pub mod nodes;
+pub mod numbers;
 pub mod plugin;
 pub mod prune;
 pub mod resources;

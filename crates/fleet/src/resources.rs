@@ -100,6 +100,7 @@ pub struct PacedNode {
     json_path = ".spec.longest_wait_seconds",
     description = "In seconds."
 ))]
+#[kube(printcolumn(name = "Ongoing", type_ = "boolean", json_path = ".spec.ongoing"))]
 #[kube(printcolumn(name = "Began", type_ = "date", json_path = ".spec.began"))]
 #[schemars(transform = drop_rust_details)]
 #[serde(default)]
@@ -163,7 +164,7 @@ fn pack<T: Serialize>(mut value: T, shrink: impl Fn(&mut T) -> bool) -> Result<B
 fn unpack<T: DeserializeOwned>(data: &ByteString) -> Result<T> {
     let mut json = Vec::new();
     GzDecoder::new(&data.0[..]).take(MAX_UNPACKED).read_to_end(&mut json)?;
-    Ok(serde_json::from_slice(&json)?)
+    crate::numbers::parse(&json)
 }
 
 impl StormRecord {

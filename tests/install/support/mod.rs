@@ -3,6 +3,7 @@
 pub mod chart;
 pub mod packages;
 pub mod pods;
+pub mod reader;
 pub mod worker;
 
 use std::{

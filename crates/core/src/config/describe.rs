@@ -41,9 +41,10 @@ pub fn describe(settings: &Settings) -> String {
     lines.map(|line| line + "\n").collect()
 }
 
-fn terms(Boost { namespaces, max_cores, max_time }: &Boost) -> String {
+fn terms(Boost { namespaces, opt_in, max_cores, max_time }: &Boost) -> String {
     let max_cores = max_cores.map_or(r#""auto""#.to_owned(), |cores| cores.to_string());
-    format!("namespaces = {namespaces:?}\nmax_cores = {max_cores}\nmax_time = {}", time(Some(*max_time)))
+    let max_time = time(Some(*max_time));
+    format!("namespaces = {namespaces:?}\nopt_in = {opt_in}\nmax_cores = {max_cores}\nmax_time = {max_time}")
 }
 
 fn rule(rule: &Rule) -> String {

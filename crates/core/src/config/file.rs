@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeTable, Deserializer};
 
 use super::{doubts, values};
+use crate::text::{is_hidden, plain};
 
 /// Room for every weight that can be exported, and all that a ConfigMap can hold.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -53,8 +54,8 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
 
 fn complaint(path: &Path, text: &str, line: usize, problem: &str) -> String {
     let source = text.lines().nth(line - 1).unwrap_or_default().trim().chars().take(QUOTED);
-    let source: String = source.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
-    format!("{}, line {line}: {problem}\n    {source}", path.display())
+    let source: String = source.map(|letter| if is_hidden(letter) { ' ' } else { letter }).collect();
+    format!("{}, line {line}: {}\n    {source}", path.display(), plain(problem))
 }
 
 /// What is amiss in a line that looks right, as one that was pasted from a page may.

@@ -115,6 +115,9 @@ struct Lending {
     #[serde(deserialize_with = "values::namespace_patterns")]
     #[schemars(schema_with = "schema::namespace_patterns")]
     namespaces: Vec<String>,
+    #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
+    opt_in: bool,
     #[serde(deserialize_with = "values::cores_or_auto")]
     #[schemars(schema_with = "schema::cores_or_auto")]
     max_cores: Option<f64>,
@@ -125,8 +128,8 @@ struct Lending {
 
 impl Default for Lending {
     fn default() -> Self {
-        let Boost { namespaces, max_cores, max_time } = Boost::default();
-        Self { enabled: false, namespaces, max_cores, max_time }
+        let Boost { namespaces, opt_in, max_cores, max_time } = Boost::default();
+        Self { enabled: false, namespaces, opt_in, max_cores, max_time }
     }
 }
 
@@ -197,7 +200,7 @@ impl Config {
             );
             Ok(Rule { names, exempt, rate, max_starting, max_wait })
         };
-        let Lending { enabled, namespaces, max_cores, max_time } = boost;
+        let Lending { enabled, namespaces, opt_in, max_cores, max_time } = boost;
         let settings = Settings {
             observe,
             paused,
@@ -211,7 +214,7 @@ impl Config {
             max_wait: pacing.max_wait,
             exempt_namespaces: pacing.exempt_namespaces,
             annotation_namespaces: pacing.annotation_namespaces,
-            boost: enabled.then_some(Boost { namespaces, max_cores, max_time }),
+            boost: enabled.then_some(Boost { namespaces, opt_in, max_cores, max_time }),
         };
         let warning =
             r#"kube-system is not exempt, since exempt_namespaces replaces its default: add "kube-system" to it"#;

@@ -7,8 +7,8 @@ pub struct Annotations {
     pub skip_queue: bool,
     /// In cores.
     pub weight: Option<f64>,
-    /// It wants no more CPU than its limit. That harms no other pod, so it counts in every namespace.
-    pub no_loan: bool,
+    /// Whether it wants a loan, if it says. The terms of the loans say where that counts.
+    pub boost: Option<bool>,
     /// An annotation has a value that makes no sense, and counts as absent.
     pub unreadable: bool,
 }

@@ -32,7 +32,7 @@ pub struct Position {
     /// From 1, among `of` waiting pods.
     pub place: usize,
     pub of: usize,
-    /// Until it has a slot. `None` if that depends on nothing that can be seen.
+    /// Until it has a slot. `None` if that depends on a start or a pull whose length is not known.
     pub estimate: Option<Duration>,
 }
 
@@ -41,7 +41,16 @@ struct Waiter<'a> {
     place: Place,
     /// When the kubelet will be asking for it, and its image will be there.
     back: f64,
+    /// `back` is no guess.
+    is_on_time: bool,
     applicant: Applicant<'a>,
+}
+
+struct Turn<'a> {
+    at: f64,
+    pod: &'a Pod,
+    /// All that it waits for is of a known length.
+    has_grounds: bool,
 }
 
 impl Pacer {
@@ -59,7 +68,9 @@ impl Pacer {
         let pulls: HashMap<_, _> = pulls.into_iter().collect();
         let mut waiters: Vec<_> = self.pods.table.iter().filter_map(|pod| self.waiter(pod, now)).collect();
         for waiter in waiters.iter_mut().filter(|it| it.place.class == Class::Sandbox) {
-            waiter.back = waiter.back.max(pulls.get(&waiter.pod.revision).copied().unwrap_or(0.0));
+            if let Some(pull) = pulls.get(&waiter.pod.revision) {
+                (waiter.back, waiter.is_on_time) = (waiter.back.max(*pull), false);
+            }
         }
         waiters.sort_by_key(|it| it.place);
         // Those that need no room, or that their rule holds, are passed over and keep nobody waiting.
@@ -69,14 +80,14 @@ impl Pacer {
         });
         let mut turns = self.play(&in_line, load);
         turns.extend(self.play_aside(&aside));
-        for (at, pod) in &mut turns {
+        for Turn { at, pod, .. } in &mut turns {
             *at = at.min(self.overdue(pod).saturating_sub(now).as_secs_f64());
         }
-        turns.sort_by(|a, b| a.0.total_cmp(&b.0));
+        turns.sort_by(|a, b| a.at.total_cmp(&b.at));
 
         let (of, is_paced) = (turns.len(), self.is_runtime_up() && self.gate.mode.lifted().is_none());
-        let position = |(place, (at, pod)): (usize, (f64, &Pod))| {
-            let estimate = Duration::try_from_secs_f64(at).ok().filter(|_| is_paced);
+        let position = |(place, Turn { at, pod, has_grounds }): (usize, Turn<'_>)| {
+            let estimate = Duration::try_from_secs_f64(at).ok().filter(|_| is_paced && has_grounds);
             (pod.spec.uid.clone(), Position { place, of, estimate })
         };
         (1..).zip(turns).map(position).collect()
@@ -92,6 +103,7 @@ impl Pacer {
             place: held.unwrap_or_else(|| Place::new(0, pod.rank, class, self.price(pod))),
             // One that is late is in a back-off, and is taken to be half way through.
             back: back.abs(),
+            is_on_time: back >= 0.0,
             applicant,
         })
     }
@@ -110,6 +122,16 @@ impl Pacer {
         }
     }
 
+    /// Whether its workload's earlier starts say how long a start will keep others waiting.
+    fn is_predictable(&self, workload: &Name, demand: &Demand) -> bool {
+        match (self.settings.max_starting, demand.activity) {
+            (Some(_), _) => self.pods.slot_times.usual(workload).is_some_and(|usual| demand.age <= 2.0 * usual + OVERHEAD),
+            (None, Activity::Warming) => true,
+            (None, Activity::Asleep { overdue }) => demand.known && overdue < self.tuning.patience,
+            (None, Activity::Working | Activity::Spinning) => demand.known,
+        }
+    }
+
     /// Whether the policy would find room for a pod. Under "auto" probes are left out: they change who goes next far
     /// more than they change the pace.
     fn would_go(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool {
@@ -121,7 +143,7 @@ impl Pacer {
 
     /// Lets `waiters`, which are in order, in as the policy would. Nothing says when a pull will end, so pods that are
     /// stuck are left out.
-    fn play<'a>(&self, waiters: &[Waiter<'a>], mut load: Load<'a>) -> Vec<(f64, &'a Pod)> {
+    fn play<'a>(&self, waiters: &[Waiter<'a>], mut load: Load<'a>) -> Vec<Turn<'a>> {
         load.free = load.free.max(LEAST_FREE * load.cores);
         load.starters.retain(|it| it.standing != Standing::Stuck);
         load.starters
@@ -136,6 +158,7 @@ impl Pacer {
         away.sort_by(|a, b| b.1.back.total_cmp(&a.1.back));
         let ((rate, tokens), mut queue, mut turns, mut effort) =
             (self.gate.rate.starts(), Queue::default(), Vec::new(), 0);
+        let mut has_grounds = true;
         while turns.len() < waiters.len() && effort < MAX_EFFORT {
             let clock = future.clock;
             while let Some((call, Waiter { pod, place, .. })) = away.pop_if(|(_, it)| it.back <= clock) {
@@ -161,9 +184,10 @@ impl Pacer {
                 queue.remove(call);
                 future.add(self.projected(workload, request, &demand));
                 load.starters.push(Starter { uid, workload, request, demand, standing: Standing::Starting });
-                turns.push((clock, waiter.pod));
+                turns.push(Turn { at: clock, pod: waiter.pod, has_grounds: has_grounds && waiter.is_on_time });
             } else {
                 effort += cost;
+                has_grounds &= !has_token || load.starters.iter().all(|it| self.is_predictable(it.workload, &it.demand));
                 // Some rules go by time alone. The further ahead, the less it matters when exactly.
                 future.advance(
                     LEAST_STEP,
@@ -177,13 +201,13 @@ impl Pacer {
             }
         }
         let pace = (future.clock / turns.len().max(1) as f64).max(1.0 / rate);
-        let late =
-            (1..).zip(left.into_iter().flatten()).map(|(turn, it)| (future.clock + f64::from(turn) * pace, it.pod));
+        let at = |turn: u32| future.clock + f64::from(turn) * pace;
+        let late = (1..).zip(left.into_iter().flatten()).map(|(turn, it)| Turn { at: at(turn), pod: it.pod, has_grounds });
         turns.into_iter().chain(late).collect()
     }
 
     /// These go at the node's rate, and at their rule's rate and in waves of its size.
-    fn play_aside<'a>(&self, waiters: &[Waiter<'a>]) -> Vec<(f64, &'a Pod)> {
+    fn play_aside<'a>(&self, waiters: &[Waiter<'a>]) -> Vec<Turn<'a>> {
         let ((rate, tokens), mut ahead) = (self.gate.rate.starts(), HashMap::<Option<usize>, f64>::new());
         let turn = |waiter: &Waiter<'a>| {
             let count = *ahead.entry(waiter.pod.rule).and_modify(|count| *count += 1.0).or_insert(1.0);
@@ -194,7 +218,9 @@ impl Pacer {
                 let length = pause + left.likely + OVERHEAD;
                 rule.rate.map_or(0.0, |rate| (count - 0.5) / rate).max(waves * length)
             });
-            (((count - tokens) / rate).max(by_rule).max(waiter.back), waiter.pod)
+            let is_known = rule.is_none_or(|rule| rule.max_starting.is_none() || waiter.applicant.demand.known);
+            let at = ((count - tokens) / rate).max(by_rule).max(waiter.back);
+            Turn { at, pod: waiter.pod, has_grounds: is_known && waiter.is_on_time }
         };
         waiters.iter().map(turn).collect()
     }

@@ -189,6 +189,7 @@ pub struct PodFacts {
     pub completes: bool,
     /// A DaemonSet's pod, or one in a system-critical priority class.
     pub critical: bool,
+    pub has_runtime_class: bool,
     pub deleted: bool,
     /// In phase Succeeded or Failed.
     pub ended: bool,
@@ -306,8 +307,8 @@ pub struct Neighbour {
     pub uid: Name,
     pub request: f64,
     pub cpu: f64,
-    /// The share of the time in which it waited for a CPU, and its limit. They are read only while there are loans,
-    /// and not for a pod that is measured.
+    /// The share of the time in which it waited for a CPU, and its limit. They are read only for the busiest few
+    /// of the pods that are not measured.
     pub waiting: f64,
     pub limit: Option<f64>,
 }

@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub busy_cores: f64,
     /// The part of them that all but the `measured` pods use.
     pub other_cores: f64,
+    /// The seconds for which the other pods wait for a CPU in each second, together.
+    pub serving_wait: f64,
     /// Pods that are starting or warming up.
     pub measured: Vec<Name>,
     /// Starts a second now, and at most.
@@ -103,6 +105,7 @@ impl Pacer {
             cores: pressure.cores,
             busy_cores: pressure.busy,
             other_cores: pressure.others,
+            serving_wait: self.pods.serving_wait,
             measured: self.pods.starts.keys().cloned().collect(),
             rate,
             ceiling: self.settings.ceiling(pressure.cores),

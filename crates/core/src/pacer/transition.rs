@@ -43,8 +43,9 @@ pub struct Run {
     pub took: Duration,
     /// How long ago it ended.
     pub ago: Duration,
-    /// The whole pod's, in that time.
     pub cost: Cost,
+    /// The seconds for which it had been quiet by then.
+    pub lag: f64,
     /// How soon a probe could have killed it.
     pub budget: Option<Duration>,
     pub probed: bool,

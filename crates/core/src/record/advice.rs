@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use super::{history::PodHistory, state::Record, workloads::Starts};
+use super::{history::PodHistory, state::Record, workloads::{Kills, Starts}};
 use crate::{
     annotations::{SKIP_QUEUE, WEIGHT},
     pacer::{Annotations, Run},
     storm,
-    text::{millicores, span},
+    text::{self, millicores, span},
 };
 
 /// A start that uses more than this share of its probe's budget is one slow day from a kill.
 const TIGHT: f64 = 0.7;
-/// A request is far below what a start uses at under this share of it, if the start has this many core-seconds of work.
-const FAR_BELOW: (f64, f64) = (0.25, 2.0);
+/// A start with no readiness probe is timed by its CPU use, which says little below this many core-seconds.
+const TELLING_WORK: f64 = 2.0;
+/// A start that was killed in a crowd is given a probe for at least this many seconds. A generous one costs nothing.
+const CROWDED_START: f64 = 150.0;
 
 /// The kind is the reason of the event that carries it.
 pub(super) struct Advice<'a> {
@@ -42,8 +44,11 @@ impl Record {
 
     pub(super) fn advice(&self, workload: &str) -> Vec<Advice<'_>> {
         let Some(workload) = self.workloads.0.get(workload) else { return Vec::new() };
-        let of_container = |starts| [self.short_probe(starts).or_else(|| tight_probe(starts)), self.throttled(starts)];
-        workload.starts().flat_map(of_container).chain([workload.main().and_then(low_request)]).flatten().collect()
+        let probe = |starts| {
+            let graver = self.short_probe(starts).or_else(|| self.needs_loan(starts));
+            graver.or_else(|| killed_in_a_crowd(starts)).or_else(|| tight_probe(starts))
+        };
+        workload.starts().flat_map(|starts| [probe(starts), self.throttled(starts)]).flatten().collect()
     }
 
     /// A start in a crowd says little about a probe. So this takes one that had the node to itself, or work that no
@@ -77,6 +82,22 @@ impl Record {
         Some(Advice { kind: "ProbeTooShort", text, run })
     }
 
+    /// A loan comes from idle cores, so such a pod is killed on a node that has none.
+    fn needs_loan<'a>(&self, starts: &'a Starts) -> Option<Advice<'a>> {
+        let run = starts.up.as_ref().filter(|_| self.settings.boost.is_some())?;
+        let (limit, budget) = run.container.cpu_limit.zip(run.budget.filter(|budget| run.took <= *budget))?;
+        let needs = Duration::try_from_secs_f64(run.cost.idle + run.cost.work / limit).ok().filter(|it| *it > budget)?;
+        let text = format!(
+            "Container {} passes its probe only with a loan of idle CPU. At its limit of {} it needs about {}, and its probe may kill it after {}. Raise the limit, or give it {}.",
+            run.container.name,
+            millicores(limit),
+            span(needs),
+            span(budget),
+            startup_probe(needs.as_secs_f64()),
+        );
+        Some(Advice { kind: "ProbeNeedsLoan", text, run })
+    }
+
     fn throttled<'a>(&self, starts: &'a Starts) -> Option<Advice<'a>> {
         let (run, time) = (&starts.latest, starts.throttled?);
         let limit = run.container.cpu_limit.filter(|limit| *limit < self.cores)?;
@@ -94,22 +115,23 @@ impl Record {
 
     pub(super) fn unheeded(&self, history: &PodHistory) -> Option<String> {
         let annotations = history.annotations;
-        if (Annotations { no_loan: false, ..annotations }) != Annotations::default()
+        if (Annotations { boost: None, ..annotations }) != Annotations::default()
             && !self.settings.honours_annotations(&history.spec.namespace)
         {
             return Some(
                 "Its cripace annotations are ignored: its namespace is not in annotation_namespaces.".to_owned(),
             );
         }
-        annotations.unreadable.then(|| {
+        let unreadable = annotations.unreadable.then(|| {
             format!(r#"An annotation is ignored: write {SKIP_QUEUE} as "true" or "false", and {WEIGHT} in cores, such as "1.5" or "500m"."#)
-        })
+        });
+        unreadable.or_else(|| self.refused_loan(history).map(|why| format!("It gets no loan: {why}.")))
     }
 }
 
 /// A start that outlasted the budget and lived had passed the probe that kills, and was waiting for another.
 fn tight_probe(starts: &Starts) -> Option<Advice<'_>> {
-    let run = starts.up.as_ref().filter(|run| run.probed || run.cost.work >= FAR_BELOW.1)?;
+    let run = starts.up.as_ref().filter(|run| run.probed || run.cost.work >= TELLING_WORK)?;
     let (budget, name) = (run.budget?, &run.container.name);
     let share = Some(run.took.div_duration_f64(budget)).filter(|share| *share > TIGHT && *share <= 1.0)?;
     let text = format!(
@@ -122,18 +144,14 @@ fn tight_probe(starts: &Starts) -> Option<Advice<'_>> {
     Some(Advice { kind: "ProbeBudgetTight", text, run })
 }
 
-/// On a full node a pod gets what it requests. The value to set is what passes its probe there.
-fn low_request(starts: &Starts) -> Option<Advice<'_>> {
-    let run = starts.up.as_ref().filter(|run| !run.task && starts.work() >= FAR_BELOW.1)?;
-    let (request, uses) = (run.pod.cpu_request, run.cost.weight);
-    let enough = run.budget.map_or(FAR_BELOW.0 * uses, |budget| starts.work() / (TIGHT * budget.as_secs_f64()));
-    let enough = (enough.min(uses) * 20.0).ceil() / 20.0;
+fn killed_in_a_crowd(starts: &Starts) -> Option<Advice<'_>> {
+    let Kills { latest: run, count, .. } = starts.kills.as_ref()?;
+    let (budget, name) = (run.budget?, &run.container.name);
     let text = format!(
-        "Its pods request {} CPU, but want {:.1} cores until they have used {} of CPU time, and a full node gives them only their request. Request {}.",
-        if request > 0.0 { millicores(request) + " of" } else { "no".to_owned() },
-        uses,
-        span(Duration::try_from_secs_f64(starts.work()).ok()?),
-        millicores(enough.min(run.container.cpu_limit.unwrap_or(f64::MAX))),
+        "Its probe has killed {} of container {name} on a busy node, where {} was not enough. Give it {}.",
+        text::count(*count, "start"),
+        span(budget),
+        startup_probe(budget.as_secs_f64().max(CROWDED_START)),
     );
-    (request < FAR_BELOW.0 * uses && request < enough).then_some(Advice { kind: "CPURequestLow", text, run })
+    Some(Advice { kind: "ProbeKillsStarts", text, run })
 }

@@ -47,6 +47,8 @@ impl Record {
     }
 
     fn moved(&mut self, uid: &Name, transition: Transition, now: Time) -> Option<()> {
+        let is_first_start = |history: &&PodHistory| matches!(transition, Transition::Started(_)) && history.launched.is_none();
+        let refused_loan = self.histories.get(uid).filter(is_first_start).and_then(|history| self.refused_loan(history));
         let history = match &transition {
             Transition::Held { pod, workload, .. } | Transition::Found { pod, workload } => {
                 self.open(pod.clone(), workload.clone(), now);
@@ -72,6 +74,7 @@ impl Record {
             Transition::Pulling => history.note(now, Entry::Pull),
             Transition::Started(container) => {
                 history.launched.get_or_insert(now);
+                refused_loan.into_iter().for_each(|text| history.tell_of_loan(now, "CPUNotLent", text));
                 history.note(now, Entry::Started(container));
             }
             Transition::Failed(call) => history.note(now, Entry::Failed(call)),

@@ -25,6 +25,8 @@ pub(super) struct Schedule {
     pub first: Time,
     pub count: u32,
     pub next: Time,
+    /// When the latest was given, and what it said.
+    pub last: Option<(Time, Position)>,
     pub release: Option<(Time, String)>,
 }
 

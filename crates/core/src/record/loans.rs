@@ -5,8 +5,10 @@ use std::time::Duration;
 use super::{
     entry::{Entry, Repaid},
     history::PodHistory,
+    state::Record,
 };
 use crate::{
+    annotations::BOOST,
     pacer::{Loan, Repayment, Time},
     text::{millicores, span},
 };
@@ -31,6 +33,19 @@ impl Repaid {
             millicores(*cores),
             span(*lasted)
         )
+    }
+}
+
+impl Record {
+    /// Why a pod that asks for a loan can get none, if the settings are the cause.
+    pub(super) fn refused_loan(&self, history: &PodHistory) -> Option<String> {
+        let why = match &self.settings.boost {
+            _ if history.annotations.boost != Some(true) => return None,
+            None => "boost.enabled is false",
+            Some(terms) if !terms.covers(&history.spec.namespace) => "its namespace is not in boost.namespaces",
+            Some(_) => return None,
+        };
+        Some(format!("the annotation {BOOST} is ignored, because {why}"))
     }
 }
 
@@ -65,7 +80,7 @@ impl PodHistory {
         self.note(now, Entry::Repaid(repaid));
     }
 
-    fn tell_of_loan(&mut self, now: Time, reason: &'static str, text: String) {
+    pub(super) fn tell_of_loan(&mut self, now: Time, reason: &'static str, text: String) {
         /// While events cannot be written, a pod keeps its latest few.
         const KEPT: usize = 4;
         // An event is named by its time, and two containers' loans can end at once.

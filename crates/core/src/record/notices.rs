@@ -8,13 +8,13 @@ use super::{
     words,
 };
 use crate::{
-    pacer::{Controller, Name, PodSpec, Release, Time},
+    pacer::{Controller, Name, PodSpec, Position, Release, Time},
     text::span,
 };
 
 /// A shorter wait is lost in a pod's ordinary start.
 const NOTABLE: Duration = Duration::from_secs(5);
-/// The gap before an event is brought up to date doubles between these.
+/// The gap before an event is brought up to date doubles between these. One that has become untrue waits only the first.
 const GAP: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(300));
 
 /// Between two events with the same kind of advice for one workload.
@@ -62,8 +62,22 @@ impl PodHistory {
             Some((at, _)) if now < *at + GAP.1 => Some((1, *at)),
             _ if self.position.is_none() || !self.waits_notably() => None,
             _ if self.schedule.count == 0 => Some((0, self.began)),
-            _ => (now >= self.schedule.next).then_some((2, self.schedule.next)),
+            _ => {
+                let outdated = self.schedule.last.filter(|(at, told)| self.outdates(*told, now.saturating_sub(*at)));
+                let due = outdated.map_or(self.schedule.next, |(at, _)| at + GAP.0);
+                (now >= due).then_some((2, due))
+            }
         }
+    }
+
+    /// Whether what the pod was `told` so long `ago` would mislead: its place has moved by a quarter, or its estimate
+    /// has come, gone or run out.
+    fn outdates(&self, told: Position, ago: Duration) -> bool {
+        self.position.is_some_and(|now| {
+            4 * now.place.abs_diff(told.place) >= told.place
+                || now.estimate.is_some() != told.estimate.is_some()
+                || told.estimate.is_some_and(|estimate| estimate < ago)
+        })
     }
 }
 
@@ -121,6 +135,7 @@ impl Record {
         let owed = self.histories.values().filter_map(|history| Some((history.urgency(now)?, history)));
         let ((urgency, _), history) = owed.min_by_key(|(urgency, _)| *urgency)?;
         let (pod, waiting, unheeded) = (history.spec.clone(), history.describe_wait(), self.unheeded(history));
+        let position = history.position;
         let schedule = &mut self.histories.get_mut(&pod.uid)?.schedule;
         if let Some((first, message)) = schedule.release.take().filter(|_| urgency == 1) {
             return Some(Notice { pod, subject: Subject::Pod, reason: "StartReleased", message, first, count: 1 });
@@ -129,7 +144,7 @@ impl Record {
             schedule.first = now;
         }
         schedule.next = now + GAP.0.saturating_mul(2_u32.saturating_pow(schedule.count)).min(GAP.1);
-        schedule.count += 1;
+        (schedule.count, schedule.last) = (schedule.count + 1, position.map(|position| (now, position)));
         let sentences =
             ["cripace is pacing pod starts on this node.".to_owned()].into_iter().chain(waiting).chain(unheeded);
         let message = sentences.collect::<Vec<_>>().join(" ");

@@ -31,7 +31,7 @@ impl Record {
         let mode = state.mode();
         // A storm that was paced in part could be compared with nothing, so each mode has one of its own.
         if self.recorder.recording.as_ref().is_some_and(|recording| recording.storm.mode != mode) {
-            self.end_storm(now);
+            self.end_storm(self.histories.values().any(|history| history.active), now);
         }
         let recorder = &mut self.recorder;
         if recorder.sampled.is_none_or(|sampled| now >= sampled + SPACING) {
@@ -82,12 +82,13 @@ impl Record {
             recording.crowded = now;
         }
         if now >= (recording.active + CALM).min(recording.crowded + TRICKLE).min(recording.origin + LONGEST) {
-            self.end_storm(now);
+            self.end_storm(false, now);
         }
     }
 
-    fn end_storm(&mut self, now: Time) {
-        self.milestones.extend(self.storm(now).map(|storm| Milestone::StormOver(Storm { ongoing: false, ..storm })));
+    /// `ongoing` says that its record ends while its pods are still on their way.
+    fn end_storm(&mut self, ongoing: bool, now: Time) {
+        self.milestones.extend(self.storm(now).map(|storm| Milestone::StormOver(Storm { ongoing, ..storm })));
         (self.recorder.recording, self.recorder.ended) = (None, now);
     }
 

@@ -59,6 +59,7 @@ pub(super) fn point(state: &Snapshot) -> Point {
         at: 0.0,
         busy: short(state.busy_cores),
         other: short(state.other_cores),
+        serving_wait: Some((state.serving_wait * 1e3).round() as f32 / 1e3),
         pressure: std::array::from_fn(|index| state.pressure.get(index).map_or(0.0, |(_, level)| short(*level))),
         allowed: short(allowed),
         admitted: short(admitted),

@@ -26,6 +26,16 @@ pub(super) struct Starts {
     pub most_work: f64,
     /// The time at its limit of the latest that came up, or of a later one that was killed there.
     pub throttled: Option<Duration>,
+    pub kills: Option<Kills>,
+}
+
+/// The starts that a probe has killed.
+#[derive(Debug)]
+pub(super) struct Kills {
+    pub latest: Run,
+    pub count: usize,
+    /// Their mean age, in seconds. A kill comes up to a period later than its budget.
+    age: f64,
 }
 
 #[derive(Debug, Default)]
@@ -65,14 +75,18 @@ impl Workloads {
 impl Starts {
     fn after(old: Option<Self>, run: &Run) -> Self {
         let first =
-            || Self { latest: run.clone(), solo: None, up: None, usual_work: 0.0, most_work: 0.0, throttled: None };
+            || Self { latest: run.clone(), solo: None, up: None, usual_work: 0.0, most_work: 0.0, throttled: None, kills: None };
         let mut starts = Self { latest: run.clone(), ..old.unwrap_or_else(first) };
         starts.most_work = starts.most_work.max(run.cost.work);
         starts.throttled = run.throttled.or(starts.throttled.filter(|_| run.killed));
         if run.solo {
             starts.solo = Some(run.clone());
         }
-        if !run.killed {
+        if run.killed {
+            let (count, age) = starts.kills.take().map_or((1, 0.0), |kills| (kills.count + 1, kills.age));
+            let age = age + (run.took.as_secs_f64() - age) / count as f64;
+            starts.kills = Some(Kills { latest: run.clone(), count, age });
+        } else {
             let share = if starts.up.replace(run.clone()).is_some() { 0.25 } else { 1.0 };
             starts.usual_work += (run.cost.work - starts.usual_work) * share;
         }
@@ -95,7 +109,7 @@ impl Workload {
         self.containers.values().map(Box::as_ref)
     }
 
-    /// Each container's cost is its whole pod's, so the costliest stands for all but the init containers before it.
+    /// The costliest container that is no init container.
     pub fn main(&self) -> Option<&Starts> {
         let weight = |starts: &Starts| (!starts.latest.init, starts.work());
         self.starts().reduce(|a, b| if weight(b) > weight(a) { b } else { a })
@@ -105,17 +119,18 @@ impl Workload {
     pub fn describe(&self, name: &str, advice: Vec<storm::Advice>) -> Option<storm::Workload> {
         let main = self.main()?;
         let run = main.model();
-        let before = self.starts().filter(|it| it.latest.init && !run.init).map(Starts::work);
         Some(storm::Workload {
             name: name.to_owned(),
             cores: storm::short(run.cost.weight),
-            cpu_seconds: storm::short(main.work() + before.sum::<f64>()),
+            cpu_seconds: storm::short(self.starts().map(Starts::work).sum()),
             idle_seconds: storm::short(run.cost.idle),
             measured: main.up.is_some() && !run.init,
             cpu_request: storm::short(run.pod.cpu_request),
             cpu_limit: run.container.cpu_limit.map(storm::short),
             budget_seconds: run.budget.map(|budget| budget.as_secs_f32()),
+            killed_after_seconds: main.kills.as_ref().map(|kills| storm::short(kills.age)),
             probed: run.probed,
+            lag_seconds: storm::short(run.lag),
             task: run.task,
             priority: run.priority,
             advice,

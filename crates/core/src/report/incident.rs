@@ -37,19 +37,20 @@ fn outcome(totals: &Totals) -> String {
     )
 }
 
-fn simulated(incident: &Incident, mode: &str) -> Vec<String> {
+fn sentences(incident: &Incident, mode: &str) -> Vec<String> {
     let storms = incident.storms.iter().filter(|storm| storm.overview.mode == mode);
-    let forecasts: Vec<_> = storms.clone().filter_map(|storm| storm.simulated.as_ref()).collect();
-    let (all, some) = (storms.count(), forecasts.len());
-    let part = (some > 0 && some < all).then(|| format!("The simulation covers {some} of these {all} storms."));
-    simulated::sentences(mode, &forecasts).into_iter().chain(part).collect()
+    let comparisons: Vec<_> = storms.map(|storm| &storm.comparison).collect();
+    let unfinished = incident.totals.get(mode).map_or(0, |totals| totals.unfinished);
+    let unfinished = (unfinished > 0)
+        .then(|| format!("Not over when last recorded: {}. These figures are not final.", count(unfinished, "storm")));
+    unfinished.into_iter().chain(simulated::sentences(mode, &comparisons)).collect()
 }
 
 /// What the page says first, for a terminal.
 pub fn incident_findings(incident: &Incident) -> Vec<String> {
     let of_mode = |(mode, _, name): &(&str, &str, &str)| {
         let totals = incident.totals.get(*mode)?;
-        let simulated = simulated(incident, mode).into_iter().map(|sentence| format!("  {sentence}"));
+        let simulated = sentences(incident, mode).into_iter().map(|sentence| format!("  {sentence}"));
         Some([format!("{name}. {}", outcome(totals))].into_iter().chain(simulated))
     };
     let advice = incident.workloads.iter().flat_map(|it| it.advice.iter().map(|advice| (&it.name, &advice.text)));
@@ -74,7 +75,7 @@ pub fn render_incident(incident: &Incident) -> String {
                 ("Pods that waited", totals.held.to_string(), false),
                 ("Longest wait", duration(totals.longest_wait_seconds as f32), false),
             ]))
-            ul { @for sentence in simulated(incident, mode) { li { (sentence) } } }
+            ul { @for sentence in sentences(incident, mode) { li { (sentence) } } }
         } }
         h2 { "When and where" }
         figure { (timeline(incident, began, ended)) }
@@ -88,7 +89,7 @@ pub fn render_incident(incident: &Incident) -> String {
                     (visible(&storm.node)) ", " (clock(detail.began, DATE)) ", " (visible(&detail.mode)) ": "
                     (count(storm.overview.pods, "pod")) ", " (count(storm.overview.probe_kills, "kill"))
                 }
-                (account(detail, storm.simulated.as_ref()))
+                (account(detail, &storm.comparison))
             }
         } }
     };
@@ -147,7 +148,7 @@ fn storms(incident: &Incident) -> Markup {
                 th { (name) }
             }
         } }
-        tbody { @for NodeStorm { node, pool, overview: it, simulated, .. } in incident.storms.iter().take(MAX_ROWS) { tr {
+        tbody { @for NodeStorm { node, pool, overview: it, comparison, .. } in incident.storms.iter().take(MAX_ROWS) { tr {
             td.words { (visible(node)) }
             td { @if pool.is_empty() { "–" } @else { (visible(pool)) } }
             td { (visible(&it.mode)) }
@@ -156,7 +157,7 @@ fn storms(incident: &Incident) -> Markup {
             td { (it.up) " of " (it.pods) }
             td.bad[it.probe_kills > 0] { (some(it.probe_kills)) }
             td { (duration(it.longest_wait_seconds as f32)) }
-            td { @if let Some(it) = simulated { (it.unpaced.kills) " / " (it.paced.kills) } @else { "–" } }
+            td { @if let Some(it) = &comparison.simulated { (it.unpaced.kills) " / " (it.paced.kills) } @else { "–" } }
         } } }
     } (rest(incident.storms.len())) } }
 }

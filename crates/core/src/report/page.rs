@@ -8,11 +8,11 @@ use super::{
     simulated, tables,
     words::{clock, count, duration, number, or_dash, visible},
 };
-use crate::storm::{Forecast, Storm};
+use crate::storm::{Comparison, Storm};
 
 pub(super) const DATE: &str = "%Y-%m-%d %H:%M:%S UTC";
 
-pub fn render(storm: &Storm, forecast: Option<&Forecast>) -> String {
+pub fn render(storm: &Storm, comparison: &Comparison) -> String {
     let (node, began) = (visible(&storm.node), clock(storm.began, DATE));
     let body = html! {
         h1 { "Storm of " (count(storm.pods.len().saturating_add(storm.omitted_pods), "pod")) " on " (node) }
@@ -26,14 +26,14 @@ pub fn render(storm: &Storm, forecast: Option<&Forecast>) -> String {
                 other => (visible(other)),
             }
         }
-        (account(storm, forecast))
+        (account(storm, comparison))
     };
     document(&format!("Storm on {node}, {began}"), body)
 }
 
-pub(super) fn account(storm: &Storm, forecast: Option<&Forecast>) -> Markup {
+pub(super) fn account(storm: &Storm, comparison: &Comparison) -> Markup {
     let summary = storm.summary();
-    let simulated = forecast.map(|forecast| simulated::sentences(&storm.mode, &[forecast])).unwrap_or_default();
+    let simulated = simulated::sentences(&storm.mode, &[comparison]);
     html! {
         (figures([
             ("Pods up", format!("{} of {}", summary.up, summary.pods), false),

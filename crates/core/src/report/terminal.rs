@@ -1,5 +1,6 @@
 //! Storms as a picture for a terminal, with no need for colour.
 
+use super::words::visible;
 use crate::storm::{Phase, Pod, Storm};
 
 /// Bars a storm: about what a terminal shows at once.
@@ -35,7 +36,7 @@ pub fn text(storms: &[Storm], width: usize) -> String {
         if storm.pods.len() > MAX_BARS {
             lines.push(format!("({MAX_BARS} of the {} pods are shown, evenly chosen)", storm.pods.len()));
         }
-        lines.extend(selection(&storm.pods).map(|pod| row(&pod.name, &scale.bar(pod, storm.seconds))));
+        lines.extend(selection(&storm.pods).map(|pod| row(&visible(&pod.name), &scale.bar(pod, storm.seconds))));
         lines.extend(scale.ruler().map(|line| row("", &line)));
         lines.push(String::new());
     }

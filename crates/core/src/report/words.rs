@@ -1,7 +1,10 @@
 //! How the report writes times, counts, phases and names.
 
 pub(super) use crate::text::count;
-use crate::storm::{Phase, Pod, Storm};
+use crate::{
+    storm::{Phase, Pod, Storm},
+    text::is_hidden,
+};
 use jiff::Timestamp;
 
 /// In the order of `Point::pressure`: each signal's class in the style sheet, and its name.
@@ -30,8 +33,7 @@ pub(super) fn number(value: f32) -> f32 {
 
 /// Escaping leaves control characters and marks of direction, which could hide or reorder the text around them.
 pub(super) fn visible(text: &str) -> String {
-    let hidden = |it: char| it.is_control() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(hidden, "\u{fffd}")
+    text.replace(is_hidden, "\u{fffd}")
 }
 
 /// The time in UTC, so many seconds after 1970.

@@ -28,6 +28,18 @@ pub struct Run {
     pub storm: Storm,
     /// In the order of the storm's pods.
     pub fates: Vec<Fate>,
+    /// How long one more thread would have waited for a CPU for each second that it ran, summed over the storm's seconds.
+    pub crowding: f64,
+}
+
+/// A run after one of its steps.
+#[derive(Clone, Copy)]
+pub struct Progress<'a> {
+    pub pacer: Option<&'a Pacer>,
+    /// By the pacer's clock.
+    pub now: Time,
+    pub ready: usize,
+    pub pods: usize,
 }
 
 impl Run {
@@ -72,17 +84,15 @@ pub fn true_weights(scenario: &Scenario) -> Vec<Weight> {
 
 /// Runs the storm through `pacer`, which must be new, or unpaced without one.
 pub fn run<'a>(scenario: &'a Scenario, pacer: Option<&'a mut Pacer>, title: &str) -> Run {
-    run_watched(scenario, pacer, title, |_, _| ())
+    run_watched(scenario, pacer, title, |_| ())
 }
 
-/// The same, with a look at the pacer after every step.
+/// The same, with a look after every step.
 pub fn run_watched<'a>(
     scenario: &'a Scenario,
     pacer: Option<&'a mut Pacer>,
     title: &str,
-    look: impl FnMut(&Pacer, Time),
+    look: impl FnMut(Progress<'_>),
 ) -> Run {
-    let (end, pods) = Node::new(scenario, pods(scenario), pacer).run(look);
-    let (pods, fates) = pods.into_iter().map(Pod::into_result).unzip();
-    Run { storm: Storm::of(title, end, pods), fates }
+    Node::new(scenario, pods(scenario), pacer).run(title, look)
 }

@@ -7,12 +7,15 @@ use std::{
 };
 
 use super::{
-    Scenario,
+    Progress, Run, Scenario,
     kubelet::{Images, Surroundings, Worker},
     machine::{Account, Machine, Want},
     pod::Pod,
 };
-use crate::pacer::{Answer, CallId, Effect, Event, Loan, Name, Pacer, Time};
+use crate::{
+    pacer::{Answer, CallId, Effect, Event, Loan, Name, Pacer, Time},
+    storm::Storm,
+};
 
 /// While the runtime works on a call, and otherwise.
 const STEP: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(200));
@@ -31,7 +34,9 @@ pub(super) struct Node<'a> {
     calls: CallId,
     /// What the pacer is told at the next step.
     later: Vec<Event>,
+    /// Pods that are Ready or deleted.
     ready: usize,
+    crowding: f64,
     /// The workloads that have a Ready pod, and how many pods of each have started.
     serving: HashSet<&'a str>,
     started: HashMap<Name, usize>,
@@ -50,30 +55,45 @@ impl<'a> Node<'a> {
             calls: 0,
             later: Vec::new(),
             ready: 0,
+            crowding: 0.0,
             serving: HashSet::new(),
             started: HashMap::new(),
         }
     }
 
-    /// Returns when the storm ended, or was given up on, and its pods.
-    pub fn run(mut self, mut look: impl FnMut(&Pacer, Time)) -> (Time, Vec<Pod<'a>>) {
+    /// Runs until the storm is over, or is given up on.
+    pub fn run(mut self, title: &str, mut look: impl FnMut(Progress<'_>)) -> Run {
         let mut coming: Vec<(Time, usize)> =
             self.pods.iter().map(|(pod, _)| LEAD_IN + pod.fate.arrived).zip(0..).collect();
         coming.sort_by(|a, b| b.cmp(a));
+        let mut leaving: Vec<(Time, usize)> =
+            self.pods.iter().zip(0..).filter_map(|((pod, _), number)| Some((LEAD_IN + pod.leaves?, number))).collect();
+        leaving.sort_by(|a, b| b.cmp(a));
         let (mut clock, mut events) = (Time::ZERO, vec![Event::WatchUp(self.scenario.watch)]);
         while clock < LEAD_IN + self.scenario.give_up_after && self.ready < self.pods.len() {
             while let Some((_, number)) = coming.pop_if(|(arrives, _)| *arrives <= clock) {
                 self.active.insert(number);
                 events.extend(self.news(number));
             }
+            while let Some((_, number)) = leaving.pop_if(|(leaves, _)| *leaves <= clock) {
+                events.extend(self.delete(number));
+            }
             let calling = self.active.iter().filter_map(|number| self.pods.get(*number)).any(|it| it.1.is_in_runtime());
             let step = if calling { STEP.0 } else { STEP.1 };
             clock += step;
             self.step(step, clock.saturating_sub(LEAD_IN), &mut events);
             self.deliver(std::mem::take(&mut events), clock);
-            self.pacer.iter().for_each(|pacer| look(pacer, clock));
+            look(Progress { pacer: self.pacer.as_deref(), now: clock, ready: self.ready, pods: self.pods.len() });
         }
-        (clock.saturating_sub(LEAD_IN), self.pods.into_iter().map(|(pod, _)| pod).collect())
+        let (pods, fates) = self.pods.into_iter().map(|(pod, _)| pod.into_result()).unzip();
+        Run { storm: Storm::of(title, clock.saturating_sub(LEAD_IN), pods), fates, crowding: self.crowding }
+    }
+
+    fn delete(&mut self, number: usize) -> Option<Event> {
+        let (pod, _) = self.pods.get_mut(number).filter(|(pod, _)| pod.fate.ready.is_none())?;
+        (pod.is_deleted, self.ready) = (true, self.ready + 1);
+        self.active.remove(&number);
+        Some(Event::Removed { uid: pod.spec.uid.clone() })
     }
 
     fn news(&self, number: usize) -> Option<Event> {
@@ -92,6 +112,9 @@ impl<'a> Node<'a> {
             wants.push(pod.want(blocked, now, seconds));
             calls.extend(worker.want(seconds));
         }
+        let other_work: f64 = self.scenario.loads.iter().map(|load| load.cores).sum();
+        let threads = 1.0 + other_work + wants.iter().chain(&calls).map(|want| want.cores).sum::<f64>();
+        self.crowding += seconds * (threads / self.scenario.shared_cores() - 1.0).max(0.0);
         let ready = self.ready as f64 / self.pods.len() as f64;
         let mut shares = self.machine.divide(self.scenario, step, ready, &wants, &calls);
         for (number, want) in active.iter().zip(&wants) {
@@ -177,6 +200,7 @@ impl<'a> Node<'a> {
 
     fn answer(&mut self, answer: &Answer) -> Option<&mut (Pod<'a>, Worker)> {
         let entry = self.wake(&answer.pod.uid)?;
+        entry.0.fate.waited += answer.held;
         if entry.0.fate.hold.is_none_or(|(longest, _)| answer.held > longest) {
             entry.0.fate.hold = answer.obstacle.map(|obstacle| (answer.held, obstacle));
         }
@@ -185,7 +209,8 @@ impl<'a> Node<'a> {
 
     fn wake(&mut self, uid: &Name) -> Option<&mut (Pod<'a>, Worker)> {
         let number = *self.numbers.get(uid)?;
+        let entry = self.pods.get_mut(number).filter(|(pod, _)| !pod.is_deleted)?;
         self.active.insert(number);
-        self.pods.get_mut(number)
+        Some(entry)
     }
 }

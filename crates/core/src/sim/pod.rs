@@ -32,6 +32,8 @@ pub(super) struct Unit<'a> {
     /// It is not started before this.
     pub not_before: Time,
     back_off: Duration,
+    /// When its last run failed.
+    failed_at: Option<Time>,
 }
 
 /// What became of a pod.
@@ -48,6 +50,8 @@ pub struct Fate {
     /// It is a task that missed its deadline, or that was refused a create.
     pub failed: bool,
     pub refused_creates: usize,
+    /// The time for which its calls were held.
+    pub waited: Duration,
     /// The longest that one of its calls was held, and by what.
     pub hold: Option<(Duration, Obstacle)>,
 }
@@ -59,6 +63,9 @@ pub(super) struct Pod<'a> {
     pub units: Vec<Unit<'a>>,
     pub fate: Fate,
     pub has_started: bool,
+    /// When it is to be deleted, and whether it has been.
+    pub leaves: Option<Time>,
+    pub is_deleted: bool,
     pub dice: Dice,
     /// The place of its main container, and when that was started.
     main: usize,
@@ -77,6 +84,18 @@ impl Unit<'_> {
     pub fn back_off(&mut self, now: Time) {
         self.not_before = now + RELIST + self.back_off;
         self.back_off = (self.back_off * 2).clamp(BACK_OFF.0, BACK_OFF.1);
+    }
+
+    /// The sync that kills a container restarts it too, unless the run before it ended less than a back-off ago.
+    fn fail(&mut self, killed: bool, now: Time) {
+        match self.failed_at.replace(now) {
+            None if killed => {}
+            Some(earlier) if killed && now >= earlier + self.back_off => {
+                self.back_off(now);
+                self.not_before = now;
+            }
+            _ => self.back_off(now),
+        }
     }
 
     /// The kubelet has seen its startup probe pass, or has seen it run if it has none.
@@ -140,12 +159,14 @@ impl<'a> Pod<'a> {
                     .restarting
                     .then(|| ("old".into(), if container.init { State::Succeeded } else { State::Failed })),
                 not_before: Time::ZERO,
+                failed_at: model.restarting.then_some(Time::ZERO),
                 back_off: if model.restarting { BACK_OFF.0 } else { Duration::ZERO },
             }
         };
         let units: Vec<Unit<'_>> = model.containers.iter().enumerate().map(unit).collect();
         let lasting = units.iter().enumerate().filter(|(_, unit)| !unit.model.init && !unit.model.sidecar);
         let place = (replica * model.copies + copy) as f64 / (model.replicas * model.copies) as f64;
+        let stay = model.stays.get(replica);
         let requests = |init: bool| model.containers.iter().filter(move |it| it.init == init).map(|it| it.cpu_request);
         Self {
             model,
@@ -153,11 +174,13 @@ impl<'a> Pod<'a> {
             starts: Vec::new(),
             fate: Fate {
                 workload,
-                arrived: model.arrives_at + model.arrives_over.mul_f64(place),
+                arrived: stay.map_or(model.arrives_at + model.arrives_over.mul_f64(place), |stay| stay.arrives),
                 work: units.iter().map(|unit| unit.work).sum(),
                 ..Fate::default()
             },
             has_started: false,
+            leaves: stay.and_then(|stay| stay.leaves),
+            is_deleted: false,
             dice,
             units,
             spec: Arc::new(PodSpec {
@@ -263,7 +286,7 @@ impl<'a> Pod<'a> {
                 self.fate.kills += usize::from(!alive);
                 if state == State::Failed {
                     unit.crashes = unit.crashes.saturating_sub(usize::from(alive));
-                    unit.back_off(now);
+                    unit.fail(!alive, now);
                 }
             }
         }
@@ -287,6 +310,10 @@ impl<'a> Pod<'a> {
     pub fn into_result(mut self) -> (storm::Pod, Fate) {
         let due = self.model.deadline.map(|deadline| self.fate.arrived + deadline);
         self.fate.failed |= due.is_some_and(|due| self.fate.ready.is_none_or(|done| done > due));
-        (storm::Pod::of(&self.spec.name, self.fate.arrived, &self.starts, self.fate.ready), self.fate)
+        let mut pod = storm::Pod::of(&self.spec.name, self.fate.arrived, &self.starts, self.fate.ready);
+        if let Some(at) = self.leaves.filter(|_| self.is_deleted) {
+            pod.enter(at.as_secs_f32(), storm::Phase::Deleted, None);
+        }
+        (pod, self.fate)
     }
 }

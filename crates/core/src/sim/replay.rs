@@ -4,63 +4,126 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use super::{
     Run, Scenario,
-    scenario::{Container, Load, Probe, Workload},
+    scenario::{Container, Load, Probe, Stay, Workload},
 };
 use crate::{
     config::Config,
-    pacer::{Pacer, Tuning},
-    storm::{self, Forecast, Simulated, Storm, short},
+    pacer::{Pacer, Settings, Tuning},
+    storm::{self, Comparison, Figures, Forecast, Phase, Storm, short},
+    text::{count, seconds},
 };
 
 /// A storm that goes on for longer has failed.
 const HORIZON: Duration = Duration::from_secs(1800);
-/// Pods that arrive later than this are moved up to it.
-const LAST_ARRIVAL: f32 = 1200.0;
+/// The timeout that the kubelet's hook sets.
+const CALL_TIMEOUT: Duration = Duration::from_secs(900);
+/// The model may miss a recorded figure by this share, or by this many kills or seconds if that is more.
+const TOLERANCE: (f32, f32) = (1.0 / 3.0, 3.0);
 /// The core-seconds of a start of which nothing is known.
 const LIGHT: f32 = 0.1;
 
 fn time(seconds: f32) -> Duration {
-    Duration::try_from_secs_f32(seconds.min(HORIZON.as_secs_f32())).unwrap_or_default()
+    Duration::try_from_secs_f32(seconds.min(4.0 * HORIZON.as_secs_f32())).unwrap_or_default()
 }
 
-/// `None` for a storm that was recorded without its workloads' costs.
-pub fn replay(storm: &Storm) -> Option<Forecast> {
-    let mut pods = BTreeMap::<&str, Vec<&storm::Pod>>::new();
-    storm.pods.iter().take(storm::MAX_PODS).for_each(|pod| pods.entry(&pod.workload).or_default().push(pod));
-    if storm.workloads.is_empty() || pods.is_empty() {
-        return None;
-    }
-    let cost = |name: &str| storm.workloads.iter().find(|it| it.name == name);
-    let cores = storm.cores.round().clamp(1.0, 1024.0);
-    let scenario = Scenario {
-        give_up_after: HORIZON,
-        loads: vec![other_work(storm, cores)],
-        workloads: pods.iter().map(|(name, pods)| workload(name, pods, cost(name), cores)).collect(),
-        ..Scenario::empty(cores as usize)
-    };
-    let mut settings = Config::parse(Path::new(""), &storm.settings).unwrap_or_default().settings;
-    (settings.observe, settings.paused) = (false, false);
-    let unpaced = super::run(&scenario, None, "");
-    let paced = super::run(&scenario, Some(&mut Pacer::new(settings, cores.into())), "");
-
-    let mut forecast = Forecast { unpaced: figures(&unpaced), paced: figures(&paced), ..Forecast::default() };
-    for (place, (name, pods)) in pods.iter().enumerate() {
-        let recorded = pods.iter().map(|pod| pod.probe_kills).fold(0, usize::saturating_add);
-        let left = recorded.min(paced.fates.iter().filter(|it| it.workload == place).map(|it| it.kills).sum());
-        forecast.kills_prevented = forecast.kills_prevented.saturating_add(recorded - left);
-        forecast.kills_left.extend((left > 0).then(|| ((*name).to_owned(), left)));
-        forecast.guessed.extend(cost(name).is_none_or(|cost| !cost.measured).then(|| (*name).to_owned()));
-    }
-    Some(forecast)
+/// The storm as it was recorded, and a forecast if the model can reproduce that.
+pub fn replay(storm: &Storm) -> Comparison {
+    let measured = Figures::from(storm.summary());
+    let forecast = Replay::new(storm).and_then(|replay| replay.forecast(&measured));
+    Comparison { measured: Some(measured), no_forecast: forecast.clone().err(), simulated: forecast.ok() }
 }
 
-fn figures(run: &Run) -> Simulated {
-    let (summary, seconds) = (run.storm.summary(), |time: Duration| short(time.as_secs_f64()));
-    Simulated {
+struct Replay<'a> {
+    storm: &'a Storm,
+    /// By workload, in the order of the scenario's.
+    pods: BTreeMap<&'a str, Vec<&'a storm::Pod>>,
+    scenario: Scenario,
+    settings: Settings,
+}
+
+impl<'a> Replay<'a> {
+    fn new(storm: &'a Storm) -> Result<Self, String> {
+        let mut pods = BTreeMap::<&str, Vec<&storm::Pod>>::new();
+        storm.pods.iter().take(storm::MAX_PODS).for_each(|pod| pods.entry(&pod.workload).or_default().push(pod));
+        if storm.workloads.is_empty() || pods.is_empty() {
+            return Err("the record does not say what its pods cost to start".to_owned());
+        }
+        let cores = storm.cores.round().clamp(1.0, 1024.0);
+        let scenario = Scenario {
+            give_up_after: time(storm.seconds),
+            call_timeout: CALL_TIMEOUT,
+            loads: vec![other_work(storm, cores)],
+            workloads: pods.iter().map(|(name, pods)| workload(name, pods, cost(storm, name), cores)).collect(),
+            ..Scenario::empty(cores as usize)
+        };
+        let settings = Config::parse(Path::new(""), &storm.settings).unwrap_or_default().settings;
+        Ok(Self { storm, pods, scenario, settings: Settings { observe: false, paused: false, ..settings } })
+    }
+
+    fn run(&self, paced: bool) -> Run {
+        let mut pacer = Pacer::new(self.settings.clone(), self.scenario.cores as f64);
+        super::run(&self.scenario, paced.then_some(&mut pacer), "")
+    }
+
+    fn forecast(mut self, measured: &Figures) -> Result<Forecast, String> {
+        // The control is cut off where the record is, and loses the pods that were deleted.
+        if !self.storm.ongoing {
+            self.scenario.give_up_after += self.scenario.give_up_after.mul_f32(TOLERANCE.0);
+        }
+        let control = self.run(self.storm.mode == "enforce");
+        check(&figures(&control, None), measured)?;
+
+        self.scenario.give_up_after += HORIZON;
+        self.scenario.workloads.iter_mut().flat_map(|it| &mut it.stays).for_each(|stay| stay.leaves = None);
+        let (unpaced, paced) = (self.run(false), self.run(true));
+        // The model has no serving pods, so it only says how much more or less they would have waited.
+        let wait = measured.serving_wait_seconds.filter(|_| control.crowding > 0.0);
+        let scale = wait.map(|wait| f64::from(wait) / control.crowding);
+        let mut forecast =
+            Forecast { unpaced: figures(&unpaced, scale), paced: figures(&paced, scale), ..Forecast::default() };
+        for (place, (name, pods)) in self.pods.iter().enumerate() {
+            let recorded = pods.iter().map(|pod| pod.probe_kills).fold(0, usize::saturating_add);
+            let left = recorded.min(paced.fates.iter().filter(|it| it.workload == place).map(|it| it.kills).sum());
+            forecast.kills_prevented = forecast.kills_prevented.saturating_add(recorded - left);
+            forecast.kills_left.extend((left > 0).then(|| ((*name).to_owned(), left)));
+            forecast.guessed.extend(cost(self.storm, name).is_none_or(|it| !it.measured).then(|| (*name).to_owned()));
+        }
+        Ok(forecast)
+    }
+}
+
+fn cost<'a>(storm: &'a Storm, workload: &str) -> Option<&'a storm::Workload> {
+    storm.workloads.iter().find(|it| it.name == workload)
+}
+
+/// Says how the model's run differs from the recorded one, if it does so by too much. Once probes kill, the times
+/// are those of the kubelet's back-offs, and say little about the model.
+fn check(model: &Figures, real: &Figures) -> Result<(), String> {
+    let misses = |model: f32, real: f32| (model - real).abs() > (TOLERANCE.0 * real).max(TOLERANCE.1);
+    if misses(model.kills as f32, real.kills as f32) {
+        return Err(format!("the model has {} where there were {}", count(model.kills, "kill"), real.kills));
+    }
+    let times = [
+        ("median", model.median_to_ready_seconds, real.median_to_ready_seconds),
+        ("longest", model.longest_to_ready_seconds, real.longest_to_ready_seconds),
+    ];
+    for (name, model, real) in times.into_iter().filter(|_| real.kills == 0) {
+        if let Some(real) = real.filter(|real| model.is_none_or(|model| misses(model, *real))) {
+            let model = model.map_or("no end".to_owned(), |model| seconds(model.into()));
+            return Err(format!("the model has {model} for the {name} time to Ready, which was {}", seconds(real.into())));
+        }
+    }
+    Ok(())
+}
+
+/// `serving_wait` is in seconds for each unit of the run's crowding.
+fn figures(run: &Run, serving_wait: Option<f64>) -> Figures {
+    let longest_wait = run.fates.iter().map(|fate| fate.waited).max().unwrap_or_default();
+    Figures {
         kills: run.kills(),
-        longest_wait_seconds: short(summary.longest_wait.into()),
-        median_up_seconds: summary.median.map(seconds),
-        last_up_seconds: summary.last.map(seconds),
+        longest_wait_seconds: short(longest_wait.as_secs_f64()),
+        serving_wait_seconds: serving_wait.map(|scale| short(scale * run.crowding)),
+        ..run.storm.summary().into()
     }
 }
 
@@ -73,8 +136,11 @@ fn other_work(storm: &Storm, cores: f32) -> Load {
 }
 
 fn workload(name: &str, pods: &[&storm::Pod], cost: Option<&storm::Workload>, cores: f32) -> Workload {
-    let arrivals = || pods.iter().filter_map(|pod| Some(pod.changes.first()?.at.min(LAST_ARRIVAL)));
-    let (first, last) = (arrivals().fold(LAST_ARRIVAL, f32::min), arrivals().fold(0.0, f32::max));
+    let stay = |pod: &&storm::Pod| {
+        let deletion = pod.changes.last().filter(|change| change.phase == Phase::Deleted && pod.up_at().is_none());
+        let arrives = time(pod.changes.first().map_or(0.0, |change| change.at));
+        Stay { arrives, leaves: deletion.map(|change| time(change.at).max(arrives)) }
+    };
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let cost = cost.cloned().unwrap_or(storm::Workload { cpu_seconds: LIGHT, ..storm::Workload::default() });
     Workload {
@@ -83,8 +149,7 @@ fn workload(name: &str, pods: &[&storm::Pod], cost: Option<&storm::Workload>, co
         replicas: pods.len(),
         copies: 1,
         quorum: 1,
-        arrives_at: time(first),
-        arrives_over: time(last - first),
+        stays: pods.iter().map(stay).collect(),
         priority: cost.priority,
         daemon_set: pods.iter().all(|pod| pod.exempt),
         task: cost.task,
@@ -108,8 +173,8 @@ fn container(cost: &storm::Workload, cores: f32) -> Container {
         cpu_limit,
         cpu_request: sane(cost.cpu_request, 0.0, cores),
         sleep: time(cost.idle_seconds),
-        readiness: cost.probed.then(|| probe(0.0, 1.0)),
-        liveness: cost.budget_seconds.map(|budget| probe(budget, 1.0)),
+        readiness: cost.probed.then(|| probe(0.0, (2.0 * cost.lag_seconds).max(1.0))),
+        liveness: cost.killed_after_seconds.map(|age| age - 0.5).or(cost.budget_seconds).map(|age| probe(age, 1.0)),
         ..Container::default()
     }
 }

@@ -99,6 +99,16 @@ pub struct Workload {
     pub deadline: Option<Duration>,
     #[serde(rename = "container")]
     pub containers: Vec<Container>,
+    /// For a recorded storm: each replica's own times, in place of `arrives_at` and `arrives_over`.
+    #[serde(skip)]
+    pub stays: Vec<Stay>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stay {
+    pub arrives: Duration,
+    /// When it is deleted, if that is before it is Ready.
+    pub leaves: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

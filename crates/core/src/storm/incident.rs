@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Advice, Forecast, Overview, Storm};
+use super::{Advice, Comparison, Overview, Storm};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Incident {
@@ -19,6 +19,8 @@ pub struct Incident {
 #[derive(Debug, Default, Serialize)]
 pub struct Totals {
     pub storms: usize,
+    /// Those that were not over when they were last recorded.
+    pub unfinished: usize,
     pub nodes: usize,
     pub pods: usize,
     pub up: usize,
@@ -34,7 +36,8 @@ pub struct NodeStorm {
     pub pool: String,
     #[serde(flatten)]
     pub overview: Overview,
-    pub simulated: Option<Forecast>,
+    #[serde(flatten)]
+    pub comparison: Comparison,
     /// For the few that a page draws.
     #[serde(skip)]
     pub detail: Option<Storm>,

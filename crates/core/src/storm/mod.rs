@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 pub use self::{
-    forecast::{Forecast, Simulated},
+    forecast::{Comparison, Figures, Forecast},
     incident::{Incident, NodeStorm, Totals, WorkloadTotals},
     overview::{MAX_FIGURE, MAX_WORD, Overview},
     retention::{KEPT, keep, least_worth_keeping},
@@ -120,6 +120,8 @@ pub struct Point {
     /// Busy cores, and those of them that did anything but start pods.
     pub busy: f32,
     pub other: f32,
+    /// The seconds for which serving pods waited for a CPU in each second, together. Older records lack it.
+    pub serving_wait: Option<f32>,
     /// CPU, disk, memory and runtime, where 1 is the threshold.
     pub pressure: [f32; 4],
     /// What the slots allow and what is in them: cores under `"auto"`, and pods if `strict`.
@@ -165,6 +167,7 @@ impl Point {
         mix(&mut self.busy, other.busy);
         mix(&mut self.other, other.other);
         mix(&mut self.rate, other.rate);
+        self.serving_wait.iter_mut().zip(other.serving_wait).for_each(|(own, other)| mix(own, other));
         if self.strict == other.strict {
             mix(&mut self.allowed, other.allowed);
             mix(&mut self.admitted, other.admitted);

@@ -27,6 +27,8 @@ pub struct Summary {
     pub last: Option<Duration>,
     /// The time that pods waited for each limit, added up, the most first.
     pub limits: Vec<(String, f32)>,
+    /// The time that serving pods waited for a CPU, added up.
+    pub serving_wait: Option<f32>,
 }
 
 impl Storm {
@@ -49,7 +51,10 @@ impl Storm {
         up_at.sort_by(f32::total_cmp);
         let nth_up = |place: usize| Duration::try_from_secs_f32(*up_at.get(place)?).ok();
         let last = (up.len() + not_up).saturating_sub(1);
+        let begins = [0.0].into_iter().chain(self.series.iter().map(|point| point.at));
+        let waits = self.series.iter().zip(begins).filter_map(|(point, from)| Some(point.serving_wait? * (point.at - from)));
         Summary {
+            serving_wait: waits.reduce(|a, b| a + b),
             first: nth_up(0),
             median: nth_up(last / 2),
             last: nth_up(last),

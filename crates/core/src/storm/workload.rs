@@ -17,8 +17,12 @@ pub struct Workload {
     pub cpu_limit: Option<f32>,
     /// How soon a probe can kill a start.
     pub budget_seconds: Option<f32>,
+    /// How soon one did, on average.
+    pub killed_after_seconds: Option<f32>,
     /// It has a readiness or a startup probe.
     pub probed: bool,
+    /// From the end of a start's work until it was seen to be up.
+    pub lag_seconds: f32,
     pub task: bool,
     pub priority: i32,
     pub advice: Vec<Advice>,

@@ -19,13 +19,9 @@ pub fn stop(node: &mut Node) {
     node.send(Event::ContainerStopped { id: "app".into() });
 }
 
-fn requesting(uid: &str) -> PodSpec {
-    PodSpec { cpu_request: 1.0, ..pod(uid) }
-}
-
 fn launch(node: &mut Node, uid: &str, cpu: f64) {
     node.tell(fragile(uid, State::Running));
-    node.call(requesting(uid), Step::Create(container(uid, "app")));
+    node.create(uid, "app");
     node.burn(uid, cpu);
 }
 
@@ -69,7 +65,7 @@ fn a_probe_that_kills_a_start_on_an_idle_node_is_named_to_the_pods_that_wait_too
 }
 
 #[test]
-fn a_start_that_was_killed_in_a_crowd_is_not_blamed_on_its_probe() {
+fn the_owner_of_a_start_that_was_killed_in_a_crowd_is_told_of_a_startup_probe_and_not_that_pacing_cannot_help() {
     let mut node = recorded(Settings { observe: true, ..slots(1) }, 2.0);
     let uids = ["web-1", "web-2", "web-3", "web-4"];
     uids.iter().for_each(|uid| launch(&mut node, uid, 0.5));
@@ -79,7 +75,9 @@ fn a_start_that_was_killed_in_a_crowd_is_not_blamed_on_its_probe() {
     node.wait(3.0);
     let cost = node.pacer.profiles()[0].cost;
     assert!(cost.work / cost.weight > 10.0, "what was learned must look too slow for the probe");
-    assert_eq!(warnings(&mut node, "web-1"), [""; 0]);
+    let expected = "Its probe has killed 1 start of container app on a busy node, where 10s was not enough. \
+                    Give it a startupProbe with periodSeconds: 5 and failureThreshold: 61.";
+    assert_eq!(warnings(&mut node, "web-1"), [expected]);
 }
 
 #[test]
@@ -104,7 +102,7 @@ fn a_cpu_limit_is_named_only_if_the_start_runs_into_it() {
         let mut node = recorded(slots(1), 4.0);
         (node.weather.busy, node.weather.cpu_stall) = (Some(4.0 * stall), Some(stall));
         node.show("a", State::Running);
-        node.call(requesting("a"), Step::Create(ContainerSpec { cpu_limit: Some(0.5), ..container("a", "app") }));
+        node.call(pod("a"), Step::Create(ContainerSpec { cpu_limit: Some(0.5), ..container("a", "app") }));
         node.burn("a", cpu);
         node.wait(20.0);
         node.show("a", State::Ready);
@@ -119,20 +117,31 @@ fn a_cpu_limit_is_named_only_if_the_start_runs_into_it() {
 }
 
 #[test]
-fn a_request_far_below_what_a_start_uses_is_named_with_the_one_that_passes_its_probe() {
-    let warned = |cpu_request: f64| {
-        let mut node = recorded(slots(1), 4.0);
+fn a_start_that_passes_its_probe_only_with_a_loan_is_named() {
+    let warned = |limit: f64| {
+        let mut node = recorded(Settings { boost: Some(Boost::default()), ..slots(1) }, 4.0);
         node.tell(fragile("a", State::Running));
-        node.call(PodSpec { cpu_request, ..pod("a") }, Step::Create(container("a", "app")));
-        node.burn("a", 2.0);
-        node.wait(3.0);
+        node.call(pod("a"), Step::Create(ContainerSpec { cpu_limit: Some(limit), ..container("a", "app") }));
+        node.burn("a", 1.0);
+        node.wait(4.0);
         node.tell(fragile("a", State::Ready));
         warnings(&mut node, "a")
     };
-    let expected = "Its pods request 100m of CPU, but want 2.0 cores until they have used 6s of CPU time, and a full node \
-                    gives them only their request. Request 900m.";
-    assert_eq!(warned(0.1), [expected]);
-    assert_eq!(warned(0.9), [""; 0]);
+    let expected = "Container app passes its probe only with a loan of idle CPU. At its limit of 200m it needs about 20s, \
+                    and its probe may kill it after 10s. Raise the limit, or give it a startupProbe";
+    assert!(warned(0.2)[0].starts_with(expected), "{:?}", warned(0.2));
+    assert_eq!(warned(0.5), [""; 0]);
+}
+
+#[test]
+fn a_pod_that_asks_for_a_loan_in_vain_is_told_why() {
+    let mut node = recorded(slots(1), 4.0);
+    let annotations = Annotations { boost: Some(true), ..Annotations::default() };
+    node.call(PodSpec { annotations, ..pod("a") }, Step::Create(container("a", "app")));
+    let why = "the annotation cripace/boost is ignored, because boost.enabled is false.";
+    assert_eq!(warnings(&mut node, "a"), [format!("It gets no loan: {why}")]);
+    let notice = node.look().next_notice(Time::ZERO).unwrap();
+    assert_eq!((notice.reason, notice.message), ("CPUNotLent", format!("cripace: {why}")));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use cripace_core::pacer::*;
 
 use crate::node::*;
 
-const SKIP: Annotations = Annotations { skip_queue: true, weight: None, no_loan: false, unreadable: false };
+const SKIP: Annotations = Annotations { skip_queue: true, weight: None, boost: None, unreadable: false };
 
 fn trusting(max_starting: Option<usize>) -> Node {
     Node::new(Settings { max_starting, annotation_namespaces: vec!["trusted".to_owned()], ..slots(1) }, 4.0)

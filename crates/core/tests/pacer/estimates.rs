@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use cripace_core::{
     pacer::*,
     sim::{
-        self,
+        self, Scenario,
         random::{Family, Recipe},
     },
 };
@@ -15,47 +15,61 @@ use crate::node::*;
 /// A shorter wait gets no event, and estimates are rounded up to it.
 const LEAST: f64 = 5.0;
 
-/// The estimates that were within a factor of two, and all, over generated storms that the node has had before.
-/// Only workloads that it learned then are judged. A pod may wait again after its init container, and both waits count.
-fn judge(seed: u64, storms: u64, settings: &Settings) -> (usize, usize) {
-    let mut ratios = Vec::new();
-    for scenario in (0..storms).map(|number| Recipe::new(Family::Mixed, seed).storm(number).scenario) {
-        let pacer = || Pacer::new(settings.clone(), scenario.cores as f64);
-        let (mut earlier, mut known) = (pacer(), pacer());
-        sim::run(&scenario, Some(&mut earlier), "");
-        known.adopt(earlier.learned());
-        let clean: HashSet<Name> = earlier.learned().into_iter().filter(|it| it.clean).map(|it| it.workload).collect();
-        // For each pod, what it was told and how long it has waited since, until it is up.
-        let (mut said, mut second) = (HashMap::<Name, Vec<(f64, f64)>>::new(), 0);
-        sim::run_watched(&scenario, Some(&mut known), "", |pacer, now| {
-            if std::mem::replace(&mut second, now.as_secs()) == now.as_secs() {
-                return;
-            }
-            let pods = pacer.snapshot(now).pods;
-            let listed: HashSet<&Name> = pods.iter().map(|pod| &pod.spec.uid).collect();
-            let over = said.extract_if(|uid, _| !listed.contains(uid)).flat_map(|(_, said)| said);
-            ratios.extend(over.map(|(estimate, waited)| estimate.max(LEAST) / waited.max(LEAST)));
-            for pod in pods.iter().filter(|pod| clean.contains(&pod.workload)) {
-                let Some(estimate) = pod.position.and_then(|position| position.estimate) else { continue };
-                let said = said.entry(pod.spec.uid.clone()).or_default();
-                said.iter_mut().for_each(|(_, waited)| *waited += 1.0);
-                // As events do: after five seconds, and then at gaps that double.
-                let is_due = pod.age.as_secs() >= 15 * (1 << said.len().min(9)) - 10;
-                said.extend(is_due.then_some((estimate.as_secs_f64(), 0.5)));
-            }
-        });
-    }
-    let count = |range: std::ops::Range<f64>| ratios.iter().filter(|ratio| range.contains(ratio)).count();
-    println!("{} too short, {} good, {} too long", count(0.0..0.5), count(0.5..2.0), count(2.0..f64::MAX));
-    (count(0.5..2.0), ratios.len())
+/// Each estimate that is given in a storm, over the wait that followed. A pod may wait again after its init container,
+/// and both waits count. `None` stands for a moment at which a pod was given no estimate.
+fn ratios(scenario: &Scenario, pacer: &mut Pacer) -> Vec<Option<f64>> {
+    // For each pod, what it was told and how long it has waited since, until it is up.
+    let (mut said, mut second, mut ratios) = (HashMap::<Name, Vec<(Option<f64>, f64)>>::new(), 0, Vec::new());
+    sim::run_watched(scenario, Some(pacer), "", |sim::Progress { pacer, now, .. }| {
+        if std::mem::replace(&mut second, now.as_secs()) == now.as_secs() {
+            return;
+        }
+        let pods = pacer.unwrap().snapshot(now).pods;
+        let listed: HashSet<&Name> = pods.iter().map(|pod| &pod.spec.uid).collect();
+        let over = said.extract_if(|uid, _| !listed.contains(uid)).flat_map(|(_, said)| said);
+        ratios.extend(over.map(|(estimate, waited)| Some(estimate?.max(LEAST) / waited.max(LEAST))));
+        for (pod, position) in pods.iter().filter_map(|pod| Some((pod, pod.position?))) {
+            let said = said.entry(pod.spec.uid.clone()).or_default();
+            said.iter_mut().for_each(|(_, waited)| *waited += 1.0);
+            // As events do: after five seconds, and then at gaps that double.
+            let is_due = pod.age.as_secs() >= 15 * (1 << said.len().min(9)) - 10;
+            said.extend(is_due.then_some((position.estimate.map(|time| time.as_secs_f64()), 0.5)));
+        }
+    });
+    ratios
 }
 
 #[test]
-fn four_estimates_in_five_are_within_a_factor_of_two_once_workloads_are_known() {
+fn four_in_five_of_the_estimates_that_are_given_are_within_a_factor_of_two() {
     let storms = std::env::var("STORMS").map_or(12, |count| count.parse().unwrap());
     let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
-    let (good, all) = judge(seed, storms, &Settings::default());
-    assert!(all > 100 && good * 5 >= all * 4, "{good} of {all}");
+    for family in [Family::Mixed, Family::Evacuation] {
+        // Each storm comes twice: to a new node, and to one that has learned from it.
+        let mut all = Vec::new();
+        for scenario in (0..storms).map(|number| Recipe::new(family, seed).storm(number).scenario) {
+            let [mut new, mut known] = [(); 2].map(|()| Pacer::new(Settings::default(), scenario.cores as f64));
+            all.extend(ratios(&scenario, &mut new));
+            known.adopt(new.learned());
+            all.extend(ratios(&scenario, &mut known));
+        }
+        let count = |range: std::ops::Range<f64>| all.iter().flatten().filter(|ratio| range.contains(ratio)).count();
+        let (short, good, given) = (count(0.0..0.5), count(0.5..2.0), count(0.0..f64::MAX));
+        println!("{family:?}: {given} given in {} events, {good} good, {short} too short", all.len());
+        assert!(5 * given > all.len() && 5 * good >= 4 * given, "{good} of {given}");
+    }
+}
+
+#[test]
+fn no_estimate_is_given_behind_a_start_of_unknown_length_or_one_that_has_outlasted_its_like() {
+    let estimate = |node: &Node| node.snapshot().pods.last().unwrap().position.unwrap().estimate;
+    let mut node = Node::new(slots(1), 4.0);
+    (0..3).for_each(|number| _ = node.launch(&format!("web-{number}")));
+    node.wait(10.0);
+    assert_eq!(estimate(&node), None);
+    node.show("web-0", State::Ready);
+    assert_eq!(estimate(&node).map(|time| time.as_secs()), Some(10));
+    node.wait(25.0);
+    assert_eq!(estimate(&node), None);
 }
 
 #[test]

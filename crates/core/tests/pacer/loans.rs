@@ -59,7 +59,13 @@ fn only_those_borrow_whom_the_operator_and_their_owners_allow() {
     assert!(!borrows(on(), "shop/a", |_, _| ()));
     assert!(!borrows(Settings::default(), "pay-eu/a", |_, _| ()));
     assert!(!borrows(Settings { observe: true, ..on() }, "pay-eu/a", |_, _| ()));
-    assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.annotations.no_loan = true));
+    assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.annotations.boost = Some(false)));
+    assert!(!borrows(on(), "shop/a", |pod, _| pod.annotations.boost = Some(true)));
+    let opt_in = || lending(Boost { opt_in: true, ..terms.clone() });
+    assert!(!borrows(opt_in(), "pay-eu/a", |_, _| ()));
+    assert!(borrows(opt_in(), "pay-eu/a", |pod, _| pod.annotations.boost = Some(true)));
+    assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.has_runtime_class = true));
+    assert!(borrows(on(), "pay-eu/a", |pod, _| (pod.has_runtime_class, pod.annotations.boost) = (true, Some(true))));
     assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.completes = true));
     assert!(!borrows(on(), "pay-eu/a", |_, container| container.pinned = true));
     assert!(!borrows(on(), "pay-eu/a", |_, container| container.cpu_limit = None));

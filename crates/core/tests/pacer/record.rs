@@ -85,6 +85,23 @@ fn a_pod_is_told_after_five_seconds_then_ever_less_often_and_last_of_its_release
 }
 
 #[test]
+fn an_event_whose_place_is_out_of_date_is_renewed_within_fifteen_seconds() {
+    let mut node = recorded(slots(1), 4.0);
+    node.timeout = Duration::from_secs(3600);
+    ["a", "b", "c"].into_iter().for_each(|uid| _ = node.launch(uid));
+    let told = |node: &mut Node, seconds: usize| {
+        let second = |_| {
+            node.wait(1.0);
+            notices(node)
+        };
+        (0..seconds).flat_map(second).filter(|it| &*it.pod.uid == "c").last().unwrap().message
+    };
+    assert!(told(&mut node, 115).contains("number 2 of 2"));
+    node.show("a", State::Ready);
+    assert!(told(&mut node, 15).contains("number 1 of 1"));
+}
+
+#[test]
 fn a_short_wait_and_a_deleted_pod_get_no_event() {
     let mut node = recorded(slots(1), 4.0);
     ["a", "b", "c"].into_iter().for_each(|uid| _ = node.launch(uid));

@@ -1,68 +1,105 @@
-//! Recorded storms, simulated the other way, and as the cluster keeps them.
+//! Recorded storms, simulated the other way.
 
 use std::time::Duration;
 
 use cripace_core::{
     report, sim,
-    storm::{Pod, Storm, Workload},
+    storm::{Phase, Pod, Point, Storm, Workload},
 };
 
-fn jvm(name: &str, cpu_seconds: f32) -> Workload {
-    let (name, budget_seconds) = (name.to_owned(), Some(20.0));
-    Workload { name, cores: 2.0, cpu_seconds, measured: true, budget_seconds, probed: true, ..Workload::default() }
+/// It takes 5 s alone, and a probe kills it after `budget` seconds.
+fn jvm(name: &str, budget: Option<f32>) -> Workload {
+    let (name, cpu_seconds) = (name.to_owned(), 10.0);
+    Workload { name, cores: 2.0, cpu_seconds, measured: true, budget_seconds: budget, probed: true, ..Workload::default() }
 }
 
-/// Each workload has so many pods, of which each was killed so often.
-pub fn storm(mode: &str, workloads: &[(Workload, usize, usize)]) -> Storm {
-    let pods = workloads.iter().flat_map(|(workload, pods, probe_kills)| {
-        (0..*pods).map(|number| Pod {
-            workload: workload.name.clone(),
-            probe_kills: *probe_kills,
-            ..Pod::of(&format!("{}-{number}", workload.name), Duration::ZERO, &[Duration::ZERO], None)
-        })
-    });
-    let (pods, workloads) = (pods.collect(), workloads.iter().map(|it| it.0.clone()).collect());
+/// Each pod has its workload, its arrival and when it was Ready in seconds, and its kills.
+fn storm(mode: &str, seconds: f32, pods: &[(&Workload, u64, Option<u64>, usize)]) -> Storm {
+    let pod = |(workload, arrived, ready, probe_kills): &(&Workload, u64, Option<u64>, usize)| {
+        let (arrived, ready) = (Duration::from_secs(*arrived), ready.map(Duration::from_secs));
+        Pod { workload: workload.name.clone(), probe_kills: *probe_kills, ..Pod::of("pod", arrived, &[arrived], ready) }
+    };
+    let mut workloads: Vec<Workload> = pods.iter().map(|(workload, ..)| (*workload).clone()).collect();
+    workloads.dedup();
     Storm {
         mode: mode.to_owned(),
-        began: 1_700_000_000,
-        seconds: 60.0,
+        seconds,
+        ongoing: pods.iter().any(|(_, _, ready, _)| ready.is_none()),
         cores: 4.0,
-        pods,
+        pods: pods.iter().map(pod).collect(),
+        series: vec![Point { at: seconds, serving_wait: Some(0.5), ..Point::default() }],
         workloads,
         ..Storm::default()
     }
 }
 
+fn says(storm: &Storm, sentences: &[&str]) {
+    let page = report::render(storm, &sim::replay(storm));
+    sentences.iter().for_each(|words| assert!(page.contains(words), "{words}: {:?}", sim::replay(storm)));
+}
+
 #[test]
 fn after_observe_mode_the_kills_that_pacing_prevents_are_told_from_those_that_it_cannot() {
-    let observed = storm("observe", &[(jvm("shop/cart", 10.0), 20, 2), (jvm("shop/slow", 60.0), 1, 3)]);
-    let forecast = sim::replay(&observed).unwrap();
-    assert_eq!((forecast.kills_prevented, &forecast.kills_left[..]), (40, &[("shop/slow".to_owned(), 3)][..]));
-    assert!(forecast.paced.longest_wait_seconds > 40.0 && forecast.unpaced.longest_wait_seconds < 10.0, "{forecast:?}");
-    let page = report::render(&observed, Some(&forecast));
-    for words in
-        ["Simulated: enforcing would have prevented 40 of the 43 kills.", "would not have prevented 3 of shop/slow"]
-    {
-        assert!(page.contains(words), "{words}");
-    }
+    let (cart, slow) = (jvm("shop/cart", Some(20.0)), Workload { cpu_seconds: 60.0, ..jvm("shop/slow", Some(20.0)) });
+    let observed = storm("observe", 60.0, &[vec![(&cart, 0, None, 2); 20], vec![(&slow, 0, None, 2)]].concat());
+    let forecast = sim::replay(&observed).simulated.unwrap();
+    assert_eq!((forecast.kills_prevented, &forecast.kills_left[..]), (40, &[("shop/slow".to_owned(), 2)][..]));
+    assert!(forecast.paced.longest_wait_seconds > 40.0 && forecast.unpaced.longest_wait_seconds == 0.0, "{forecast:?}");
+    says(&observed, &["enforcing would have prevented 40 of the 42 kills.", "would not have prevented 2 of shop/slow"]);
+}
+
+#[test]
+fn a_crowd_with_one_late_pod_is_replayed_as_a_crowd() {
+    let cart = jvm("shop/cart", Some(20.0));
+    let observed = storm("observe", 60.0, &[vec![(&cart, 0, None, 2); 20], vec![(&cart, 59, None, 0)]].concat());
+    let forecast = sim::replay(&observed).simulated.unwrap();
+    assert!(forecast.unpaced.kills >= 40 && forecast.paced.longest_wait_seconds > 40.0, "{forecast:?}");
+}
+
+#[test]
+fn pods_that_were_deleted_are_killed_no_more_in_the_control() {
+    let cart = jvm("shop/cart", Some(20.0));
+    let mut observed = storm("observe", 300.0, &[(&cart, 0, None, 1); 20]);
+    observed.pods.iter_mut().for_each(|pod| pod.enter(30.0, Phase::Deleted, None));
+    assert_eq!(sim::replay(&observed).no_forecast, None);
+}
+
+#[test]
+fn a_storm_that_the_model_misses_by_over_a_third_gets_no_forecast() {
+    let (cart, safe) = (jvm("shop/cart", Some(20.0)), jvm("shop/safe", None));
+    let killed = storm("observe", 60.0, &[(&cart, 0, None, 30); 2]);
+    says(&killed, &["Measured: 60 kills", "There is no forecast, because the model has 0 kills where there were 60."]);
+    let slow = storm("observe", 95.0, &[(&safe, 0, Some(90), 0); 20]);
+    says(&slow, &["for the median time to Ready, which was 1m30s"]);
+    assert_eq!([killed, slow].map(|storm| sim::replay(&storm).simulated), [None, None]);
+}
+
+#[test]
+fn a_team_with_good_probes_is_shown_the_times_and_the_wait_of_serving_pods() {
+    let safe = jvm("shop/safe", None);
+    let observed = storm("observe", 60.0, &[(&safe, 0, Some(55), 0); 20]);
+    let measured = "Measured: 0 kills, and 55 s to Ready for the median pod and 55 s for the slowest. \
+                    Serving pods waited 30 s in all for a CPU.";
+    says(&observed, &[measured, "Simulated: with pacing, 0 kills"]);
+    let paced = sim::replay(&observed).simulated.unwrap().paced;
+    assert!(paced.median_to_ready_seconds < Some(40.0) && paced.serving_wait_seconds.unwrap() < 15.0, "{paced:?}");
 }
 
 #[test]
 fn a_paced_storm_is_replayed_with_its_own_settings_and_without_pacing() {
-    let mut paced = storm("enforce", &[(jvm("shop/cart", 10.0), 20, 0)]);
-    let usual = sim::replay(&paced).unwrap();
-    assert!(usual.unpaced.kills >= 20 && usual.paced.kills == 0, "{usual:?}");
+    let cart = jvm("shop/cart", Some(20.0));
+    let pods: Vec<_> = (0..20).map(|turn| (&cart, 0, Some(7 + 10 * turn), 0)).collect();
+    let mut paced = storm("enforce", 200.0, &pods);
+    assert_eq!(sim::replay(&paced).simulated, None, "the default settings would have been far quicker");
     paced.settings = "[pacing]\nrate = '6/min'".to_owned();
-    assert!(sim::replay(&paced).unwrap().paced.longest_wait_seconds > 180.0);
+    let forecast = sim::replay(&paced).simulated.unwrap();
+    assert!(forecast.unpaced.kills >= 20 && forecast.paced.longest_wait_seconds > 180.0, "{forecast:?}");
 }
 
 #[test]
 fn a_storm_of_the_first_release_is_not_replayed_and_an_odd_one_does_no_harm() {
-    let mut odd = storm(
-        "observe",
-        &[(Workload { cores: -1.0, idle_seconds: 1e30, cpu_limit: Some(0.0), ..jvm("", 1e30) }, 2, 1)],
-    );
-    (odd.cores, odd.settings) = (0.0, "]".to_owned());
-    assert_eq!(sim::replay(&odd).unwrap().paced.last_up_seconds, None);
-    assert_eq!(sim::replay(&Storm { workloads: Vec::new(), ..odd }), None);
+    let odd = Workload { cores: -1.0, idle_seconds: 1e30, cpu_limit: Some(0.0), cpu_seconds: 1e30, ..jvm("", Some(20.0)) };
+    let odd = Storm { cores: 0.0, settings: "]".to_owned(), ..storm("observe", 30.0, &[(&odd, 0, None, 1); 2]) };
+    assert_eq!(sim::replay(&odd).simulated.unwrap().paced.last_up_seconds, None);
+    says(&Storm { workloads: Vec::new(), ..odd }, &["the record does not say what its pods cost"]);
 }

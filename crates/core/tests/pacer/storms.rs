@@ -168,7 +168,19 @@ fn a_storm_that_is_paused_half_way_is_two_storms() {
     assert!(node.snapshot().paused);
     node.let_all_through();
     node.wait(10.0);
-    assert_eq!(ended(&mut node).iter().map(|storm| &*storm.mode).collect::<Vec<_>>(), ["enforce", "paused"]);
+    let storms = ended(&mut node);
+    let modes: Vec<_> = storms.iter().map(|storm| (&*storm.mode, storm.ongoing)).collect();
+    assert_eq!(modes, [("enforce", true), ("paused", false)]);
+}
+
+#[test]
+fn a_storm_says_how_long_serving_pods_waited_for_a_cpu_but_not_for_their_own_limits() {
+    let mut node = recorded(slots(1), 4.0);
+    let serving = Neighbour { uid: "serving".into(), cpu: 0.2, waiting: 0.5, ..Neighbour::default() };
+    node.weather.neighbours = Some(vec![Neighbour { limit: Some(0.2), ..serving.clone() }, serving]);
+    storm_of(&mut node, 6);
+    let [storm] = ended(&mut node).try_into().unwrap();
+    assert_eq!(storm.summary().serving_wait, Some(0.5 * storm.seconds));
 }
 
 #[test]

@@ -10,10 +10,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Parser, Subcommand};
-use cripace_core::config::Weight;
-use cripace_core::timeline;
+use cripace_core::{
+    config::{Weight, values},
+    timeline,
+    workload::is_name,
+};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -52,9 +55,12 @@ enum Command {
     Resume(pause::Switch),
     /// Show why a pod waits or waited, from its events and the recorded storms
     Explain {
-        /// The pod, such as shop/cart-6d4b75cb6d-x7k2p
-        #[arg(value_name = "NAMESPACE/POD", value_parser = timeline::pod_name)]
+        /// The pod, such as cart-6d4b75cb6d-x7k2p or shop/cart-6d4b75cb6d-x7k2p
+        #[arg(value_name = "[NAMESPACE/]POD")]
         pod: String,
+        /// Its namespace [default: the context's]
+        #[arg(short, long, value_name = "NAMESPACE")]
+        namespace: Option<String>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -91,7 +97,7 @@ impl Fleet {
                 Command::Status(command) => command.run(&client).await,
                 Command::Pause(command) => command.run(&client, true).await,
                 Command::Resume(command) => command.run(&client, false).await,
-                Command::Explain { pod, json } => explain(&client, &pod, json).await,
+                Command::Explain { pod, namespace, json } => explain(&client, &pod, namespace.as_deref(), json).await,
                 Command::Report(command) => command.run(&client).await,
                 Command::Weights => weights(&client).await,
                 Command::Prune { keep_days, max_storms, .. } => {
@@ -119,8 +125,16 @@ impl Fleet {
     }
 }
 
-async fn explain(client: &Client, pod: &str, json: bool) -> Result<String> {
-    let (namespace, name) = pod.split_once('/').context("name the pod as NAMESPACE/POD")?;
+async fn explain(client: &Client, pod: &str, flag: Option<&str>, json: bool) -> Result<String> {
+    let (namespace, name) = match (pod.split_once('/'), flag) {
+        // As kubectl itself names a pod.
+        (Some(("pod" | "pods", name)), Some(flag)) => (flag, name),
+        (Some((namespace, _)), Some(flag)) if namespace != flag => bail!("the pod is named with two namespaces"),
+        (Some(both), _) => both,
+        (None, flag) => (flag.unwrap_or(client.default_namespace()), pod),
+    };
+    let pod = &format!("{namespace}/{name}");
+    ensure!(values::is_namespace(namespace) && is_name(name), "no pod can be named {pod:?}");
     let it = crate::explain::explain(client, namespace, name).await?;
     Ok(if json {
         serde_json::to_string_pretty(&it)?

@@ -24,7 +24,8 @@ use tokio::{sync::watch, time::sleep};
 use super::{api::call, on_node, phase::Report};
 use crate::node::Node;
 
-/// In rounds of 5 s: between two writes of the node's state, and between two of a storm or the weights.
+/// In rounds of 5 s: between two writes of the node's state or of finished storms, and between two of a storm that
+/// is going on, or of the weights.
 const SMALL: u64 = 3;
 const LARGE: u64 = 12;
 /// The same for a state that has not changed, and for weights that have changed outside a storm.
@@ -48,7 +49,10 @@ struct Published {
     storms: Option<[Option<Overview>; KEPT]>,
     /// The daemon's latest storm, when the cluster last had all that it should.
     complete: Option<Overview>,
+    /// With their revision.
     weights: Option<(u64, u64)>,
+    /// A storm has ended since then.
+    has_learned: bool,
 }
 
 impl Publisher {
@@ -73,21 +77,17 @@ impl Publisher {
         let Some(object) = self.object.borrow().clone() else { return Ok(()) };
         let glance = self.ask::<Glance>(control::GLANCE.to_owned()).await.ok();
         let state = self.write_state(&object, glance.as_ref().unwrap_or(&Glance::default()), round, published).await;
-        let Some(glance) = glance.filter(|_| round.is_multiple_of(LARGE)) else { return state };
-        if glance.storm != published.complete {
-            if self.write_storm(&object.name_any(), published).await? {
-                published.weights = None;
-                return state;
-            }
-            published.complete = glance.storm;
-        }
-        let revision = glance.weights_revision;
-        if revision > 0 && published.weights.is_none_or(|(old, then)| old != revision && round >= then + WEIGHTS) {
+        let Some(glance) = glance else { return state };
+        let storms = self.write_storms(&object.name_any(), glance.storm, round, published).await;
+        let is_due = |(old, then): (u64, u64)| {
+            old != glance.weights_revision && (published.has_learned || round >= then + WEIGHTS)
+        };
+        if round.is_multiple_of(LARGE) && glance.weights_revision > 0 && published.weights.is_none_or(is_due) {
             let weights = NodeWeights::new(self.ask(control::LEARNED.to_owned()).await?)?;
             self.apply(&object.name_any(), weights, Some(&object)).await?;
-            published.weights = Some((revision, round));
+            (published.weights, published.has_learned) = (Some((glance.weights_revision, round)), false);
         }
-        state
+        state.and(storms)
     }
 
     async fn write_state(
@@ -122,25 +122,31 @@ impl Publisher {
         Ok(())
     }
 
-    /// Writes the latest storm that the cluster lacks, and says whether there was one.
-    async fn write_storm(&self, node: &str, published: &mut Published) -> Result<bool> {
+    /// Writes every finished storm that the cluster lacks and, in its own rounds, the one that is going on.
+    async fn write_storms(&self, node: &str, latest: Option<Overview>, round: u64, published: &mut Published) -> Result<()> {
+        if latest == published.complete {
+            return Ok(());
+        }
         let places = match &mut published.storms {
             Some(places) => places,
             unread => unread.insert(self.read_storms(node).await?),
         };
         let storms: Vec<Overview> = self.ask(control::STORMS.to_owned()).await?;
-        let due = (1..).zip(&storms).find_map(|(number, storm)| Some((number, storm, place_for(storm, places)?)));
-        let Some((number, listed, place)) = due else { return Ok(false) };
-        let storm: Storm = self.ask(format!("{} {number}", control::STORM)).await?;
-        // Another has begun since the list, and has taken its number.
-        if storm.began != listed.began_at() {
-            return Ok(true);
+        for (number, listed) in (1..).zip(&storms).filter(|(_, it)| !it.ongoing || round.is_multiple_of(LARGE)) {
+            let Some(place) = place_for(listed, places) else { continue };
+            let storm: Storm = self.ask(format!("{} {number}", control::STORM)).await?;
+            // Another has begun since the list, and has taken its number.
+            if storm.began != listed.began_at() {
+                return Ok(());
+            }
+            let record = StormRecord::new(node, &self.pool(), storm, listed.ongoing)?;
+            let overview = record.overview.clone();
+            self.apply(&storm_name(node, place), record, None).await?;
+            *places.get_mut(place).context("there is no such place")? = Some(overview);
+            published.has_learned |= !listed.ongoing;
         }
-        let record = StormRecord::new(node, &self.pool(), storm, listed.ongoing)?;
-        let overview = record.overview.clone();
-        self.apply(&storm_name(node, place), record, None).await?;
-        *places.get_mut(place).context("there is no such place")? = Some(overview);
-        Ok(true)
+        published.complete = latest.filter(|storm| !storm.ongoing);
+        Ok(())
     }
 
     async fn read_storms(&self, node: &str) -> Result<[Option<Overview>; KEPT]> {

@@ -31,6 +31,7 @@ pub struct Pod {
 struct Spec {
     priority: i32,
     priority_class_name: String,
+    runtime_class_name: String,
     restart_policy: String,
     active_deadline_seconds: Option<u64>,
     // The API server writes a null here in its bookmarks.
@@ -168,6 +169,7 @@ impl Pod {
             completes: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
             critical: matches!(spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")
                 || owner.is_some_and(|owner| owner.kind == "DaemonSet"),
+            has_runtime_class: !spec.runtime_class_name.is_empty(),
             deleted: metadata.deletion_timestamp.is_some(),
             ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             active_deadline: spec.active_deadline_seconds.map(Duration::from_secs),

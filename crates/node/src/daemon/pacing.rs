@@ -35,10 +35,7 @@ impl Listeners {
             Effect::Measure(pod) => drop(self.sampler.send(Request::Measure(pod.clone()))),
             Effect::Unmeasure(uid) => drop(self.sampler.send(Request::Unmeasure(uid.clone()))),
             Effect::FindImage(image) => drop(self.images.send(image.clone())),
-            Effect::Lend(loan) => {
-                self.lender.send(lender::Request::Lend(loan.clone())).ok();
-                self.sampler.send(Request::Lending).ok();
-            }
+            Effect::Lend(loan) => drop(self.lender.send(lender::Request::Lend(loan.clone()))),
             Effect::Repay { loan, .. } => drop(self.lender.send(lender::Request::Repay(loan.clone()))),
             _ => {}
         }

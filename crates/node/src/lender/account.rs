@@ -34,10 +34,20 @@ struct Borrower {
     /// Its cgroup, and the subgroup that crun makes in it.
     folders: [PathBuf; 2],
     quotas: Vec<Quota>,
+    /// In cores, as the pod's spec has it. runc rounds that up to a whole percent for systemd, so a quota can be more.
+    limit: f64,
     /// `None` once the loan is over, until its quotas are back.
     cores: Option<f64>,
     /// Whether a JVM was there at the last look, if that matters.
     has_jvm: Option<bool>,
+}
+
+impl Borrower {
+    /// Each of its quotas, with the value that its loan calls for.
+    fn wanted(&self) -> impl Iterator<Item = (&Quota, u64)> {
+        let lent = self.cores.filter(|cores| *cores > 0.0);
+        self.quotas.iter().map(move |quota| (quota, lent.map_or(quota.own, |cores| quota.raised_to(self.limit + cores))))
+    }
 }
 
 impl Account {
@@ -59,7 +69,8 @@ impl Account {
         let folders = [folder.clone(), folder.join("container")];
         let quotas: Vec<Quota> = folders.iter().filter_map(|it| Quota::of(it).transpose()).collect::<Result<_>>()?;
         ensure!(!quotas.is_empty(), "{} has no quota", folder.display());
-        let borrower = Borrower { folders, quotas, cores: Some(0.0), has_jvm: loan.seeks_jvm.then_some(false) };
+        let has_jvm = loan.seeks_jvm.then_some(false);
+        let borrower = Borrower { folders, quotas, limit: loan.limit, cores: Some(0.0), has_jvm };
         self.borrowers.insert(loan.id.clone(), borrower);
         Ok(())
     }
@@ -92,10 +103,7 @@ impl Account {
 
     /// On cgroup v1 no container's quota may exceed its pod's, so those that shrink go before it and the rest after.
     pub fn write(&mut self) -> Result<()> {
-        let wanted = self
-            .borrowers
-            .values()
-            .flat_map(|it| it.quotas.iter().map(|quota| (quota, quota.with(it.cores.unwrap_or(0.0)))));
+        let wanted = self.borrowers.values().flat_map(Borrower::wanted);
         let (shrinking, growing): (Vec<_>, Vec<_>) = wanted.partition(|(quota, wanted)| quota.ours() >= Some(*wanted));
         shrinking.iter().try_for_each(|(quota, wanted)| quota.set(*wanted))?;
         if let Some(pod) = &self.quota {

@@ -51,8 +51,13 @@ impl Quota {
 
     /// The quota with `cores` on top.
     pub fn with(&self, cores: f64) -> u64 {
-        let hundreds = ((self.own as f64 + cores * self.period as f64) / 100.0).round() as u64;
-        if cores > 0.0 { (hundreds * 100).saturating_sub(1).max(self.own) } else { self.own }
+        if cores > 0.0 { self.raised_to(self.own as f64 / self.period as f64 + cores) } else { self.own }
+    }
+
+    /// A lent quota of just under so many `cores`, or its own if that is more.
+    pub fn raised_to(&self, cores: f64) -> u64 {
+        let hundreds = (cores * self.period as f64 / 100.0).round() as u64;
+        (hundreds * 100).saturating_sub(1).max(self.own)
     }
 
     /// Its value, unless somebody else has given it a new one. systemd writes the old one again when it reloads.

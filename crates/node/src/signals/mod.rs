@@ -44,8 +44,6 @@ const PODS: usize = 32;
 pub enum Request {
     Measure(Arc<PodSpec>),
     Unmeasure(Name),
-    /// There are loans, so until no pod is measured it matters whether the other pods wait.
-    Lending,
 }
 
 pub struct Sampler {
@@ -73,7 +71,6 @@ impl Sampler {
         match request {
             Request::Measure(pod) => drop(self.pods.insert(pod.uid.clone(), PodCgroup::new(pod, &self.roots))),
             Request::Unmeasure(uid) => drop(self.pods.remove(&uid)),
-            Request::Lending => self.neighbours.watch_waits(),
         }
     }
 

@@ -29,15 +29,11 @@ const WAITS: (usize, usize) = (8, 64);
 pub(super) struct Neighbours {
     /// Each pod's CPU time, by its place under the root, and how long ago that was read.
     last: Option<(HashMap<PathBuf, Duration>, Duration)>,
-    /// The pods whose waits are followed, by place, if any are.
-    waits: Option<HashMap<PathBuf, PodCgroup>>,
+    /// The pods whose waits are followed, by place.
+    waits: HashMap<PathBuf, PodCgroup>,
 }
 
 impl Neighbours {
-    pub fn watch_waits(&mut self) {
-        self.waits.get_or_insert_default();
-    }
-
     /// `span` has passed since the last call. Pods can be waiting only if the CPUs are `contended`.
     pub fn sample(
         &mut self,
@@ -59,16 +55,14 @@ impl Neighbours {
             Some((place.clone(), Neighbour { uid, request: request(roots, place)?, cpu, ..Neighbour::default() }))
         };
         let mut all: Vec<_> = self.last.iter().flat_map(|(now, _)| now).filter_map(neighbour).collect();
-        if let Some(waits) = &mut self.waits {
             all.sort_by(|a, b| b.1.cpu.total_cmp(&a.1.cpu));
-            let (mut followed, look) = (std::mem::take(waits), Look { cpu: contended, disk: false, threads: WAITS.1 });
+            let (mut followed, look) = (std::mem::take(&mut self.waits), Look { cpu: contended, disk: false, threads: WAITS.1 });
             for (place, pod) in all.iter_mut().filter(|(_, pod)| !is_measured(&pod.uid)).take(WAITS.0) {
                 let spec = || Arc::new(PodSpec { cgroup: place.to_string_lossy().into(), ..PodSpec::default() });
                 let mut known = followed.remove(place);
                 pod.waiting = known.as_mut().and_then(|it| it.usage(roots, age, look)).map_or(0.0, |it| it.waiting);
                 pod.limit = quota::cores(roots, place);
-                waits.insert(place.clone(), known.unwrap_or_else(|| PodCgroup::new(spec(), roots)));
-            }
+                self.waits.insert(place.clone(), known.unwrap_or_else(|| PodCgroup::new(spec(), roots)));
         }
         Some(all.into_iter().map(|(_, pod)| pod).collect())
     }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use cripace_fleet::numbers;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::atomic::replace;
@@ -60,7 +61,7 @@ pub trait Stored: Serialize + DeserializeOwned {
         }
         let Header { version } = serde_json::from_slice(bytes)?;
         ensure!(version == Self::VERSION, "its format is version {version}, and this cripace reads {}", Self::VERSION);
-        let content: Self = serde_json::from_slice(bytes)?;
+        let content: Self = numbers::parse(bytes)?;
         content.check().map(|()| content)
     }
 

@@ -4,7 +4,7 @@ use super::{
     Pods,
     loans::{Boost, Loan},
 };
-use crate::pacer::{ContainerSpec, Name, PodSpec, Repayment, Time, Usage};
+use crate::pacer::{Annotations, ContainerSpec, Name, PodSpec, Repayment, Time, Usage};
 
 /// Seconds for which it is remembered that more was spare.
 const SPARE_MEMORY: f64 = 10.0;
@@ -12,9 +12,12 @@ const SPARE_MEMORY: f64 = 10.0;
 impl Pods {
     /// The terms on which a pod may borrow now, if it may.
     fn terms(&self, pod: &PodSpec) -> Option<&Boost> {
-        let declines = self.facts.get(&pod.uid).map_or(pod.annotations, |facts| facts.annotations).no_loan;
-        let is_barred = self.settings.observe || !self.lends || declines || self.facts.completes(pod);
-        self.settings.boost.as_ref().filter(|terms| !is_barred && terms.covers(&pod.namespace))
+        let facts = self.facts.get(&pod.uid);
+        // gVisor and Kata run a container outside the cgroup that a loan raises, and a class's name does not say what it is.
+        let is_unusual = facts.is_some_and(|facts| facts.has_runtime_class);
+        let wants = |terms: &Boost| Annotations::of(pod, facts).boost.unwrap_or(!terms.opt_in && !is_unusual);
+        let is_barred = self.settings.observe || !self.lends || self.facts.completes(pod);
+        self.settings.boost.as_ref().filter(|terms| !is_barred && wants(terms) && terms.covers(&pod.namespace))
     }
 
     /// The cores that starts may have together without any other pod's waiting for them.

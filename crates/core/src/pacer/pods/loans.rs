@@ -16,6 +16,8 @@ const LOAN_STEP: f64 = 0.05;
 pub struct Boost {
     /// Names, in which `*` stands for any letters.
     pub namespaces: Vec<String>,
+    /// Only the pods that ask for a loan get one.
+    pub opt_in: bool,
     /// The most that a pod may borrow. With `None`, each container may round its limit up to a whole core.
     pub max_cores: Option<f64>,
     pub max_time: Duration,
@@ -23,7 +25,7 @@ pub struct Boost {
 
 impl Default for Boost {
     fn default() -> Self {
-        Self { namespaces: vec!["*".to_owned()], max_cores: None, max_time: Duration::from_secs(180) }
+        Self { namespaces: vec!["*".to_owned()], opt_in: false, max_cores: None, max_time: Duration::from_secs(180) }
     }
 }
 
@@ -33,7 +35,7 @@ fn unseen(limit: f64) -> f64 {
 }
 
 impl Boost {
-    pub(super) fn covers(&self, namespace: &str) -> bool {
+    pub fn covers(&self, namespace: &str) -> bool {
         self.namespaces.iter().any(|pattern| matches(pattern, namespace))
     }
 

@@ -51,6 +51,8 @@ pub struct Pods {
     pub pressure: Pressure,
     /// The pods that use CPU and are not starting.
     neighbours: Vec<Claim>,
+    /// The seconds for which they wait for a CPU in each second, together.
+    pub serving_wait: f64,
     pub loans: Loans,
     lends: bool,
     pub profiles: Profiles,
@@ -77,6 +79,7 @@ impl Pods {
             starts: Starts::default(),
             pressure: Pressure::new(cores),
             neighbours: Vec::new(),
+            serving_wait: 0.0,
             loans: Loans::default(),
             lends: true,
             profiles: Profiles::default(),

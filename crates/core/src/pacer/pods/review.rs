@@ -34,11 +34,13 @@ impl Pods {
         if let Some(all) = &sample.neighbours {
             let others: Vec<&Neighbour> = all.iter().filter(|it| !is_ours(&it.uid)).collect();
             self.loans.shortfall = others.iter().map(|pod| self.shortfall(pod)).sum();
+            let is_throttled = |pod: &Neighbour| pod.limit.is_some_and(|limit| pod.cpu >= self.tuning.at_limit * limit);
+            self.serving_wait = others.iter().filter(|pod| !is_throttled(pod)).map(|pod| pod.waiting).sum();
             self.neighbours = others.iter().map(|it| Claim::new(it.cpu, it.request)).collect();
         } else if self.starts.is_empty() {
             // Neighbours are listed only while pods are measured.
             self.neighbours.clear();
-            self.loans.shortfall = 0.0;
+            (self.loans.shortfall, self.serving_wait) = (0.0, 0.0);
             self.profiles.rest();
         }
         self.pressure.absorb(sample, &ours, runtime);

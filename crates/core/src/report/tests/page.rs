@@ -1,7 +1,7 @@
 use crate::storm::*;
 
 fn render(storm: &Storm) -> String {
-    crate::report::render(storm, None)
+    crate::report::render(storm, &Default::default())
 }
 
 fn pod(name: &str, changes: &[(f32, Phase, Option<&str>)]) -> Pod {

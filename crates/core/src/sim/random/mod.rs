@@ -25,11 +25,16 @@ use crate::pacer::Pacer;
 
 /// Runs the first `count` storms of `recipe`, on every core. `pacer` makes a pacer for a node of so many cores.
 pub fn run(count: u64, recipe: &Recipe, pacer: impl Fn(f64) -> Pacer + Sync) -> Summary {
+    run_watched(count, recipe, pacer, |_| ())
+}
+
+/// The same, and tells `begun` the number of each storm as it begins.
+pub fn run_watched(count: u64, recipe: &Recipe, pacer: impl Fn(f64) -> Pacer + Sync, begun: impl Fn(u64) + Sync) -> Summary {
     let next = AtomicU64::new(0);
     let work = || {
         let numbers =
             std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|number| *number < count);
-        numbers.map(|number| judge(recipe, number, &pacer)).collect::<Vec<_>>()
+        numbers.inspect(|number| begun(*number)).map(|number| judge(recipe, number, &pacer)).collect::<Vec<_>>()
     };
     let mut verdicts: Vec<Verdict> = thread::scope(|scope| {
         let workers: Vec<_> =

@@ -272,6 +272,7 @@ impl Start {
                 took: Duration::from_secs_f64(member.age(now)),
                 ago: Duration::ZERO,
                 cost: member.meter.whole_cost(tuning),
+                lag: member.meter.quiet,
                 budget: facts.and_then(|facts| facts.budget),
                 probed: facts.is_some_and(|facts| facts.probed),
                 init: facts.is_some_and(|facts| facts.role == Role::Init),
