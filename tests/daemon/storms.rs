@@ -85,7 +85,10 @@ async fn stored_files_with_huge_numbers_are_set_aside_and_break_no_command() {
     for what in ["the recorded storms are set aside", "the learned weights are set aside"] {
         assert!(node.logs(what).await.contains("a number above"));
     }
-    assert!(node.ask(&["status"]).await.contains("Held calls") && node.ask(&["report", "--list"]).await.contains("No storm"));
+    assert!(
+        node.ask(&["status"]).await.contains("Held calls")
+            && node.ask(&["report", "--list"]).await.contains("No storm")
+    );
 }
 
 #[tokio::test]

@@ -47,7 +47,10 @@ async fn k3s_and_rke2_get_a_late_file_that_adds_to_the_users_flags() {
 
         node.run("install").await.unwrap();
         let file = format!("/etc/rancher/{name}/config.yaml.d/zz-cripace.yaml");
-        assert!(node.read(&file).ends_with(&format!("\nkubelet-arg+:\n  - {RAISED}\n  - container-runtime-endpoint={OURS}\n")));
+        assert!(
+            node.read(&file)
+                .ends_with(&format!("\nkubelet-arg+:\n  - {RAISED}\n  - container-runtime-endpoint={OURS}\n"))
+        );
         fs::remove_file(node.path(BINARY)).unwrap();
         node.restart_kubelet().await;
         assert!(!node.path(&file).exists() && node.working().unwrap() == DIRECT);
@@ -97,7 +100,10 @@ async fn the_platforms_own_value_is_kept_whatever_is_in_it() {
     node.write("/fake/environment", r#"KUBELET_EXTRA_ARGS=--sysctls='a=1 2' --labels="$b\\" `c`"#);
     node.run("install").await.unwrap();
     let value = r#"--sysctls='a=1 2' --labels=\"\$b\\\\\" \`c\`"#;
-    assert_eq!(node.read(ENVIRONMENT), format!("KUBELET_EXTRA_ARGS=\"{value} --{RAISED} --container-runtime-endpoint={OURS}\"\n"));
+    assert_eq!(
+        node.read(ENVIRONMENT),
+        format!("KUBELET_EXTRA_ARGS=\"{value} --{RAISED} --container-runtime-endpoint={OURS}\"\n")
+    );
 
     // Our flag would become part of the last one's value.
     node.write("/fake/environment", "KUBELET_EXTRA_ARGS=--labels='a");

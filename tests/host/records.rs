@@ -2,7 +2,10 @@
 
 use std::{fs, os::unix::fs::symlink, time::Duration};
 
-use cripace_core::{config::Weight, storm::{self, Storm}};
+use cripace_core::{
+    config::Weight,
+    storm::{self, Storm},
+};
 use cripace_fleet::resources::{NodeWeights, StormRecord};
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -41,7 +44,8 @@ impl Cluster {
 
     /// `state` is that of the agent's container.
     fn agent_pod(&self, node: &str, state: Value) {
-        let status = json!({"name": "agent", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+        let status =
+            json!({"name": "agent", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
         let pod = json!({"spec": {"nodeName": node, "containers": []}, "status": {"containerStatuses": [status]}});
         self.patch(&format!("/api/v1/pods/{node}"), &pod);
     }
@@ -130,7 +134,8 @@ async fn a_pause_annotates_the_chosen_nodes_and_names_those_that_do_not_confirm(
     }
     cluster.annotate("a", json!({"cripace/pause-confirmed": "true"}));
     ["b", "control-plane"].into_iter().for_each(|node| cluster.annotate(node, json!({})));
-    let is_paused = |node| cluster.get(&format!("/api/v1/nodes/{node}"))["metadata"]["annotations"]["cripace/paused"] == "true";
+    let is_paused =
+        |node| cluster.get(&format!("/api/v1/nodes/{node}"))["metadata"]["annotations"]["cripace/paused"] == "true";
     let paused = || ["a", "b", "control-plane"].map(is_paused);
 
     assert_eq!(cluster.plugin("pause --pool web").await.unwrap(), "Paused on 1 node.\n");

@@ -28,7 +28,8 @@ fn service(place: usize, name: &str, tomcat: &Workload) -> [Value; 2] {
     let mut workload = tomcat.clone();
     workload.name = name.to_owned();
     if place >= 2 {
-        let startup = json!({"httpGet": {"port": PORT, "path": TOMCAT_PAGE}, "periodSeconds": 1, "failureThreshold": 300});
+        let startup =
+            json!({"httpGet": {"port": PORT, "path": TOMCAT_PAGE}, "periodSeconds": 1, "failureThreshold": 300});
         workload = workload.with_main("startupProbe", startup);
     }
     let budget = json!({

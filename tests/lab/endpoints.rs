@@ -42,7 +42,8 @@ fn hang(pods: &[History]) -> Result<Duration> {
             died.entry(address.clone()).or_insert_with(Instant::now);
         }
         let served = endpoints()?;
-        longest = processes.keys().filter_map(|address| died.get(address)).map(Instant::elapsed).fold(longest, Duration::max);
+        longest =
+            processes.keys().filter_map(|address| died.get(address)).map(Instant::elapsed).fold(longest, Duration::max);
         processes.retain(|address, _| served.contains(address));
         Ok(processes.is_empty())
     })?;
@@ -75,7 +76,9 @@ fn a_dead_container_leaves_its_service_while_its_restart_is_paced() -> Result<()
         lab.bypass()?;
         let unpaced = hang(&pods)?;
         node::kubectl(&["delete", "service", "hung"])?;
-        print!("dead pods stayed for up to {paced:.1?}, against {unpaced:.1?} unpaced; {errors} of {count} were handed back ");
+        print!(
+            "dead pods stayed for up to {paced:.1?}, against {unpaced:.1?} unpaced; {errors} of {count} were handed back "
+        );
         ensure!(paced <= unpaced + secs(5), "that is too long");
         Ok(())
     })

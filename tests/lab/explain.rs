@@ -53,8 +53,7 @@ fn kubectl_and_explain_say_why_a_pod_waits_and_an_annotation_or_a_pause_ends_the
 
         let describe = || node::kubectl(&["describe", "pod", "queued-4"]);
         let queue = format!("of {QUEUED} in the queue");
-        let event =
-            line_with(&["Normal", "StartQueued", "cripace", &queue, "(limit: slots)"], describe)?;
+        let event = line_with(&["Normal", "StartQueued", "cripace", &queue, "(limit: slots)"], describe)?;
         println!("\n{event}");
         line_with(&[&queue, "(limit: slots)"], || ask(&["explain", "default/queued-4"]))?;
         line_with(&["a probe killed container main"], || ask(&["explain", "default/doomed"]))?;

@@ -112,7 +112,8 @@ impl ApiServer {
 
     /// In place of all that it had.
     pub fn annotate_node(&self, annotations: Value) {
-        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-7", "annotations": annotations}});
+        let node =
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-7", "annotations": annotations}});
         self.state.lock().unwrap().nodes.emit("MODIFIED", node);
     }
 

@@ -8,7 +8,7 @@ use cripace_core::{
 };
 use cripace_fleet::{incident::sum_up, resources::StormRecord};
 
-/// A storm of one JVM workload, `shop/cart`, of which each pod was killed `probe_kills` times.
+/// 45 seconds of a storm of one JVM workload, `shop/cart`, in which each pod was killed `probe_kills` times.
 fn storm(mode: &str, cost: Workload, pods: usize, probe_kills: usize) -> Storm {
     let workload =
         Workload { name: "shop/cart".to_owned(), cores: 2.0, budget_seconds: Some(20.0), probed: true, ..cost };
@@ -17,7 +17,8 @@ fn storm(mode: &str, cost: Workload, pods: usize, probe_kills: usize) -> Storm {
         probe_kills,
         ..Pod::of("cart", Duration::ZERO, &[Duration::ZERO], None)
     };
-    Storm { mode: mode.to_owned(), cores: 4.0, pods: vec![pod; pods], workloads: vec![workload], ..Storm::default() }
+    let (pods, workloads) = (vec![pod; pods], vec![workload]);
+    Storm { mode: mode.to_owned(), seconds: 45.0, cores: 4.0, pods, workloads, ..Storm::default() }
 }
 
 #[test]
@@ -25,7 +26,7 @@ fn an_incident_sums_its_storms_up_by_mode_and_borrows_a_cost_that_one_of_them_la
     let advice = vec![Advice { kind: "ProbeBudgetTight".to_owned(), text: "Give it <more>.".to_owned() }];
     let unseen = storm("observe", Workload { cpu_seconds: 1.0, ..Workload::default() }, 20, 2);
     let seen = storm("enforce", Workload { cpu_seconds: 10.0, measured: true, advice, ..Workload::default() }, 10, 0);
-    assert_eq!(sim::replay(&unseen).unwrap().guessed, ["shop/cart"]);
+    assert_eq!(sim::replay(&unseen).simulated.unwrap().guessed, ["shop/cart"]);
     let records = [("a", &unseen), ("b", &unseen), ("<b>", &seen)];
     let incident =
         sum_up(records.map(|(node, storm)| StormRecord::new(node, "", storm.clone(), false).unwrap()).into());

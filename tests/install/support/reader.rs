@@ -84,4 +84,3 @@ impl Reader {
 pub fn storms<'a>(report: &'a Value, mode: &'a str) -> impl Iterator<Item = &'a Value> {
     report["storms"].as_array().into_iter().flatten().filter(move |storm| storm["mode"] == mode)
 }
-

@@ -125,7 +125,9 @@ impl Pacer {
     /// Whether its workload's earlier starts say how long a start will keep others waiting.
     fn is_predictable(&self, workload: &Name, demand: &Demand) -> bool {
         match (self.settings.max_starting, demand.activity) {
-            (Some(_), _) => self.pods.slot_times.usual(workload).is_some_and(|usual| demand.age <= 2.0 * usual + OVERHEAD),
+            (Some(_), _) => {
+                self.pods.slot_times.usual(workload).is_some_and(|usual| demand.age <= 2.0 * usual + OVERHEAD)
+            }
             (None, Activity::Warming) => true,
             (None, Activity::Asleep { overdue }) => demand.known && overdue < self.tuning.patience,
             (None, Activity::Working | Activity::Spinning) => demand.known,
@@ -187,7 +189,8 @@ impl Pacer {
                 turns.push(Turn { at: clock, pod: waiter.pod, has_grounds: has_grounds && waiter.is_on_time });
             } else {
                 effort += cost;
-                has_grounds &= !has_token || load.starters.iter().all(|it| self.is_predictable(it.workload, &it.demand));
+                has_grounds &=
+                    !has_token || load.starters.iter().all(|it| self.is_predictable(it.workload, &it.demand));
                 // Some rules go by time alone. The further ahead, the less it matters when exactly.
                 future.advance(
                     LEAST_STEP,
@@ -202,7 +205,8 @@ impl Pacer {
         }
         let pace = (future.clock / turns.len().max(1) as f64).max(1.0 / rate);
         let at = |turn: u32| future.clock + f64::from(turn) * pace;
-        let late = (1..).zip(left.into_iter().flatten()).map(|(turn, it)| Turn { at: at(turn), pod: it.pod, has_grounds });
+        let late =
+            (1..).zip(left.into_iter().flatten()).map(|(turn, it)| Turn { at: at(turn), pod: it.pod, has_grounds });
         turns.into_iter().chain(late).collect()
     }
 

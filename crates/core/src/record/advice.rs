@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use super::{history::PodHistory, state::Record, workloads::{Kills, Starts}};
+use super::{
+    history::PodHistory,
+    state::Record,
+    workloads::{Kills, Starts},
+};
 use crate::{
     annotations::{SKIP_QUEUE, WEIGHT},
     pacer::{Annotations, Run},
@@ -86,7 +90,8 @@ impl Record {
     fn needs_loan<'a>(&self, starts: &'a Starts) -> Option<Advice<'a>> {
         let run = starts.up.as_ref().filter(|_| self.settings.boost.is_some())?;
         let (limit, budget) = run.container.cpu_limit.zip(run.budget.filter(|budget| run.took <= *budget))?;
-        let needs = Duration::try_from_secs_f64(run.cost.idle + run.cost.work / limit).ok().filter(|it| *it > budget)?;
+        let needs =
+            Duration::try_from_secs_f64(run.cost.idle + run.cost.work / limit).ok().filter(|it| *it > budget)?;
         let text = format!(
             "Container {} passes its probe only with a loan of idle CPU. At its limit of {} it needs about {}, and its probe may kill it after {}. Raise the limit, or give it {}.",
             run.container.name,

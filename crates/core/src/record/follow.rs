@@ -47,8 +47,10 @@ impl Record {
     }
 
     fn moved(&mut self, uid: &Name, transition: Transition, now: Time) -> Option<()> {
-        let is_first_start = |history: &&PodHistory| matches!(transition, Transition::Started(_)) && history.launched.is_none();
-        let refused_loan = self.histories.get(uid).filter(is_first_start).and_then(|history| self.refused_loan(history));
+        let is_first_start =
+            |history: &&PodHistory| matches!(transition, Transition::Started(_)) && history.launched.is_none();
+        let refused_loan =
+            self.histories.get(uid).filter(is_first_start).and_then(|history| self.refused_loan(history));
         let history = match &transition {
             Transition::Held { pod, workload, .. } | Transition::Found { pod, workload } => {
                 self.open(pod.clone(), workload.clone(), now);

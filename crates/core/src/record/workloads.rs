@@ -74,8 +74,15 @@ impl Workloads {
 
 impl Starts {
     fn after(old: Option<Self>, run: &Run) -> Self {
-        let first =
-            || Self { latest: run.clone(), solo: None, up: None, usual_work: 0.0, most_work: 0.0, throttled: None, kills: None };
+        let first = || Self {
+            latest: run.clone(),
+            solo: None,
+            up: None,
+            usual_work: 0.0,
+            most_work: 0.0,
+            throttled: None,
+            kills: None,
+        };
         let mut starts = Self { latest: run.clone(), ..old.unwrap_or_else(first) };
         starts.most_work = starts.most_work.max(run.cost.work);
         starts.throttled = run.throttled.or(starts.throttled.filter(|_| run.killed));

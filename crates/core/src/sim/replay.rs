@@ -110,7 +110,10 @@ fn check(model: &Figures, real: &Figures) -> Result<(), String> {
     for (name, model, real) in times.into_iter().filter(|_| real.kills == 0) {
         if let Some(real) = real.filter(|real| model.is_none_or(|model| misses(model, *real))) {
             let model = model.map_or("no end".to_owned(), |model| seconds(model.into()));
-            return Err(format!("the model has {model} for the {name} time to Ready, which was {}", seconds(real.into())));
+            return Err(format!(
+                "the model has {model} for the {name} time to Ready, which was {}",
+                seconds(real.into())
+            ));
         }
     }
     Ok(())

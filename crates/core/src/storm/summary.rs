@@ -52,7 +52,8 @@ impl Storm {
         let nth_up = |place: usize| Duration::try_from_secs_f32(*up_at.get(place)?).ok();
         let last = (up.len() + not_up).saturating_sub(1);
         let begins = [0.0].into_iter().chain(self.series.iter().map(|point| point.at));
-        let waits = self.series.iter().zip(begins).filter_map(|(point, from)| Some(point.serving_wait? * (point.at - from)));
+        let waits =
+            self.series.iter().zip(begins).filter_map(|(point, from)| Some(point.serving_wait? * (point.at - from)));
         Summary {
             serving_wait: waits.reduce(|a, b| a + b),
             first: nth_up(0),

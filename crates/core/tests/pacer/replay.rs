@@ -10,7 +10,15 @@ use cripace_core::{
 /// It takes 5 s alone, and a probe kills it after `budget` seconds.
 fn jvm(name: &str, budget: Option<f32>) -> Workload {
     let (name, cpu_seconds) = (name.to_owned(), 10.0);
-    Workload { name, cores: 2.0, cpu_seconds, measured: true, budget_seconds: budget, probed: true, ..Workload::default() }
+    Workload {
+        name,
+        cores: 2.0,
+        cpu_seconds,
+        measured: true,
+        budget_seconds: budget,
+        probed: true,
+        ..Workload::default()
+    }
 }
 
 /// Each pod has its workload, its arrival and when it was Ready in seconds, and its kills.
@@ -98,7 +106,8 @@ fn a_paced_storm_is_replayed_with_its_own_settings_and_without_pacing() {
 
 #[test]
 fn a_storm_of_the_first_release_is_not_replayed_and_an_odd_one_does_no_harm() {
-    let odd = Workload { cores: -1.0, idle_seconds: 1e30, cpu_limit: Some(0.0), cpu_seconds: 1e30, ..jvm("", Some(20.0)) };
+    let odd =
+        Workload { cores: -1.0, idle_seconds: 1e30, cpu_limit: Some(0.0), cpu_seconds: 1e30, ..jvm("", Some(20.0)) };
     let odd = Storm { cores: 0.0, settings: "]".to_owned(), ..storm("observe", 30.0, &[(&odd, 0, None, 1); 2]) };
     assert_eq!(sim::replay(&odd).simulated.unwrap().paced.last_up_seconds, None);
     says(&Storm { workloads: Vec::new(), ..odd }, &["the record does not say what its pods cost"]);

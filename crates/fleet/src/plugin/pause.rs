@@ -96,7 +96,8 @@ async fn annotate(client: &Client, nodes: &[String], paused: bool) -> Result<()>
     let patch = Patch::Merge(json!({"metadata": {"annotations": {PAUSED: paused.then_some("true")}}}));
     let results = stream::iter(nodes).map(async |node| (node, ask(api.patch(node, &params, &patch)).await));
     let results: Vec<_> = results.buffer_unordered(AT_ONCE).collect().await;
-    let (failed, errors): (Vec<_>, Vec<_>) = results.into_iter().filter_map(|(node, it)| Some((node, it.err()?))).unzip();
+    let (failed, errors): (Vec<_>, Vec<_>) =
+        results.into_iter().filter_map(|(node, it)| Some((node, it.err()?))).unzip();
     if let Some(error) = errors.first() {
         bail!("cannot annotate {}, for which you need the right to patch Nodes: {error:#}", names(&failed));
     }

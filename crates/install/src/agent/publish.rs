@@ -123,7 +123,13 @@ impl Publisher {
     }
 
     /// Writes every finished storm that the cluster lacks and, in its own rounds, the one that is going on.
-    async fn write_storms(&self, node: &str, latest: Option<Overview>, round: u64, published: &mut Published) -> Result<()> {
+    async fn write_storms(
+        &self,
+        node: &str,
+        latest: Option<Overview>,
+        round: u64,
+        published: &mut Published,
+    ) -> Result<()> {
         if latest == published.complete {
             return Ok(());
         }

@@ -138,7 +138,19 @@ impl Daemon {
                 memory::trim_the_driver(&handle),
             );
         })?;
-        Ok(Self { pacer, listen, control: control_claim, cgroups, admin, pause, weights, lender, reload, stop, proxy: end })
+        Ok(Self {
+            pacer,
+            listen,
+            control: control_claim,
+            cgroups,
+            admin,
+            pause,
+            weights,
+            lender,
+            reload,
+            stop,
+            proxy: end,
+        })
     }
 
     /// Follows this node's pods from now on, whenever the API server and the credentials allow.

@@ -46,7 +46,9 @@ impl Borrower {
     /// Each of its quotas, with the value that its loan calls for.
     fn wanted(&self) -> impl Iterator<Item = (&Quota, u64)> {
         let lent = self.cores.filter(|cores| *cores > 0.0);
-        self.quotas.iter().map(move |quota| (quota, lent.map_or(quota.own, |cores| quota.raised_to(self.limit + cores))))
+        self.quotas
+            .iter()
+            .map(move |quota| (quota, lent.map_or(quota.own, |cores| quota.raised_to(self.limit + cores))))
     }
 }
 

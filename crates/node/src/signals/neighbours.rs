@@ -55,14 +55,15 @@ impl Neighbours {
             Some((place.clone(), Neighbour { uid, request: request(roots, place)?, cpu, ..Neighbour::default() }))
         };
         let mut all: Vec<_> = self.last.iter().flat_map(|(now, _)| now).filter_map(neighbour).collect();
-            all.sort_by(|a, b| b.1.cpu.total_cmp(&a.1.cpu));
-            let (mut followed, look) = (std::mem::take(&mut self.waits), Look { cpu: contended, disk: false, threads: WAITS.1 });
-            for (place, pod) in all.iter_mut().filter(|(_, pod)| !is_measured(&pod.uid)).take(WAITS.0) {
-                let spec = || Arc::new(PodSpec { cgroup: place.to_string_lossy().into(), ..PodSpec::default() });
-                let mut known = followed.remove(place);
-                pod.waiting = known.as_mut().and_then(|it| it.usage(roots, age, look)).map_or(0.0, |it| it.waiting);
-                pod.limit = quota::cores(roots, place);
-                self.waits.insert(place.clone(), known.unwrap_or_else(|| PodCgroup::new(spec(), roots)));
+        all.sort_by(|a, b| b.1.cpu.total_cmp(&a.1.cpu));
+        let (mut followed, look) =
+            (std::mem::take(&mut self.waits), Look { cpu: contended, disk: false, threads: WAITS.1 });
+        for (place, pod) in all.iter_mut().filter(|(_, pod)| !is_measured(&pod.uid)).take(WAITS.0) {
+            let spec = || Arc::new(PodSpec { cgroup: place.to_string_lossy().into(), ..PodSpec::default() });
+            let mut known = followed.remove(place);
+            pod.waiting = known.as_mut().and_then(|it| it.usage(roots, age, look)).map_or(0.0, |it| it.waiting);
+            pod.limit = quota::cores(roots, place);
+            self.waits.insert(place.clone(), known.unwrap_or_else(|| PodCgroup::new(spec(), roots)));
         }
         Some(all.into_iter().map(|(_, pod)| pod).collect())
     }

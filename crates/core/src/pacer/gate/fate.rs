@@ -76,7 +76,8 @@ mod tests {
     use super::*;
     use crate::pacer::{Settings, Step};
 
-    const LASTING: Terms = Terms { exempt: false, deleted: false, wrongly_ready: false, may_refuse: true, overdue: Time::MAX };
+    const LASTING: Terms =
+        Terms { exempt: false, deleted: false, wrongly_ready: false, may_refuse: true, overdue: Time::MAX };
 
     fn fate_after(seconds: u64, terms: Terms, change: impl Fn(&mut Gate)) -> Fate {
         let mut gate = Gate::new(&Settings::default(), 4.0);

@@ -29,7 +29,12 @@ pub fn run(count: u64, recipe: &Recipe, pacer: impl Fn(f64) -> Pacer + Sync) -> 
 }
 
 /// The same, and tells `begun` the number of each storm as it begins.
-pub fn run_watched(count: u64, recipe: &Recipe, pacer: impl Fn(f64) -> Pacer + Sync, begun: impl Fn(u64) + Sync) -> Summary {
+pub fn run_watched(
+    count: u64,
+    recipe: &Recipe,
+    pacer: impl Fn(f64) -> Pacer + Sync,
+    begun: impl Fn(u64) + Sync,
+) -> Summary {
     let next = AtomicU64::new(0);
     let work = || {
         let numbers =
