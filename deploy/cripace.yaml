@@ -181,6 +181,9 @@ spec:
       jsonPath: .spec.longest_wait_seconds
       name: Longest-Wait
       type: number
+    - jsonPath: .spec.ongoing
+      name: Ongoing
+      type: boolean
     - jsonPath: .spec.began
       name: Began
       type: date
