@@ -59,8 +59,8 @@ async fn every_error_names_the_file_the_line_and_the_fix() {
     const QUOTES: &str = r#"with text in plain quotes, such as rate = "2/s""#;
     for (table, line, fix) in [
         ("", "mode = 'dry-run'", r#"write "enforce" or "observe""#),
-        ("", "rate = '2/s'", "unknown field `rate`, expected one of `mode`, `pacing`"),
-        ("", "[pasing]", "expected one of `mode`, `pacing`, `boost`, `weights`"),
+        ("", "rate = '2/s'", "unknown field `rate`, expected one of `mode`, `paused`, `pacing`"),
+        ("", "[pasing]", "expected one of `mode`, `paused`, `pacing`, `boost`, `weights`"),
         ("", "pacing = 2", "under a [pacing] line"),
         ("", "[weights]", "expected a sequence"),
         ("", "[[weights]]", "missing field `workload`"),

@@ -184,7 +184,8 @@ async fn more_than_a_whole_core_goes_only_to_a_jvm_that_has_no_cores_of_its_own(
 #[tokio::test]
 async fn a_value_that_could_be_misread_is_refused_with_its_form() {
     let read = check(&format!("{ON}max_cores = '1500m'\nnamespaces = [' pay-*']")).await.unwrap();
-    assert!(read.ends_with(&format!("{ON}namespaces = [\"pay-*\"]\nmax_cores = 1.5\nmax_time = \"180s\"\n")), "{read}");
+    let table = format!("{ON}namespaces = [\"pay-*\"]\nopt_in = false\nmax_cores = 1.5\nmax_time = \"180s\"\n");
+    assert!(read.ends_with(&table), "{read}");
     for (text, words) in [
         ("[boost]\nmax_cores = '1,5'", "no comma"),
         ("[boost]\nmax_cores = '500M'", "\"500m\""),

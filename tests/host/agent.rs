@@ -133,7 +133,7 @@ async fn a_new_node_obeys_the_off_switch() {
     baked.start("").await;
     fresh.becomes("paused").await;
     baked.becomes("paused").await;
-    assert!(!fresh.machine.path(BINARY).exists() && baked.machine.read(TOML).contains("mode = \"observe\""));
+    assert!(!fresh.machine.path(BINARY).exists() && baked.machine.read(TOML).contains("paused = true"));
     cluster.set("paused", "false");
     fresh.becomes("active").await;
 }
@@ -197,7 +197,7 @@ async fn it_serves_the_daemons_metrics_with_its_own_which_are_documented() {
 
 #[tokio::test]
 async fn the_taint_comes_off_after_success_failure_or_a_time_out() {
-    let held = json!({"version": 1, "holders": {"other": {"job": "install", "until": 1_i64 << 40}}}).to_string();
+    let held = json!({"version": 1, "holders": {"other": {"job": "install", "until": 1_i64 << 33}}}).to_string();
     let other = json!({"key": "other", "effect": "NoSchedule"});
     for (state, timeout) in [("active", "1h"), ("rolled-back", "1h"), ("waiting", "1s")] {
         let cluster = Cluster::with_chart().await;

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Above every count, and above every time that is stored in seconds or milliseconds. Sums of such numbers stay finite.
+/// Above every count, every date in seconds and every length of time in milliseconds. Sums of such numbers stay finite.
 const LARGEST: f64 = 1e12;
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
