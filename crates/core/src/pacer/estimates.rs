@@ -4,12 +4,12 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::{
-    CallId, Name, Pacer, Time,
+    CallId, Name, Obstacle, Pacer, Time,
     admit::LOOKAHEAD,
     pods::{Pod, PodStage},
     policy::{
-        Activity, Applicant, Auto, Claim, Class, Demand, Left, Line, Load, Place, Projected, Projection, Queue,
-        Standing, Starter, Supply,
+        Activity, Applicant, Claim, Class, Demand, Left, Line, Load, Place, Projected, Projection, Queue, Standing,
+        Starter, Supply,
     },
 };
 
@@ -26,6 +26,8 @@ const LEAST_STEP: f64 = 0.5;
 const MAX_EFFORT: usize = 200_000;
 /// What a question costs besides the starts that it weighs.
 const QUESTION: usize = 10;
+/// A question that reaches the probes runs a projection of its own, and so costs this many times as much.
+const PROJECTION: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Position {
@@ -134,15 +136,6 @@ impl Pacer {
         }
     }
 
-    /// Whether the policy would find room for a pod. Under "auto" probes are left out: they change who goes next far
-    /// more than they change the pace.
-    fn would_go(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool {
-        match self.settings.max_starting {
-            Some(_) => self.policy(|policy| policy.room(applicant, load)).is_ok(),
-            None => Auto(&self.tuning).has_room(applicant, load),
-        }
-    }
-
     /// Lets `waiters`, which are in order, in as the policy would. Nothing says when a pull will end, so pods that are
     /// stuck are left out.
     fn play<'a>(&self, waiters: &[Waiter<'a>], mut load: Load<'a>) -> Vec<Turn<'a>> {
@@ -160,7 +153,7 @@ impl Pacer {
         away.sort_by(|a, b| b.1.back.total_cmp(&a.1.back));
         let ((rate, tokens), mut queue, mut turns, mut effort) =
             (self.gate.rate.starts(), Queue::default(), Vec::new(), 0);
-        let mut has_grounds = true;
+        let (mut has_grounds, is_auto) = (true, self.settings.max_starting.is_none());
         while turns.len() < waiters.len() && effort < MAX_EFFORT {
             let clock = future.clock;
             while let Some((call, Waiter { pod, place, .. })) = away.pop_if(|(_, it)| it.back <= clock) {
@@ -176,8 +169,10 @@ impl Pacer {
                 |place: &Place| is_oldests && applicant(place).is_some_and(|it| it.waited >= self.tuning.starving);
             let (cost, has_token) = (QUESTION + load.starters.len(), turns.len() as f64 + 1.0 <= tokens + rate * clock);
             let goes = |place: &Place| {
-                effort += cost;
-                applicant(place).is_some_and(|it| self.would_go(&it, &load))
+                let answer = applicant(place).map(|it| self.policy(|policy| policy.room(&it, &load)));
+                let has_projected = is_auto && matches!(answer, Some(Ok(()) | Err(Obstacle::Probes)));
+                effort += if has_projected { PROJECTION * cost } else { cost };
+                answer == Some(Ok(()))
             };
             let heads = queue.heads().map(|(place, _)| place).take(LOOKAHEAD);
             let next = queue.by_age().next().filter(starves).into_iter().chain(heads).filter(|_| has_token).find(goes);
@@ -200,7 +195,7 @@ impl Pacer {
                         (turns.len() as f64 + 1.0 - tokens) / rate - clock + 1e-6
                     },
                 );
-                catch_up(&mut load.starters, &mut future);
+                catch_up(&mut load.starters, &mut future, clock);
             }
         }
         let pace = (future.clock / turns.len().max(1) as f64).max(1.0 / rate);
@@ -230,10 +225,15 @@ impl Pacer {
     }
 }
 
-/// Brings `starters` to where the projection has them, and drops those that are up from both.
-fn catch_up(starters: &mut Vec<Starter<'_>>, future: &mut Projection<'_>) {
+/// Brings `starters` from the time `since` to where the projection has them, and drops those that are up from both.
+fn catch_up(starters: &mut Vec<Starter<'_>>, future: &mut Projection<'_>, since: f64) {
+    let passed = future.clock - since;
     for (Starter { demand, .. }, start) in starters.iter_mut().zip(&future.starts) {
-        (demand.pause, demand.left) = (start.pause, Left { likely: start.left, ..demand.left });
+        let Left { least, likely, most } = demand.left;
+        let done = (likely - start.left).max(0.0);
+        demand.left = Left { least: (least - done).max(0.0), likely: start.left, most: (most - done).max(start.left) };
+        demand.pause = start.pause;
+        demand.deadline = demand.deadline.map(|deadline| deadline - passed).filter(|deadline| *deadline > 0.0);
         if matches!(demand.activity, Activity::Asleep { .. }) {
             demand.activity = Activity::Working;
         }

@@ -29,11 +29,6 @@ impl Auto<'_> {
     pub fn capacity(&self, cores: f64, free: f64) -> f64 {
         free.max(self.0.floor * cores)
     }
-
-    /// Whether a pod's start would get pods up sooner, whatever their probes.
-    pub fn has_room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool {
-        Scene::new(self.0, applicant, load).is_worthwhile()
-    }
 }
 
 impl Policy for Auto<'_> {
