@@ -175,6 +175,18 @@ async fn a_watch_that_failed_resumes_without_a_list_and_is_up_though_nothing_has
 }
 
 #[tokio::test]
+async fn a_watch_whose_version_has_expired_lists_again_and_is_never_away() {
+    let (mut node, _, server) = watched().await;
+    node.shows("watch", "up").await;
+    server.end_watches();
+    server.emit("ADDED", object("missed"));
+    server.forget_history();
+    schedule(&node, &server, object("cart")).await;
+    assert_eq!((lists(&server).len(), node.metric("watch_failures_total").await), (2, 1.0));
+    assert!(!node.stop().await.contains("the pod watch is away"));
+}
+
+#[tokio::test]
 async fn rotated_credentials_are_taken_up_without_a_list() {
     let (node, _, server) = watched().await;
     server.demand_token("rotated");

@@ -84,7 +84,14 @@ fn the_off_switch_works_with_no_agent_and_keeps_the_settings_and_the_loans() -> 
     let mut borrower = limited(never_ready("borrower"), "255m").pod();
     borrower["metadata"]["annotations"] = json!({"cripace/boost": "true"});
     pods.create(&[borrower])?;
-    let borrows_up_to_a_core = || eventually("a whole loan", || Ok(loans::quotas(&worker, "borrower")? == "99999"));
+    // The pod's own quota may be a little more. A JVM reads the container's, which is the least.
+    let borrows_up_to_a_core = || {
+        eventually("a whole loan", || {
+            let quotas = loans::quotas(&worker, "borrower")?;
+            ensure!(quotas.lines().flat_map(str::parse::<u32>).min() == Some(99_999), "its quotas are {quotas:?}");
+            Ok(true)
+        })
+    };
     borrows_up_to_a_core()?;
 
     chart::upgrade(&[&values[..], &["paused=true"]].concat())?;

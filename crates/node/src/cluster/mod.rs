@@ -16,12 +16,16 @@ use std::{
     collections::{HashMap, HashSet},
     path::PathBuf,
     sync::Arc,
+    time::Duration,
 };
 
 use cripace_core::pacer::{Event, Name, PodFacts};
 use cripace_fleet::api_error::describe;
 use kube::runtime::watcher;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
 
 pub use self::pause::NodePause;
 use self::{
@@ -34,6 +38,10 @@ use self::{
 };
 use crate::shared_record::SharedRecord;
 use crate::{driver::Handle, metrics::Metrics};
+
+/// Watches break now and then in a healthy cluster: a server restarts, or a quiet node's version expires. A watch that
+/// is back within this time has not been away. Otherwise each break would free the slots of pods that are not Ready.
+const BREAK: Duration = Duration::from_secs(3);
 
 pub struct Watch {
     kubeconfig: Option<PathBuf>,
@@ -48,6 +56,8 @@ pub struct Watch {
     /// The pods of the list that is arriving.
     listed: HashSet<Name>,
     up: watch::Sender<bool>,
+    /// While a watch that was up is broken: when it will count as away, and what broke it.
+    broken: Option<(Instant, String)>,
     /// The log has told of the present outage.
     logged: bool,
 }
@@ -62,9 +72,9 @@ impl Watch {
         metrics: Metrics,
         pause: NodePause,
     ) -> Self {
-        let (known, listed, up) = Default::default();
+        let (known, listed, up, broken) = Default::default();
         let eviction = Eviction::new(pacer.clone(), cgroups);
-        Self { kubeconfig, node, pacer, record, metrics, eviction, pause, known, listed, up, logged: false }
+        Self { kubeconfig, node, pacer, record, metrics, eviction, pause, known, listed, up, broken, logged: false }
     }
 
     pub async fn run(mut self) {
@@ -91,7 +101,7 @@ impl Watch {
         loop {
             match node_name::ask(connection).await {
                 Ok(node) => return node,
-                Err(error) => self.went_down(&error),
+                Err(error) => self.failed(&error),
             }
             sleep(retry.after_failure(connection)).await;
         }
@@ -105,22 +115,27 @@ impl Watch {
             Follower::<Node>::new(Connection::new(self.kubeconfig.clone()), format!("metadata.name={node}"));
         loop {
             self.eviction.review(self.is_up());
+            let away_at = self.broken.as_ref().map(|(at, _)| *at);
             let change = tokio::select! {
                 change = pods.next() => change,
                 change = nodes.next() => {
                     if let Change::Event(watcher::Event::Apply(node) | watcher::Event::InitApply(node)) = &change {
                         self.pause.note(node);
                     }
-                    self.eviction.note_node(change, self.is_up());
+                    self.eviction.note_node(change, self.is_up() && self.broken.is_none());
                     continue;
                 }
                 () = self.eviction.due() => continue,
+                () = sleep_until(away_at.unwrap_or_else(Instant::now)), if away_at.is_some() => {
+                    self.broken.take().into_iter().for_each(|(_, problem)| self.went_down(&problem));
+                    continue;
+                }
             };
             match change {
                 Change::Event(event) => self.apply(event),
                 Change::Up => self.came_up(node),
                 Change::Failed(error) => {
-                    self.went_down(&error);
+                    self.failed(&error);
                     // A node may watch only its own pods, so being forbidden can mean that the name is wrong.
                     if self.node.is_none()
                         && api_status(&error).is_some_and(|status| status.is_forbidden())
@@ -139,19 +154,28 @@ impl Watch {
     }
 
     fn came_up(&mut self, node: &str) {
-        self.up.send_replace(true);
-        self.logged = false;
+        (self.broken, self.logged) = (None, false);
+        if self.up.send_replace(true) {
+            return;
+        }
         self.pacer.send(Event::WatchUp(true));
         tracing::info!(node, pods = self.known.len(), "the pod watch is up");
     }
 
-    fn went_down(&mut self, error: &anyhow::Error) {
+    fn failed(&mut self, error: &anyhow::Error) {
         self.metrics.watch_failed();
+        if self.is_up() {
+            self.broken.get_or_insert((Instant::now() + BREAK, describe(error)));
+        } else {
+            self.went_down(&describe(error));
+        }
+    }
+
+    fn went_down(&mut self, problem: &str) {
         if self.up.send_replace(false) {
             self.pacer.send(Event::WatchUp(false));
         }
         if !std::mem::replace(&mut self.logged, true) {
-            let problem = describe(error);
             tracing::warn!(problem, "the pod watch is away; pods are judged by their CPU use until it is back");
         }
     }
