@@ -28,9 +28,9 @@ async fn sigterm_passes_held_calls_on_after_its_goaway_and_sees_a_forwarded_star
     kubelet.round_trip().await;
     incoming.answer(frame(b""));
     start.succeeds().await;
-    held.is_declined().await;
+    held.gets_declined().await;
     assert!(kubelet.is_sent_away(), "the kubelet would send it to this daemon again");
-    late.is_declined().await;
+    late.gets_declined().await;
     assert!(node.exit().await);
     assert!(!node.path("cri.sock").exists() && !node.path("cri.sock.ctl").exists());
 }

@@ -139,7 +139,7 @@ impl Call {
     }
 
     /// Requires that it is sent back unserved, on which gRPC sends it again by itself.
-    pub async fn is_declined(self) {
+    pub async fn gets_declined(self) {
         assert_eq!(self.reply().await.err().and_then(|error| error.reason()), Some(h2::Reason::REFUSED_STREAM));
     }
 
