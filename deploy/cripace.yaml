@@ -490,12 +490,6 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          volumeMounts:
-            # For `kubectl exec POD -- cripace status`.
-            - {name: sockets, mountPath: /run/cripace}
-      volumes:
-        - name: sockets
-          hostPath: {path: /run/cripace, type: DirectoryOrCreate}
 ---
 # Storms outlive their nodes, and no agent may delete one.
 apiVersion: batch/v1

@@ -23,7 +23,7 @@ pub struct Explain {
 
 impl Explain {
     pub fn run(self) -> Result<()> {
-        let it: Explanation = control::ask(&self.socket.listen, &format!("{} {}", control::EXPLAIN, self.pod))?;
+        let it: Explanation = control::ask(&self.socket.answerer(), &format!("{} {}", control::EXPLAIN, self.pod))?;
         let text = if self.json {
             serde_json::to_string_pretty(&it)?
         } else {

@@ -15,6 +15,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
 use cripace_fleet::{exit, plugin};
+use cripace_install::node::Node;
 use cripace_node::socket;
 
 /// A CRI proxy that starts a Kubernetes node's pods in waves
@@ -59,6 +60,12 @@ struct Listen {
     /// The socket on which the daemon serves CRI
     #[arg(long, value_name = "SOCKET", default_value = "/run/cripace/cri.sock", value_parser = socket::parse)]
     listen: PathBuf,
+}
+
+impl Listen {
+    fn answerer(&self) -> PathBuf {
+        Node::here().answerer(&self.listen)
+    }
 }
 
 /// Runs the command that the process's arguments name.

@@ -37,7 +37,7 @@ fn time(text: &str) -> Result<Duration, &'static str> {
 impl Pause {
     pub fn run(self) -> Result<()> {
         let seconds = self.time.map(|time| time.as_secs_f64().ceil().to_string()).unwrap_or_default();
-        let done: Switched = control::ask(&self.socket.listen, &format!("{} {seconds}", control::PAUSE))?;
+        let done: Switched = control::ask(&self.socket.answerer(), &format!("{} {seconds}", control::PAUSE))?;
         let until = done.until.as_deref().unwrap_or("`cripace resume`");
         let backlog = match done.held_calls {
             0 => String::new(),
@@ -49,7 +49,7 @@ impl Pause {
 
 impl Resume {
     pub fn run(self) -> Result<()> {
-        let done: Switched = control::ask(&self.socket.listen, control::RESUME)?;
+        let done: Switched = control::ask(&self.socket.answerer(), control::RESUME)?;
         let what = if done.node_paused {
             "Pacing is still paused, by the annotation on this Node. `kubectl cripace resume` ends that."
         } else if done.fleet_paused {

@@ -39,10 +39,10 @@ impl Report {
             return Ok(writeln!(
                 stdout(),
                 "{}",
-                list(&control::ask::<Vec<Overview>>(&self.socket.listen, control::STORMS)?)
+                list(&control::ask::<Vec<Overview>>(&self.socket.answerer(), control::STORMS)?)
             )?);
         };
-        let storm: Storm = control::ask(&self.socket.listen, &format!("{} {}", control::STORM, self.storm))?;
+        let storm: Storm = control::ask(&self.socket.answerer(), &format!("{} {}", control::STORM, self.storm))?;
         let comparison = sim::replay(&storm);
         let page = report::render(&storm, &comparison);
         if out == Path::new("-") {

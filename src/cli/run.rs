@@ -70,6 +70,7 @@ impl Run {
             optional: self.config.is_none(),
             path: self.config.unwrap_or(DEFAULT_PATH.into()),
             heartbeat: Duration::from_secs(self.heartbeat_seconds),
+            observes: false,
         };
         let mut daemon = Daemon::start(Options {
             config: Some(config),

@@ -46,7 +46,7 @@ impl Status {
             };
             anyhow::Ok(writeln!(stdout(), "{text}")?)
         };
-        let ask = || control::ask(&self.socket.listen, control::STATUS);
+        let ask = || control::ask(&self.socket.answerer(), control::STATUS);
         show(ask()?)?;
         if !self.watch {
             return Ok(());

@@ -16,7 +16,7 @@ pub struct Weights {
 
 impl Weights {
     pub fn run(self) -> Result<()> {
-        let weights: String = control::ask(&self.socket.listen, control::WEIGHTS)?;
+        let weights: String = control::ask(&self.socket.answerer(), control::WEIGHTS)?;
         let text = if weights.is_empty() { "# Nothing has been learned yet.\n" } else { &weights };
         Ok(stdout().write_all(text.as_bytes())?)
     }

@@ -13,6 +13,7 @@ mod failures;
 mod fleet;
 mod install;
 mod machine;
+mod observing;
 mod platforms;
 mod records;
 mod released;

@@ -44,7 +44,7 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
     let pool = ["pools[0].name=web", "pools[0].nodeSelector.pool=web"];
     chart::install(&[&pool[..], &["config.mode=observe"]].concat())?;
     let (reader, pods, crowd) = (Reader::new()?, Pods::watch()?, CROWD * node::cores()?);
-    let observing = |pool| json!({"state": "active", "mode": "observe", "pool": pool});
+    let observing = |pool| json!({"state": "observing", "mode": "observe", "pool": pool});
     reader.sees_nodes(&[observing(""), observing("web")])?;
     ensure!(reader.kubectl("auth can-i create pods --subresource=exec --namespace=cripace").is_err(), "it may exec");
 
@@ -54,7 +54,7 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
         pods.create(&[on(worker, Workload::tomcat(app)).deployment(1)])?;
         pods.wait_until_ready(app, 1)?;
         scale(&pods, app, 1 + crowd)?;
-        eventually("kills", || Ok(worker.status()?["storm"]["probe_kills"].as_u64() >= Some(crowd as u64)))?;
+        eventually("kills", || Ok(pods.named(app).iter().map(|pod| pod.kills()).sum::<usize>() >= crowd))?;
         scale(&pods, app, 1)?;
     }
     let observed = reader.report_of("observe", 2)?;

@@ -14,6 +14,7 @@ mod guest;
 mod incident;
 mod lifecycle;
 mod loans;
+mod observe;
 mod platforms;
 mod registry;
 mod released;

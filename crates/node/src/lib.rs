@@ -14,6 +14,7 @@ pub mod daemon;
 pub mod driver;
 pub mod lender;
 pub mod metrics;
+mod onlooker;
 pub mod proxy;
 pub mod shared_record;
 pub mod signals;

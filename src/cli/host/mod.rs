@@ -4,6 +4,7 @@ mod agent;
 mod completions;
 mod doctor;
 mod install;
+mod observe;
 mod uninstall;
 
 use std::{
@@ -29,6 +30,9 @@ pub enum Host {
     Uninstall(uninstall::Uninstall),
     /// Keep this node installed and configured, from a DaemonSet's pod
     Agent(Box<agent::Agent>),
+    /// Record this node's pod starts, for the agent
+    #[command(hide = true)]
+    Observe(observe::Observe),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }
@@ -40,6 +44,7 @@ impl Host {
             Self::Install(command) => command.run(),
             Self::Uninstall(command) => command.run(),
             Self::Agent(command) => command.run(),
+            Self::Observe(command) => command.run(),
             Self::Completions(command) => command.run(),
         }
     }

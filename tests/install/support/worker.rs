@@ -228,6 +228,11 @@ END
 pub struct Files(String);
 
 impl Files {
+    /// The lines that only one of the two listings has.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
+        [self.without(other), other.without(self)].concat()
+    }
+
     fn without(&self, other: &Self) -> Vec<&str> {
         self.0.lines().filter(|line| !other.0.lines().any(|it| it == *line)).collect()
     }

@@ -16,6 +16,8 @@ pub struct Desired {
     /// By the fleet's switch, and by the pool's.
     is_paused: (bool, bool),
     is_absent: bool,
+    /// The mode is observe, so no kubelet is to be switched.
+    pub observes: bool,
     /// The ConfigMap has been seen.
     is_known: bool,
     pub rejected: Option<String>,
@@ -37,8 +39,9 @@ impl Desired {
     fn accept(&mut self, settings: Settings) -> Result<()> {
         // The switch works whatever is wrong with the pool's configuration.
         (self.pool, self.is_paused.1) = (settings.pool.clone(), settings.is_paused);
-        let warnings = Config::parse(Path::new("config"), &settings.config)?.warnings;
-        self.warning = warnings.into_iter().reduce(|all, one| format!("{all}; {one}"));
+        let config = Config::parse(Path::new("config"), &settings.config)?;
+        self.observes = config.settings.observe;
+        self.warning = config.warnings.into_iter().reduce(|all, one| format!("{all}; {one}"));
         self.settings = Some(settings);
         Ok(())
     }

@@ -4,6 +4,7 @@ pub mod api;
 mod desired;
 mod http;
 mod job;
+mod observer;
 mod phase;
 mod publish;
 pub mod removal;
@@ -25,7 +26,7 @@ use tokio::{
     time::sleep,
 };
 
-use self::{phase::Report, publish::Publisher, report::Reporter, rollout::Rollout, work::Worker};
+use self::{observer::Observer, phase::Report, publish::Publisher, report::Reporter, rollout::Rollout, work::Worker};
 use super::node::Node;
 
 /// The name of the ConfigMap. There is one release in a cluster, since two would fight over its nodes.
@@ -61,7 +62,8 @@ pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
     }
     tokio::spawn(Reporter { client: client.clone(), pod, node: object.clone(), taint }.run(reports, period));
 
-    let mut worker = Worker::new(node, binary, Rollout::new(client, name), report);
+    let observer = Observer::new(node.clone(), name.clone(), daemon_metrics);
+    let mut worker = Worker::new(node, binary, Rollout::new(client, name), observer, report);
     loop {
         // A signal waits for the round: the kubelet may be half switched.
         let inputs = map.borrow_and_update().clone().zip(object.borrow_and_update().clone());
@@ -70,7 +72,7 @@ pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
         }
         tokio::select! {
             biased;
-            _ = terminate.recv() => return worker.end_turn().await,
+            _ = terminate.recv() => return worker.stop().await,
             Ok(()) = map.changed() => worker.hurry(),
             Ok(()) = object.changed() => {}
             () = sleep(period) => {}

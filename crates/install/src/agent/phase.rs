@@ -8,6 +8,8 @@ pub const LABEL: &str = "cripace/state";
 pub enum Phase {
     #[default]
     Starting,
+    /// Not switched, as the mode asks.
+    Observing,
     Waiting,
     Installing,
     Removing,
@@ -17,15 +19,16 @@ pub enum Phase {
     Foreign,
     RolledBack,
     Halted,
-    /// Active, but on the last good settings.
+    /// Active or observing, but on the last good settings.
     Rejected,
     Node(State),
 }
 
 impl Phase {
     /// One for each word.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Starting,
+        Self::Observing,
         Self::Waiting,
         Self::Installing,
         Self::Removing,
@@ -44,6 +47,7 @@ impl Phase {
     pub fn word(self) -> &'static str {
         match self {
             Self::Starting => "starting",
+            Self::Observing => "observing",
             Self::Waiting => "waiting",
             Self::Installing => "installing",
             Self::Removing => "removing",
@@ -58,12 +62,20 @@ impl Phase {
 
     /// The node is as the settings ask.
     pub fn is_well(self) -> bool {
-        matches!(self, Self::Paused | Self::Node(State::Active | State::Absent))
+        matches!(self, Self::Observing | Self::Paused | Self::Node(State::Active | State::Absent))
     }
 
     /// A rolling update may go on past the node, which would show nothing about a new version by waiting.
     pub fn is_ready(self) -> bool {
         self.is_well() || self == Self::Foreign
+    }
+
+    /// A node that has no service is observed in this phase.
+    pub fn is_observed(self) -> bool {
+        matches!(
+            self,
+            Self::Observing | Self::Waiting | Self::Paused | Self::Unsupported | Self::Foreign | Self::Halted
+        )
     }
 
     /// It will change without anybody's help.
@@ -86,6 +98,7 @@ pub struct Report {
 impl Report {
     /// The phase, unless that would make rejected settings look well.
     pub fn state(&self) -> Phase {
-        if self.rejected.is_some() && self.phase == Phase::Node(State::Active) { Phase::Rejected } else { self.phase }
+        let looks_well = matches!(self.phase, Phase::Observing | Phase::Node(State::Active));
+        if self.rejected.is_some() && looks_well { Phase::Rejected } else { self.phase }
     }
 }

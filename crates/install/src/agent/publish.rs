@@ -169,7 +169,7 @@ impl Publisher {
 
     async fn ask<T: DeserializeOwned + Send + 'static>(&self, request: String) -> Result<T> {
         let socket = self.socket.clone();
-        on_node(&self.node, move |node| control::ask(&node.path(&socket), &request)).await
+        on_node(&self.node, move |node| control::ask(&node.answerer(&socket), &request)).await
     }
 
     /// A record that has an `owner` is deleted with it.

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use super::{
     desired::Desired,
     job::{Failure, Task, tend},
+    observer::Observer,
     on_node,
     phase::{Phase, Report},
     rollout::{LEASE, Rollout},
@@ -35,6 +36,7 @@ pub struct Worker {
     node: Node,
     binary: PathBuf,
     rollout: Rollout,
+    observer: Observer,
     report: watch::Sender<Report>,
     desired: Desired,
     beaten: Option<Instant>,
@@ -49,10 +51,28 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(node: Node, binary: PathBuf, rollout: Rollout, report: watch::Sender<Report>) -> Self {
+    pub fn new(
+        node: Node,
+        binary: PathBuf,
+        rollout: Rollout,
+        observer: Observer,
+        report: watch::Sender<Report>,
+    ) -> Self {
         // An agent that was killed may have held a turn.
         let (desired, owed) = (Desired::default(), Some(Outcome::Untried));
-        Self { node, binary, rollout, report, desired, beaten: None, upgrade: None, lapsed: None, owed, rest: 0 }
+        Self {
+            node,
+            binary,
+            rollout,
+            observer,
+            report,
+            desired,
+            beaten: None,
+            upgrade: None,
+            lapsed: None,
+            owed,
+            rest: 0,
+        }
     }
 
     pub fn hurry(&mut self) {
@@ -68,8 +88,7 @@ impl Worker {
             // Such a node may not even let the agent in.
             let system = object.status.as_ref().and_then(|status| status.node_info.as_ref());
             if let Some(refusal) = system.and_then(|it| Platform::sealed(&it.os_image)?.refusal()) {
-                self.say(if self.desired.is_absent() { Phase::Node(State::Absent) } else { Phase::Foreign }, refusal);
-                return Ok(());
+                return self.tend_sealed_node(refusal).await;
             }
         }
         let (state, has_traces) =
@@ -88,7 +107,29 @@ impl Worker {
             }
             ended?;
         }
-        tended
+        self.tend_observer(state == State::Absent).await.and(tended)
+    }
+
+    async fn tend_sealed_node(&mut self, refusal: &str) -> Result<()> {
+        if self.desired.is_absent() {
+            let removed = self.observer.remove().await;
+            self.say(Phase::Node(State::Absent), refusal);
+            return removed;
+        }
+        self.say(if self.desired.observes { Phase::Observing } else { Phase::Foreign }, refusal);
+        self.tend_observer(true).await
+    }
+
+    /// The observer uses the daemon's files, so it runs only where the node `lacks_service`.
+    async fn tend_observer(&mut self, lacks_service: bool) -> Result<()> {
+        let is_wanted = lacks_service && !self.desired.is_absent() && self.report.borrow().phase.is_observed();
+        match self.desired.config().filter(|_| is_wanted) {
+            Some(config) => self.observer.keep_running(config).await,
+            None => {
+                self.observer.stop().await;
+                Ok(())
+            }
+        }
     }
 
     async fn advance(&mut self, state: State, has_traces: bool) -> Result<()> {
@@ -97,8 +138,10 @@ impl Worker {
             if has_traces {
                 return self.take_turn(Job::Remove).await;
             }
+            self.observer.remove().await?;
         } else if state != State::Absent && self.upgrade.is_none() {
             self.say(Phase::Installing, "the service is being checked against this agent's version");
+            self.observer.stop().await;
             self.upgrade = match self.task(Job::Install, Switch::Never).run(&self.node, false).await {
                 Ok(()) => Some(Ok(())),
                 Err(Failure::Failed(problem)) => Some(Err(problem)),
@@ -111,15 +154,18 @@ impl Worker {
             if self.desired.is_paused() {
                 self.say(Phase::Paused, "no kubelet is switched while pacing is paused");
                 return Ok(());
-            } else if self.desired.rejected.is_none() {
+            } else if self.desired.observes && state == State::Absent {
+                self.say(Phase::Observing, "pod starts are recorded, and the node is not changed");
+                return Ok(());
+            } else if !self.desired.observes && self.desired.rejected.is_none() {
                 return self.take_turn(Job::Install).await;
             }
         }
-        self.observe(state);
+        self.say_state(state);
         Ok(())
     }
 
-    fn observe(&mut self, state: State) {
+    fn say_state(&mut self, state: State) {
         self.lapsed = if state == State::Active { Some(0) } else { self.lapsed.map(|it| it.saturating_add(1)) };
         match (state, self.lapsed) {
             (State::Active, _) if self.desired.is_paused() => self.say(Phase::Paused, "cripace holds no pod"),
@@ -155,6 +201,7 @@ impl Worker {
                     if job == Job::Install { Phase::Installing } else { Phase::Removing },
                     "it is this node's turn",
                 );
+                self.observer.stop().await;
                 self.owed = Some(match task.run(&self.node, false).await {
                     Ok(()) if job == Job::Install => {
                         // Whatever happens next, the kubelet is not restarted again.
@@ -171,7 +218,12 @@ impl Worker {
         Ok(())
     }
 
-    pub async fn end_turn(&mut self) -> Result<()> {
+    pub async fn stop(&mut self) -> Result<()> {
+        self.observer.stop().await;
+        self.end_turn().await
+    }
+
+    async fn end_turn(&mut self) -> Result<()> {
         if let Some(outcome) = &self.owed {
             self.rollout.end(outcome).await?;
             self.owed = None;

@@ -46,6 +46,11 @@ impl Survey {
         self.platform.refusal().is_some() || self.kubelet.is_none() && self.unreadable.is_none()
     }
 
+    /// The socket of the container runtime itself.
+    pub fn runtime(&self) -> &Path {
+        &self.record.runtime
+    }
+
     /// The kubelet's credentials, which need not exist yet.
     pub fn kubeconfig(&self) -> PathBuf {
         self.kubelet.as_ref().and_then(Kubelet::kubeconfig).unwrap_or_else(|| self.platform.kubeconfig().to_owned())

@@ -24,6 +24,9 @@ use nix::{
 pub const SOCKET: &str = "/run/cripace/cri.sock";
 pub const RUN_DIR: &str = "/run/cripace";
 pub const STATE_DIR: &str = "/var/lib/cripace";
+/// In the state's folder: the observer's settings, and the name from which that of its control socket is made.
+pub const OBSERVER_CONFIG: &str = "observer.toml";
+pub const OBSERVER_SOCKET: &str = "observer.sock";
 /// The kubelet's default too.
 pub const CONTAINERD: &str = "/run/containerd/containerd.sock";
 
@@ -41,6 +44,20 @@ pub struct Node {
 }
 
 impl Node {
+    /// The node on which this process runs, which in the agent's pod is outside of the container.
+    pub fn here() -> Self {
+        let root = if std::env::var_os(IN_POD).is_some() { "/proc/1/root" } else { "/" };
+        Self { root: root.into(), settle: Duration::ZERO }
+    }
+
+    /// Whom to ask in place of the daemon that serves `listen`: that daemon, or on a node with none the observer.
+    pub fn answerer(&self, listen: &Path) -> PathBuf {
+        let observer = Path::new(STATE_DIR).join(OBSERVER_SOCKET);
+        let takes_commands = |path: &Path| self.has(socket::control(path));
+        let is_observed = listen == Path::new(SOCKET) && !takes_commands(listen) && takes_commands(&observer);
+        self.path(if is_observed { &observer } else { listen })
+    }
+
     pub fn is_real(&self) -> bool {
         self.root == Path::new("/")
     }

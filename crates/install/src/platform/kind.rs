@@ -106,16 +106,22 @@ impl Platform {
         Path::new(match self {
             Self::Rancher(_) => Rancher::RUNTIME,
             Self::OpenShift => "/run/crio/crio.sock",
+            Self::K0s => "/run/k0s/containerd.sock",
+            Self::MicroK8s => "/var/snap/microk8s/common/run/containerd.sock",
             _ => CONTAINERD,
         })
     }
 
-    /// Where the kubelet's credentials usually are. The daemon looks in all of these places by itself.
+    /// Where the kubelet's credentials usually are. The daemon looks by itself in those of the platforms that it paces.
     pub fn kubeconfig(self) -> &'static Path {
         Path::new(match self {
             Self::Kubeadm | Self::CriO | Self::Unknown => "/etc/kubernetes/kubelet.conf",
             Self::Rancher(Rancher::K3s) => "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
             Self::Rancher(Rancher::Rke2) => "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+            Self::Bottlerocket => "/etc/kubernetes/kubelet/kubeconfig",
+            Self::Talos => "/etc/kubernetes/kubeconfig-kubelet",
+            Self::K0s => "/var/lib/k0s/kubelet.conf",
+            Self::MicroK8s => "/var/snap/microk8s/current/credentials/kubelet.config",
             _ => "/var/lib/kubelet/kubeconfig",
         })
     }

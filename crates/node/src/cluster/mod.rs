@@ -19,11 +19,11 @@ use std::{
     time::Duration,
 };
 
-use cripace_core::pacer::{Event, Name, PodFacts};
+use cripace_core::pacer::{Event, Name, PodFacts, PodSpec};
 use cripace_fleet::api_error::describe;
 use kube::runtime::watcher;
 use tokio::{
-    sync::watch,
+    sync::{mpsc::UnboundedSender, watch},
     time::{Instant, sleep, sleep_until},
 };
 
@@ -43,11 +43,19 @@ use crate::{driver::Handle, metrics::Metrics};
 /// is back within this time has not been away. Otherwise each break would free the slots of pods that are not Ready.
 const BREAK: Duration = Duration::from_secs(3);
 
+/// What the pod watch has for the pacer, when it goes through the observer.
+pub enum News {
+    Pod(Arc<PodSpec>, Arc<PodFacts>),
+    Other(Box<Event>),
+}
+
 pub struct Watch {
     kubeconfig: Option<PathBuf>,
     /// The node's name, if it was given.
     node: Option<String>,
     pacer: Handle,
+    /// Where the news of pods goes, if not straight to the pacer.
+    relay: Option<UnboundedSender<News>>,
     record: SharedRecord,
     metrics: Metrics,
     eviction: Eviction,
@@ -72,9 +80,27 @@ impl Watch {
         metrics: Metrics,
         pause: NodePause,
     ) -> Self {
-        let (known, listed, up, broken) = Default::default();
+        let (relay, known, listed, up, broken) = Default::default();
         let eviction = Eviction::new(pacer.clone(), cgroups);
-        Self { kubeconfig, node, pacer, record, metrics, eviction, pause, known, listed, up, broken, logged: false }
+        Self {
+            kubeconfig,
+            node,
+            pacer,
+            relay,
+            record,
+            metrics,
+            eviction,
+            pause,
+            known,
+            listed,
+            up,
+            broken,
+            logged: false,
+        }
+    }
+
+    pub fn relayed(self, relay: UnboundedSender<News>) -> Self {
+        Self { relay: Some(relay), ..self }
     }
 
     pub async fn run(mut self) {
@@ -114,7 +140,7 @@ impl Watch {
         let mut nodes =
             Follower::<Node>::new(Connection::new(self.kubeconfig.clone()), format!("metadata.name={node}"));
         loop {
-            self.eviction.review(self.is_up());
+            self.eviction.review(self.is_up() && self.broken.is_none());
             let away_at = self.broken.as_ref().map(|(at, _)| *at);
             let change = tokio::select! {
                 change = pods.next() => change,
@@ -149,6 +175,13 @@ impl Watch {
         }
     }
 
+    fn tell(&self, event: Event) {
+        match &self.relay {
+            Some(relay) => drop(relay.send(News::Other(event.into()))),
+            None => self.pacer.send(event),
+        }
+    }
+
     fn is_up(&self) -> bool {
         *self.up.borrow()
     }
@@ -158,7 +191,7 @@ impl Watch {
         if self.up.send_replace(true) {
             return;
         }
-        self.pacer.send(Event::WatchUp(true));
+        self.tell(Event::WatchUp(true));
         tracing::info!(node, pods = self.known.len(), "the pod watch is up");
     }
 
@@ -173,7 +206,7 @@ impl Watch {
 
     fn went_down(&mut self, problem: &str) {
         if self.up.send_replace(false) {
-            self.pacer.send(Event::WatchUp(false));
+            self.tell(Event::WatchUp(false));
         }
         if !std::mem::replace(&mut self.logged, true) {
             tracing::warn!(problem, "the pod watch is away; pods are judged by their CPU use until it is back");
@@ -203,7 +236,12 @@ impl Watch {
         self.eviction.note_pod(&uid, pod.may_preempt());
         if self.known.get(&uid) != Some(&facts) {
             self.known.insert(uid.clone(), facts.clone());
-            self.pacer.send(Event::Watched(facts));
+            match &self.relay {
+                Some(relay) => {
+                    pod.spec().into_iter().for_each(|it| drop(relay.send(News::Pod(it.into(), facts.clone()))))
+                }
+                None => self.pacer.send(Event::Watched(facts)),
+            }
         }
         uid
     }
@@ -211,6 +249,6 @@ impl Watch {
     fn remove(&mut self, uid: Name) {
         self.known.remove(&uid);
         self.eviction.note_pod(&uid, false);
-        self.pacer.send(Event::Removed { uid });
+        self.tell(Event::Removed { uid });
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cripace_core::{
     annotations,
-    pacer::{ContainerFacts, Controller, Liveness, PodFacts, Role, State},
+    pacer::{ContainerFacts, Controller, Liveness, PodFacts, PodSpec, Role, State},
     workload,
 };
 use k8s_openapi::{
@@ -12,6 +12,8 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 use serde::{Deserialize, de::IgnoredAny};
+
+use crate::cri::{api, decode};
 
 /// Owners whose names last. Any other, a Job or a workflow say, may have a name that is never used again.
 const REPLICATING: [&str; 4] = ["ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"];
@@ -55,12 +57,13 @@ struct Container {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct Resources {
-    limits: Limits,
+    requests: Amounts,
+    limits: Amounts,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct Limits {
+struct Amounts {
     cpu: Option<String>,
 }
 
@@ -140,6 +143,22 @@ impl Pod {
             && self.status.start_time.is_none()
             && self.metadata.deletion_timestamp.is_none()
             && !matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// The pod as the kubelet's request for its sandbox would show it, except for its cgroup.
+    pub fn spec(&self) -> Option<PodSpec> {
+        let ObjectMeta { name, namespace, uid, labels, annotations, .. } = self.metadata.clone();
+        let config = api::PodSandboxConfig {
+            metadata: Some(api::PodSandboxMetadata { name: name?, namespace: namespace?, uid: uid? }),
+            labels: labels.into_iter().flatten().collect(),
+            annotations: annotations.into_iter().flatten().collect(),
+            linux: None,
+        };
+        let request = |it: &Container| it.resources.requests.cpu.as_deref().and_then(annotations::cores).unwrap_or(0.0);
+        let (sidecars, inits): (Vec<_>, Vec<_>) =
+            self.spec.init_containers.iter().partition(|it| it.restart_policy == "Always");
+        let lasting: f64 = self.spec.containers.iter().flatten().chain(sidecars).map(request).sum();
+        Some(PodSpec { cpu_request: inits.into_iter().map(request).fold(lasting, f64::max), ..decode::pod(config)? })
     }
 
     pub fn facts(&self) -> PodFacts {

@@ -30,6 +30,8 @@ pub struct ConfigFile {
     pub optional: bool,
     /// How long the agent's heartbeat may stay away.
     pub heartbeat: Duration,
+    /// Whether the mode is observe, whatever the file says.
+    pub observes: bool,
 }
 
 /// A copy of the last good file, for a boot at which the file is bad.
@@ -71,13 +73,15 @@ impl Reloader {
         this.config = good.unwrap_or_default();
         if let Err(problem) = this.read() {
             tracing::error!(problem, "the configuration is rejected, and {using} are in force");
-            this.adopt(this.config());
+            this.adopt(this.config.clone());
         }
         this
     }
 
     pub fn config(&self) -> Config {
-        self.config.clone()
+        let mut config = self.config.clone();
+        config.settings.observe |= self.file.observes;
+        config
     }
 
     /// Runs on a thread of its own, since a read can hang on a sick node.
@@ -107,7 +111,7 @@ impl Reloader {
                 _ if !reloaded => continue,
                 _ => {}
             }
-            let settings = self.config.settings.clone();
+            let settings = self.config().settings;
             pacer.send(Event::Configured(Settings { observe: settings.observe || orphaned, ..settings }));
         }
     }

@@ -50,9 +50,3 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
-          volumeMounts:
-            # For `kubectl exec POD -- cripace status`.
-            - {name: sockets, mountPath: /run/cripace}
-      volumes:
-        - name: sockets
-          hostPath: {path: /run/cripace, type: DirectoryOrCreate}

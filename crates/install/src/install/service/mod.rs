@@ -133,7 +133,7 @@ pub fn remove(node: &Node, steps: &mut Steps) -> Result<()> {
     })?;
     steps.take(&format!("remove {STATE_DIR}, {} and the sockets", home.0), || {
         config::remove(node)?;
-        // The folder stays until the next boot: the agent's pod has it mounted.
+        // The empty folder goes at the next boot.
         node.remove(Path::new(RUN_DIR).join("run"))?;
         node.files(Path::new(RUN_DIR)).iter().try_for_each(|file| node.remove(file))?;
         node.remove(STATE_DIR)?;

@@ -1,0 +1,62 @@
+//! An agent on a node that is not switched.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::{cluster::Cluster, fleet::*, machine::*, support::until};
+
+const STATE: &str = "var/lib/cripace";
+
+async fn is_observed(agent: &Agent) {
+    let socket = agent.machine.path("/var/lib/cripace/observer.sock.ctl");
+    until("the observer", async || socket.exists().then_some(())).await;
+}
+
+#[tokio::test]
+async fn observe_mode_writes_only_its_own_folder_and_a_removal_takes_that_away() {
+    let cluster = Cluster::with_chart().await;
+    cluster.configure("config: {mode: observe}");
+    let mut agent = Agent::new(&cluster, "a").await;
+    let (before, log) = (agent.machine.disk(), agent.machine.read("/fake/log"));
+    agent.start("--records").await;
+    agent.becomes("observing").await;
+    let record = || cluster.get("/apis/fleet.cripace/v1/pacednodes/a");
+    until("its mode", async || (record()["spec"]["mode"] == "observe").then_some(())).await;
+    assert!(agent.get("/readyz").await.contains(" 200 ") && cluster.turns().is_empty());
+
+    cluster.set("state", "absent");
+    agent.becomes("absent").await;
+    assert_eq!((agent.machine.disk(), agent.machine.read("/fake/log")), (before, log));
+    assert!(!agent.machine.path("/run/cripace").exists());
+}
+
+#[tokio::test]
+async fn a_node_is_switched_when_the_mode_is_enforce_and_keeps_its_proxy_when_it_is_observe_again() {
+    let cluster = Cluster::with_chart().await;
+    cluster.configure("config: {mode: observe}");
+    let agent = Agent::started(&cluster, "a").await;
+    is_observed(&agent).await;
+    cluster.configure("");
+    agent.becomes("active").await;
+    assert!(!agent.machine.disk().contains_key(&Path::new(STATE).join("observer.sock.ctl")));
+
+    cluster.configure("config: {mode: observe}");
+    agent.is_configured_with("mode = \"observe\"").await;
+    assert_eq!((agent.state().as_str(), agent.machine.starts()), ("active", [DIRECT, OURS].map(str::to_owned).into()));
+}
+
+#[tokio::test]
+async fn a_node_that_waits_or_cannot_be_switched_is_observed_while_the_mode_is_enforce() {
+    let cluster = Cluster::with_chart().await;
+    let held = json!({"version": 1, "holders": {"other": {"job": "install", "until": 1_i64 << 33}}}).to_string();
+    cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": held}}}));
+    for (name, system, state) in [("a", "Debian", "waiting"), ("b", "Talos (v1.11.0)", "unsupported")] {
+        let mut agent = Agent::new(&cluster, name).await;
+        cluster.patch(&agent.node(), &json!({"status": {"nodeInfo": {"osImage": system}}}));
+        agent.start("--records").await;
+        agent.becomes(state).await;
+        let record = || cluster.get(&format!("/apis/fleet.cripace/v1/pacednodes/{name}"));
+        until("its mode", async || (record()["spec"]["mode"] == "observe").then_some(())).await;
+    }
+}
