@@ -63,8 +63,13 @@ impl<'a> Node<'a> {
 
     /// Runs until the storm is over, or is given up on.
     pub fn run(mut self, title: &str, mut look: impl FnMut(Progress<'_>)) -> Run {
-        let mut coming: Vec<(Time, usize)> =
-            self.pods.iter().map(|(pod, _)| LEAD_IN + pod.fate.arrived).zip(0..).collect();
+        let mut coming: Vec<(Time, usize)> = self
+            .pods
+            .iter()
+            .zip(0..)
+            .filter(|((pod, _), _)| pod.follows.is_none())
+            .map(|((pod, _), number)| (LEAD_IN + pod.fate.arrived, number))
+            .collect();
         coming.sort_by(|a, b| b.cmp(a));
         let mut leaving: Vec<(Time, usize)> =
             self.pods.iter().zip(0..).filter_map(|((pod, _), number)| Some((LEAD_IN + pod.leaves?, number))).collect();
@@ -80,13 +85,38 @@ impl<'a> Node<'a> {
             }
             let calling = self.active.iter().filter_map(|number| self.pods.get(*number)).any(|it| it.1.is_in_runtime());
             let step = if calling { STEP.0 } else { STEP.1 };
+            let were_ready = self.ready;
             clock += step;
             self.step(step, clock.saturating_sub(LEAD_IN), &mut events);
+            if self.ready > were_ready {
+                self.send_followers(clock, &mut coming);
+            }
             self.deliver(std::mem::take(&mut events), clock);
             look(Progress { pacer: self.pacer.as_deref(), now: clock, ready: self.ready, pods: self.pods.len() });
         }
         let (pods, fates) = self.pods.into_iter().map(|(pod, _)| pod.into_result()).unzip();
         Run { storm: Storm::of(title, clock.saturating_sub(LEAD_IN), pods), fates, crowding: self.crowding }
+    }
+
+    /// Adds the pods whose disruption budgets now let them come. `coming` has the earliest last.
+    fn send_followers(&mut self, clock: Time, coming: &mut Vec<(Time, usize)>) {
+        for number in 0..self.pods.len() {
+            let Some((follows, workload)) =
+                self.pods.get(number).and_then(|(it, _)| Some((it.follows?, it.fate.workload)))
+            else {
+                continue;
+            };
+            let ready =
+                self.pods.iter().filter(|(it, _)| it.fate.workload == workload && it.fate.ready.is_some()).count();
+            if let Some((pod, worker)) =
+                self.pods.get_mut(number).filter(|(pod, _)| ready >= follows.ready && !pod.is_deleted)
+            {
+                (pod.follows, pod.fate.arrived) = (None, clock.saturating_sub(LEAD_IN) + follows.after);
+                *worker = Worker::new(pod);
+                coming.push((clock + follows.after, number));
+                coming.sort_by(|a, b| b.cmp(a));
+            }
+        }
     }
 
     fn delete(&mut self, number: usize) -> Option<Event> {

@@ -6,7 +6,7 @@ use super::{
     dice::Dice,
     machine::{Shares, Want},
     process::Process,
-    scenario::{Container, Workload},
+    scenario::{Container, Follows, Workload},
 };
 use crate::{
     pacer::{
@@ -65,6 +65,8 @@ pub(super) struct Pod<'a> {
     pub has_started: bool,
     /// When it is to be deleted, and whether it has been.
     pub leaves: Option<Time>,
+    /// Until its arrival is known.
+    pub follows: Option<Follows>,
     pub is_deleted: bool,
     pub dice: Dice,
     /// The place of its main container, and when that was started.
@@ -180,6 +182,7 @@ impl<'a> Pod<'a> {
             },
             has_started: false,
             leaves: stay.and_then(|stay| stay.leaves),
+            follows: stay.and_then(|stay| stay.follows),
             is_deleted: false,
             dice,
             units,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use super::{
     Run, Scenario,
-    scenario::{Container, Load, Probe, Stay, Workload},
+    scenario::{Container, Follows, Load, Probe, Stay, Workload},
 };
 use crate::{
     config::Config,
@@ -19,6 +19,8 @@ const HORIZON: Duration = Duration::from_secs(1800);
 const CALL_TIMEOUT: Duration = Duration::from_secs(900);
 /// The model may miss a recorded figure by this share, or by this many kills or seconds if that is more.
 const TOLERANCE: (f32, f32) = (1.0 / 3.0, 3.0);
+/// A drain asks again every 5 s to evict a pod that a disruption budget protects, and the replacement takes a moment.
+const EVICTION_RETRY: f32 = 6.5;
 /// The core-seconds of a start of which nothing is known.
 const LIGHT: f32 = 0.1;
 
@@ -138,12 +140,32 @@ fn other_work(storm: &Storm, cores: f32) -> Load {
     Load { cores, eases_to: None, cpu_request: cores, pods: 1, disk_writers: 0.0 }
 }
 
-fn workload(name: &str, pods: &[&storm::Pod], cost: Option<&storm::Workload>, cores: f32) -> Workload {
-    let stay = |pod: &&storm::Pod| {
-        let deletion = pod.changes.last().filter(|change| change.phase == Phase::Deleted && pod.up_at().is_none());
-        let arrives = time(pod.changes.first().map_or(0.0, |change| change.at));
-        Stay { arrives, leaves: deletion.map(|change| time(change.at).max(arrives)) }
+fn arrival(pod: &storm::Pod) -> f32 {
+    pod.changes.first().map_or(0.0, |change| change.at)
+}
+
+/// Under a disruption budget each pod that becomes Ready lets a drain send one more, so pacing changes the arrivals too.
+/// That is taken to have happened if every pod after a workload's first few came just after one of them was Ready.
+fn stays(pods: &[&storm::Pod]) -> Vec<Stay> {
+    let (mut pods, mut readies) = (pods.to_vec(), Vec::from_iter(pods.iter().filter_map(|pod| pod.up_at())));
+    pods.sort_by(|a, b| arrival(a).total_cmp(&arrival(b)));
+    readies.sort_by(f32::total_cmp);
+    let first_few = pods.iter().filter(|pod| readies.first().is_none_or(|ready| arrival(pod) < *ready)).count();
+    let follows = |(place, pod): (usize, &&storm::Pod)| {
+        let after = Some(arrival(pod) - readies.get(place)?).filter(|after| (0.0..=EVICTION_RETRY).contains(after))?;
+        Some(Follows { ready: place + 1, after: time(after) })
     };
+    let later: Option<Vec<Follows>> = pods.iter().skip(first_few).enumerate().map(follows).collect();
+    let stay = |(place, pod): (usize, &&storm::Pod)| {
+        let deletion = pod.changes.last().filter(|change| change.phase == Phase::Deleted && pod.up_at().is_none());
+        let (arrives, follows) =
+            (time(arrival(pod)), later.as_ref().and_then(|it| it.get(place.checked_sub(first_few.max(1))?)));
+        Stay { arrives, leaves: deletion.map(|change| time(change.at).max(arrives)), follows: follows.copied() }
+    };
+    pods.iter().enumerate().map(stay).collect()
+}
+
+fn workload(name: &str, pods: &[&storm::Pod], cost: Option<&storm::Workload>, cores: f32) -> Workload {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let cost = cost.cloned().unwrap_or(storm::Workload { cpu_seconds: LIGHT, ..storm::Workload::default() });
     Workload {
@@ -152,7 +174,7 @@ fn workload(name: &str, pods: &[&storm::Pod], cost: Option<&storm::Workload>, co
         replicas: pods.len(),
         copies: 1,
         quorum: 1,
-        stays: pods.iter().map(stay).collect(),
+        stays: stays(pods),
         priority: cost.priority,
         daemon_set: pods.iter().all(|pod| pod.exempt),
         task: cost.task,

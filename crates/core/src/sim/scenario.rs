@@ -109,6 +109,15 @@ pub struct Stay {
     pub arrives: Duration,
     /// When it is deleted, if that is before it is Ready.
     pub leaves: Option<Duration>,
+    /// In place of `arrives`, if a disruption budget kept it back.
+    pub follows: Option<Follows>,
+}
+
+/// A pod arrives `after` so long, once so many of its workload's pods are `ready`.
+#[derive(Clone, Copy, Debug)]
+pub struct Follows {
+    pub ready: usize,
+    pub after: Duration,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

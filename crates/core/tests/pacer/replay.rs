@@ -112,3 +112,16 @@ fn a_storm_of_the_first_release_is_not_replayed_and_an_odd_one_does_no_harm() {
     assert_eq!(sim::replay(&odd).simulated.unwrap().paced.last_up_seconds, None);
     says(&Storm { workloads: Vec::new(), ..odd }, &["the record does not say what its pods cost"]);
 }
+
+#[test]
+fn a_pod_that_a_disruption_budget_kept_back_comes_as_soon_as_pacing_has_its_sibling_ready() {
+    let (cart, crowd) = (Workload { priority: 10, ..jvm("shop/cart", None) }, jvm("shop/crowd", None));
+    let last_up = |third_arrives: u64| {
+        let third = (&cart, third_arrives, Some(third_arrives + 6), 0);
+        let pods = [vec![(&cart, 0, Some(31), 0); 2], vec![third], vec![(&crowd, 0, Some(31), 0); 10]].concat();
+        let forecast = sim::replay(&storm("observe", third_arrives as f32 + 6.0, &pods)).simulated.unwrap();
+        forecast.paced.last_up_seconds.unwrap() - third_arrives as f32
+    };
+    assert!(last_up(36) < 3.0, "it came within one retry of the drain, so it would have come sooner");
+    assert!(last_up(60) >= 5.0, "it came at a time of its own");
+}
