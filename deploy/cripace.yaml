@@ -25,7 +25,7 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: cripace-prune
+  name: cripace-controller
   namespace: "cripace"
   labels:
     app.kubernetes.io/name: cripace
@@ -104,6 +104,14 @@ spec:
             description: How a node stands. It has the node's name, and goes with its
               Node.
             properties:
+              back_of_queue:
+                description: The UIDs of the last pods in the queue that have no sandbox
+                  yet. The last comes first.
+                items:
+                  maxLength: 36
+                  type: string
+                maxItems: 32
+                type: array
               mode:
                 description: '`enforce`, `observe` or `paused`, or empty if the daemon
                   does not answer.'
@@ -115,6 +123,11 @@ spec:
               pool:
                 maxLength: 253
                 type: string
+              queue_seconds:
+                description: How long the last pod in the queue is expected to wait.
+                maximum: 1000000000
+                minimum: 0
+                type: integer
               reason:
                 description: Why the node is not well, or what needs a look.
                 maxLength: 512
@@ -323,6 +336,106 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: fleetweights.fleet.cripace
+spec:
+  group: fleet.cripace
+  names:
+    kind: FleetWeights
+    listKind: FleetWeightsList
+    plural: fleetweights
+    singular: fleetweights
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: One part of what all nodes have learned that workloads cost to
+          start.
+        properties:
+          spec:
+            description: One part of what the whole fleet has learned. The controller
+              writes these, and every agent watches them.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: podmoves.fleet.cripace
+spec:
+  group: fleet.cripace
+  names:
+    kind: PodMoves
+    listKind: PodMovesList
+    plural: podmoves
+    singular: podmoves
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Queued pods that were deleted so that they would start sooner on
+          other nodes.
+        properties:
+          spec:
+            description: Some of the pods that the controller has moved. It is named
+              after a place, which later moves take over.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [fleet.cripace], resources: [storms], verbs: [list, delete]}
+  - {apiGroups: [fleet.cripace], resources: [nodeweights], verbs: [list, watch]}
+  - {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, create, patch]}
+---
 # Part of the built-in role view. With it, kubectl cripace answers for the whole cluster.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -333,18 +446,9 @@ metadata:
     app.kubernetes.io/instance: "cripace"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights], verbs: [get, list, watch]}
+  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  labels:
-    app.kubernetes.io/instance: cripace
-    app.kubernetes.io/name: cripace
-  name: cripace-prune
-rules:
-  - {apiGroups: [fleet.cripace], resources: [storms], verbs: [list, delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -357,6 +461,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights], verbs: [get, create, patch]}
+  - {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -364,10 +469,10 @@ metadata:
   labels:
     app.kubernetes.io/instance: cripace
     app.kubernetes.io/name: cripace
-  name: cripace-prune
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cripace-prune}
+  name: cripace-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cripace-controller}
 subjects:
-  - {kind: ServiceAccount, name: cripace-prune, namespace: "cripace"}
+  - {kind: ServiceAccount, name: cripace-controller, namespace: "cripace"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -383,6 +488,21 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: cripace-controller
+  namespace: "cripace"
+  labels:
+    app.kubernetes.io/name: cripace
+    app.kubernetes.io/instance: "cripace"
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cripace], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  # The Lease is deleted with the Deployment.
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [cripace-controller], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: cripace
   namespace: "cripace"
   labels:
@@ -390,10 +510,22 @@ metadata:
     app.kubernetes.io/instance: "cripace"
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cripace], verbs: [list, watch]}
-  # An agent gives its node's state in a label of its own pod.
+  # An agent gives its node's state in a label of its own pod, and asks for a turn in an annotation.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get, update]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  # A new node takes no turn, and looks here whether its pool is halted.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: cripace-controller
+  namespace: "cripace"
+  labels:
+    app.kubernetes.io/name: cripace
+    app.kubernetes.io/instance: "cripace"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: cripace-controller}
+subjects:
+  - {kind: ServiceAccount, name: cripace-controller, namespace: "cripace"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -447,6 +579,8 @@ spec:
             - matchExpressions:
               - key: node-role.kubernetes.io/control-plane
                 operator: DoesNotExist
+              - key: node-role.kubernetes.io/etcd
+                operator: DoesNotExist
               - key: eks.amazonaws.com/compute-type
                 operator: NotIn
                 values:
@@ -484,71 +618,101 @@ spec:
             - --address=$(NODE_IP)
             - --port=9758
             - --records
+            - --share-weights
           ports:
             - {name: metrics, containerPort: 9758}
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /readyz, port: 9758}
             periodSeconds: 5
             timeoutSeconds: 5
 ---
-# Storms outlive their nodes, and no agent may delete one.
-apiVersion: batch/v1
-kind: CronJob
+apiVersion: apps/v1
+kind: Deployment
 metadata:
-  name: cripace-prune
+  name: cripace-controller
   namespace: "cripace"
   labels:
     app.kubernetes.io/name: cripace
     app.kubernetes.io/instance: "cripace"
+    app.kubernetes.io/component: controller
 spec:
-  schedule: "17 * * * *"
-  concurrencyPolicy: Forbid
-  successfulJobsHistoryLimit: 0
-  failedJobsHistoryLimit: 1
-  jobTemplate:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: cripace
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: cripace
+        app.kubernetes.io/component: controller
     spec:
-      backoffLimit: 1
-      activeDeadlineSeconds: 3000
-      template:
-        spec:
-          serviceAccountName: cripace-prune
-          restartPolicy: Never
-          dnsPolicy: Default
-          enableServiceLinks: false
-          nodeSelector:
-            kubernetes.io/os: linux
-          affinity:
-            nodeAffinity:
-              requiredDuringSchedulingIgnoredDuringExecution:
-                nodeSelectorTerms:
-                - matchExpressions:
-                  - key: eks.amazonaws.com/compute-type
-                    operator: NotIn
-                    values:
-                    - fargate
-                  - key: type
-                    operator: NotIn
-                    values:
-                    - virtual-kubelet
-          tolerations:
-            - {operator: Exists, effect: NoSchedule}
-          containers:
-            - name: prune
-              image: "localhost/cripace:0.1.0"
-              imagePullPolicy: IfNotPresent
-              command: [cripace, fleet, prune]
-              args:
-                - --keep-days=7
-                - --max-storms=10000
-              resources:
-                requests: {cpu: 10m, memory: 48Mi}
-              securityContext:
-                runAsUser: 65534
-                runAsNonRoot: true
-                allowPrivilegeEscalation: false
-                readOnlyRootFilesystem: true
-                capabilities: {drop: [ALL]}
-                seccompProfile: {type: RuntimeDefault}
+      serviceAccountName: cripace-controller
+      dnsPolicy: Default
+      priorityClassName: "system-node-critical"
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+      tolerations:
+        - effect: NoSchedule
+          key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - key: CriticalAddonsOnly
+          operator: Exists
+        - effect: NoExecute
+          key: node.kubernetes.io/unreachable
+          operator: Exists
+          tolerationSeconds: 60
+        - effect: NoExecute
+          key: node.kubernetes.io/not-ready
+          operator: Exists
+          tolerationSeconds: 60
+      containers:
+        - name: controller
+          image: "localhost/cripace:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
+          command: [cripace, controller]
+          args:
+            - --pod-name=$(POD_NAME)
+            - --address=$(POD_IP)
+            - --records
+            - --keep-days=7
+            - --max-storms=10000
+            - --share-weights
+          ports:
+            - {name: metrics, containerPort: 9759}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsUser: 65534
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -599,8 +763,8 @@ spec:
     - message: an agent may write only its own pod
       expression: "object.metadata.name == variables.pod"
       reason: Forbidden
-    - message: an agent may change only the label cripace/state
-      expression: "variables.changed.all(field, field == 'metadata.labels') && [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key == 'cripace/state' || object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))"
+    - message: an agent may change only the label cripace/state and the annotation cripace/request
+      expression: "variables.changed.all(field, field in ['metadata.labels', 'metadata.annotations']) && [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key == 'cripace/state' || object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) && side.metadata.?annotations.orValue({}).all(key, key == 'cripace/request' || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) && size(object.metadata.?annotations[?'cripace/request'].orValue('')) <= 4096"
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -700,7 +864,130 @@ metadata:
   labels:
     app.kubernetes.io/instance: cripace
     app.kubernetes.io/name: cripace
-  name: cripace-leases
+  name: cripace-controller-nodes
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [nodes]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace-controller'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - name: changed
+      expression: >-
+        (variables.new.map(key, key) + variables.old.map(key, key))
+          .filter(key, !(key in ['metadata', 'spec']) && variables.new[?key] != variables.old[?key]) +
+        (variables.new.?metadata.orValue({}).map(key, key) + variables.old.?metadata.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?metadata[?key] != variables.old.?metadata[?key])
+          .map(key, 'metadata.' + key) +
+        (variables.new.?spec.orValue({}).map(key, key) + variables.old.?spec.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?spec[?key] != variables.old.?spec[?key])
+          .map(key, 'spec.' + key)
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: the controller may change only the annotation cripace/turn and the soft taint cripace/long-queue
+      expression: "variables.changed.all(field, field in ['metadata.annotations', 'spec.taints']) && [object, oldObject].all(side, side.metadata.?annotations.orValue({}).all(key, key == 'cripace/turn' || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) && object.spec.?taints.orValue([]).filter(it, it.key != 'cripace/long-queue' || it.effect != 'PreferNoSchedule') == oldObject.spec.?taints.orValue([]).filter(it, it.key != 'cripace/long-queue' || it.effect != 'PreferNoSchedule')"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-pods
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [pods]
+        operations: [DELETE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace-controller'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: the controller may delete only a Pending pod of a ReplicaSet
+      expression: "oldObject.?status.?phase.orValue('') == 'Pending' && oldObject.metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'ReplicaSet' && it.?controller.orValue(false))"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-events
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [events]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace-controller'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: the controller may write events only about the pods that it has moved
+      expression: "object.involvedObject.?kind.orValue('') == 'ReplicaSet' && object.?reason.orValue('') == 'QueuedPodMoved'"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-leases
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -716,7 +1003,7 @@ spec:
         scope: "*"
   matchConditions:
     - name: this-account-only
-      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace'
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace-controller'
   variables:
     - name: pod
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
@@ -726,11 +1013,8 @@ spec:
     - message: the token must be bound to a pod on a node
       expression: variables.pod != '' && variables.node != ''
       reason: Forbidden
-    - message: an agent may write only the Lease cripace-rollout
+    - message: the controller may write only the Lease cripace-rollout
       expression: "object.metadata.name == 'cripace-rollout'"
-      reason: Forbidden
-    - message: an agent may not keep the Lease from being deleted
-      expression: "object.metadata.?finalizers.orValue([]).all(name, oldObject != null && name in oldObject.metadata.?finalizers.orValue([]))"
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -900,9 +1184,48 @@ metadata:
   labels:
     app.kubernetes.io/instance: cripace
     app.kubernetes.io/name: cripace
-  name: cripace-leases
+  name: cripace-controller-nodes
 spec:
-  policyName: cripace-leases
+  policyName: cripace-controller-nodes
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-pods
+spec:
+  policyName: cripace-controller-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-events
+spec:
+  policyName: cripace-controller-events
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-leases
+spec:
+  policyName: cripace-controller-leases
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

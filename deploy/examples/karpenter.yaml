@@ -37,6 +37,7 @@ spec:
       requirements:
         - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
       # Optional: pods wait until the agent has brought the chart's settings, the off switch among them.
-      # Only with startupTaint.key=cripace/starting in the chart, or nothing takes the taint off.
+      # Give the chart the same key as startupTaint.key, or nothing takes the taint off. The cluster autoscaler ignores
+      # a key with this prefix too, so one value serves both.
       # startupTaints:
-      #   - {key: cripace/starting, effect: NoSchedule}
+      #   - {key: startup-taint.cluster-autoscaler.kubernetes.io/cripace, effect: NoSchedule}

@@ -208,6 +208,23 @@ tests:
       - {alertname: CripaceRolloutStopped, eval_time: 82m, exp_alerts: []}
       - {alertname: CripaceNodeRolledBack, eval_time: 102m, exp_alerts: []}
 
+  - name: CripaceControllerDown
+    interval: 1m
+    input_series:
+      - {series: 'cripace_agent_settings_ok{node="a"}', values: 1x60}
+      - {series: 'cripace_controller_leader{pod="standby"}', values: 0x100}
+      - {series: 'cripace_controller_leader{pod="leader"}', values: 1x20 0x80}
+    alert_rule_test:
+      - {alertname: CripaceControllerDown, eval_time: 30m, exp_alerts: []}
+      - alertname: CripaceControllerDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No cripace controller is at work.
+              description: Pacing goes on, but only new nodes are switched, and weights and queues are not shared.
+      - {alertname: CripaceControllerDown, eval_time: 90m, exp_alerts: []}
+
   - name: CripaceNodesLeftWaiting
     interval: 1m
     input_series:

@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use cripace_fleet::settings::Settings;
 use cripace_install::{
-    agent::settings::Settings,
     install::released::edit,
     node::systemd::Unit,
     platform::{

@@ -262,3 +262,26 @@ async fn a_server_that_is_away_at_first_still_names_the_node() {
     server.is_watched().await;
     assert_eq!(selectors(&server), ["spec.nodeName%3Dnode-7"; 2]);
 }
+
+#[tokio::test]
+async fn a_credential_plugin_is_run_again_for_a_refused_token_and_not_for_an_outage() {
+    let (mut node, server) = (Node::new(""), ApiServer::start().await);
+    let (runs, token) = (node.path("runs"), node.path("token"));
+    let answer = r#"{"kind": "ExecCredential", "status": {"token": "%s"}}"#;
+    let script = format!("echo >>{}; printf '{answer}' $(cat {})", runs.display(), token.display());
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", script]});
+    std::fs::write(&token, "kubelet-token").unwrap();
+    server.write_kubeconfig_for(&node.path("kubeconfig"), &json!({"exec": plugin}));
+    node.boot().await;
+    server.is_watched().await;
+    until("the Node's watch", async || server.node_requests().get(1).map(drop)).await;
+    let before = std::fs::read(&runs).unwrap().len();
+
+    server.set_away(true);
+    until("three tries", async || server.missed().get(2).map(drop)).await;
+    assert_eq!(std::fs::read(&runs).unwrap().len(), before);
+    std::fs::write(&token, "renewed").unwrap();
+    server.demand_token("renewed");
+    server.set_away(false);
+    server.is_watched().await;
+}

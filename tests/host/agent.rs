@@ -36,7 +36,7 @@ async fn it_installs_keeps_the_configuration_and_uninstalls_without_a_trace() {
     agent.becomes("absent").await;
     assert_eq!(agent.machine.starts(), [DIRECT, OURS, DIRECT]);
     assert_eq!(agent.machine.disk(), before);
-    assert_eq!(cluster.get(LEASE)["metadata"]["ownerReferences"][0]["uid"], "map-uid");
+    assert_eq!(cluster.get(LEASE)["metadata"]["ownerReferences"][0]["uid"], "deployment-uid");
 
     cluster.set("state", "present");
     agent.becomes("active").await;
@@ -145,15 +145,17 @@ async fn it_adopts_and_upgrades_a_prepared_node_with_no_turn_and_no_kubelet_rest
     agent.machine.run("install --before-kubelet").await.unwrap();
     agent.machine.restart_kubelet().await;
     agent.machine.script("/fake/new", "# two");
+    let reloads = agent.machine.reloads();
     agent.start("").await;
     agent.becomes("active").await;
-    assert!(agent.machine.read(BINARY).contains("two") && cluster.turns().is_empty());
+    assert!(agent.machine.read(BINARY).contains("two") && cluster.has_given_no_turn());
 
     agent.machine.script("/fake/new", "exit 1");
     agent.start("").await;
     agent.becomes("rolled-back").await;
     assert!(agent.machine.read(BINARY).contains("two") && agent.get("/readyz").await.contains(" 503 "));
     assert_eq!(agent.machine.starts(), [DIRECT, OURS]);
+    assert_eq!(agent.machine.reloads(), reloads, "no unit has changed");
 }
 
 #[tokio::test]
@@ -197,15 +199,13 @@ async fn it_serves_the_daemons_metrics_with_its_own_which_are_documented() {
 
 #[tokio::test]
 async fn the_taint_comes_off_after_success_failure_or_a_time_out() {
-    let held = json!({"version": 1, "holders": {"other": {"job": "install", "until": 1_i64 << 33}}}).to_string();
     let other = json!({"key": "other", "effect": "NoSchedule"});
     for (state, timeout) in [("active", "1h"), ("rolled-back", "1h"), ("waiting", "1s")] {
-        let cluster = Cluster::with_chart().await;
+        let cluster =
+            if state == "waiting" { Cluster::without_controller().await } else { Cluster::with_chart().await };
         let mut agent = Agent::new(&cluster, "a").await;
-        match state {
-            "rolled-back" => agent.machine.script("/fake/new", "exit 1"),
-            "waiting" => cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": held}}})),
-            _ => {}
+        if state == "rolled-back" {
+            agent.machine.script("/fake/new", "exit 1");
         }
         cluster.patch(&agent.node(), &json!({"spec": {"taints": [{"key": "new", "effect": "NoSchedule"}, other]}}));
         agent.start(&format!("--startup-taint new --taint-timeout {timeout}")).await;

@@ -40,7 +40,7 @@ async fn an_image_needs_no_running_systemd_or_runtime() {
     fs::remove_dir(node.path("/run/systemd/system")).unwrap();
     node.write("/fake/log", "");
     node.run("install --before-kubelet").await.unwrap();
-    assert_eq!(node.read("/fake/log"), "enable cripace.socket cripace.service cripace-guard.service\n");
+    assert_eq!(node.read("/fake/log"), "enable --no-reload cripace.socket cripace.service cripace-guard.service\n");
 
     fs::create_dir(node.path("/run/systemd/system")).unwrap();
     node.runtime.start();

@@ -1,4 +1,4 @@
-//! An API server that keeps any object under its path, with versions, merge patches and watches of one name.
+//! An API server that keeps any object under its path, with versions, merge patches and watches.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +17,8 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::mpsc};
+use tempfile::TempDir;
+use tokio::{net::TcpListener, process::Child, sync::mpsc};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 type Chunk = Result<Frame<Bytes>, Infallible>;
@@ -27,12 +28,54 @@ struct State {
     objects: BTreeMap<String, Value>,
     /// Every write, with its path.
     history: Vec<(String, Value)>,
-    watchers: Vec<(String, mpsc::UnboundedSender<Chunk>)>,
+    watchers: Vec<(Selection, mpsc::UnboundedSender<Chunk>)>,
+    /// The method and the target of every request.
+    requests: Vec<String>,
+}
+
+/// What a list or a watch asks for.
+struct Selection {
+    path: String,
+    /// Such as `metadata.name=a`, and `a=b,c!=d`.
+    fields: String,
+    labels: String,
+}
+
+impl Selection {
+    fn of(path: &str, query: &str) -> Self {
+        let selector = |name: &str| {
+            let text = query.split('&').find_map(|pair| pair.strip_prefix(name)).unwrap_or_default();
+            text.replace("%3D", "=").replace("%2F", "/").replace("%2C", ",").replace("%21", "!")
+        };
+        Self { path: path.to_owned(), fields: selector("fieldSelector="), labels: selector("labelSelector=") }
+    }
+
+    fn picks(&self, path: &str, object: &Value) -> bool {
+        let folder = path.rsplit_once('/').unwrap().0;
+        let everywhere =
+            folder.split_once("/namespaces/").map(|(api, rest)| format!("{api}/{}", rest.split_once('/').unwrap().1));
+        let has_field = |(field, value): (&str, &str)| {
+            object.pointer(&format!("/{}", field.replace('.', "/"))).is_some_and(|it| it == value)
+        };
+        let has_label = |(key, value): (&str, &str)| {
+            key.ends_with('!') != (object["metadata"]["labels"][key.trim_end_matches('!')] == value)
+        };
+        (folder == self.path || everywhere.as_ref() == Some(&self.path))
+            && self
+                .fields
+                .split(',')
+                .filter_map(|it| it.split_once('='))
+                .filter(|it| !it.0.starts_with("involved"))
+                .all(has_field)
+            && self.labels.split(',').filter_map(|it| it.split_once('=')).all(has_label)
+    }
 }
 
 #[derive(Clone)]
 pub struct Cluster {
     pub address: SocketAddr,
+    pub folder: Arc<TempDir>,
+    pub controller: Arc<Mutex<Option<Child>>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -53,7 +96,12 @@ fn merge(object: &mut Value, patch: &Value) {
 impl Cluster {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let cluster = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let cluster = Self {
+            address: listener.local_addr().unwrap(),
+            folder: tempfile::tempdir().unwrap().into(),
+            controller: Arc::default(),
+            state: Arc::default(),
+        };
         let server = cluster.clone();
         let service = service_fn(move |request| server.clone().serve(request));
         tokio::spawn(async move {
@@ -90,7 +138,11 @@ impl Cluster {
     }
 
     pub fn delete(&self, path: &str) {
-        self.state.lock().unwrap().objects.remove(path).unwrap();
+        self.state.lock().unwrap().delete(path).unwrap();
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.state.lock().unwrap().requests.clone()
     }
 
     /// Every version of the objects whose paths begin so.
@@ -106,10 +158,22 @@ impl State {
         merge(object, patch);
         object["metadata"]["name"] = path.rsplit('/').next().into();
         object["metadata"]["resourceVersion"] = (self.history.len() + 1).to_string().into();
-        let event = json!({"type": "MODIFIED", "object": object});
-        self.watchers.retain(|(watched, watcher)| watched != path || watcher.send(line(&event)).is_ok());
+        if let Some((_, rest)) = path.split_once("/namespaces/") {
+            object["metadata"]["namespace"] = rest.split('/').next().into();
+        }
+        let object = object.clone();
         self.history.push((path.to_owned(), object.clone()));
-        object.clone()
+        self.tell("MODIFIED", path, &object);
+        object
+    }
+
+    fn delete(&mut self, path: &str) -> Option<Value> {
+        self.objects.remove(path).inspect(|object| self.tell("DELETED", path, object))
+    }
+
+    fn tell(&mut self, kind: &str, path: &str, object: &Value) {
+        let event = json!({"type": kind, "object": object});
+        self.watchers.retain(|(wanted, watcher)| !wanted.picks(path, object) || watcher.send(line(&event)).is_ok());
     }
 
     fn answer(
@@ -119,23 +183,21 @@ impl State {
         out: &mpsc::UnboundedSender<Chunk>,
     ) -> Result<(), (u16, &'static str)> {
         let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
-        let named = query.split('&').find_map(|pair| pair.strip_prefix("fieldSelector=metadata.name%3D"));
-        let list = |items: Vec<&Value>| json!({"metadata": {"resourceVersion": "1"}, "items": items});
-        let answer = match (head.method.as_str(), named.map(|name| format!("{path}/{name}"))) {
-            ("GET", Some(path)) if query.contains("watch=true") => {
-                self.watchers.push((path.clone(), out.clone()));
-                json!({"type": "MODIFIED", "object": self.objects[&path]})
+        self.requests.push(format!("{} {}", head.method, head.uri));
+        let wanted = Selection::of(path, query);
+        let items: Vec<&Value> =
+            self.objects.iter().filter(|(path, it)| wanted.picks(path, it)).map(|(_, it)| it).collect();
+        let answer = match head.method.as_str() {
+            "GET" if query.contains("watch=true") => {
+                items.iter().for_each(|it| out.send(line(&json!({"type": "MODIFIED", "object": it}))).unwrap());
+                self.watchers.push((wanted, out.clone()));
+                return Ok(());
             }
-            ("GET", Some(path)) => list(vec![&self.objects[&path]]),
-            ("GET", None) if query.contains("cripace%2Fstate%21%3Dabsent") => {
-                let pods = self.objects.iter().filter(|(it, _)| it.starts_with(path)).map(|(_, pod)| pod);
-                list(pods.filter(|pod| pod["metadata"]["labels"]["cripace/state"] != "absent").collect())
+            "GET" if query.contains("limit=") || query.contains("Selector=") => {
+                json!({"metadata": {"resourceVersion": "1"}, "items": items})
             }
-            ("GET", None) if query.contains("limit=") => {
-                list(self.objects.iter().filter(|(it, _)| it.starts_with(path)).map(|(_, object)| object).collect())
-            }
-            ("GET", None) => self.objects.get(path).ok_or((404, "NotFound"))?.clone(),
-            ("POST", _) => {
+            "GET" => self.objects.get(path).ok_or((404, "NotFound"))?.clone(),
+            "POST" => {
                 let name = body["metadata"]["name"].as_str().map_or(self.history.len().to_string(), str::to_owned);
                 let path = format!("{path}/{name}");
                 if self.objects.contains_key(&path) {
@@ -143,8 +205,8 @@ impl State {
                 }
                 self.patch(&path, &body)
             }
-            ("PATCH", _) if query.contains("fieldManager") => self.patch(path, &body),
-            ("DELETE", _) => self.objects.remove(path).ok_or((404, "NotFound"))?,
+            "PATCH" if query.contains("fieldManager") => self.patch(path, &body),
+            "DELETE" => self.delete(path).ok_or((404, "NotFound"))?,
             _ => {
                 let (old, version) =
                     (self.objects.get(path).ok_or((404, "NotFound"))?, &body["metadata"]["resourceVersion"]);

@@ -1,6 +1,9 @@
 //! Agents as processes, each with a machine of its own, around one API server.
 
-use std::fs::File;
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+};
 
 use serde_json::{Value, json};
 use tokio::{
@@ -9,7 +12,14 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::{cluster::Cluster, machine::Machine, support::until};
+use crate::{
+    cluster::Cluster,
+    machine::Machine,
+    support::{
+        node::{cripace, output},
+        until,
+    },
+};
 
 pub const MAP: &str = "/api/v1/namespaces/cripace/configmaps/cripace";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/cripace/leases/cripace-rollout";
@@ -22,12 +32,81 @@ pub struct Agent {
     name: String,
 }
 
+pub fn labels(component: &str) -> Value {
+    json!({"app.kubernetes.io/name": "cripace", "app.kubernetes.io/component": component})
+}
+
+fn kubeconfig(server: &str) -> String {
+    let config = json!({
+        "clusters": [{"name": "it", "cluster": {"server": format!("http://{server}")}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "namespace": "cripace"}}],
+        "current-context": "it",
+    });
+    config.to_string()
+}
+
+/// The whole answer of the process that wrote `log`.
+async fn page(log: &str, path: &str) -> String {
+    let address = log.split_once("address=").unwrap().1.lines().next().unwrap();
+    let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+    stream.read_to_string(&mut answer).await.unwrap();
+    answer
+}
+
 impl Cluster {
+    /// With the chart's objects, and its controller running.
     pub async fn with_chart() -> Self {
+        let cluster = Self::without_controller().await;
+        *cluster.controller.lock().unwrap() = Some(cluster.controller("first", ""));
+        cluster
+    }
+
+    pub async fn without_controller() -> Self {
         let cluster = Self::start().await;
-        cluster.patch(MAP, &json!({"metadata": {"uid": "map-uid"}}));
+        let metadata = json!({"uid": "deployment-uid", "labels": labels("controller")});
+        cluster
+            .patch("/apis/apps/v1/namespaces/cripace/deployments/cripace-controller", &json!({"metadata": metadata}));
         cluster.configure("");
         cluster
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        let path = self.folder.path().join("kubeconfig");
+        if !path.exists() {
+            fs::write(&path, kubeconfig(&self.address.to_string())).unwrap();
+        }
+        path
+    }
+
+    /// It runs until it is dropped, or until the test ends.
+    pub fn controller(&self, name: &str, flags: &str) -> Child {
+        let line = format!("controller --pod-name {name} --port 0 --period 100ms {flags}");
+        let mut command = cripace(&line.split_whitespace().collect::<Vec<_>>());
+        command.arg("--kubeconfig").arg(self.kubeconfig()).stderr(File::create(self.folder.path().join(name)).unwrap());
+        command.spawn().unwrap()
+    }
+
+    /// A page of the controller that was started under that `name`.
+    pub async fn controller_page(&self, name: &str, path: &str) -> String {
+        let log =
+            async || fs::read_to_string(self.folder.path().join(name)).ok().filter(|log| log.contains("address="));
+        page(&until("its address", log).await, path).await
+    }
+
+    pub async fn rollout(&self, command: &str) -> String {
+        output(cripace(&["fleet", "rollout", command, "--kubeconfig"]).arg(self.kubeconfig())).await.unwrap()
+    }
+
+    /// Gives `node` a Ready pod with a readiness probe, in the Service `shop/cart`.
+    pub fn serve_from(&self, node: &str) {
+        let (name, container) = (format!("cart-{node}"), json!({"name": "app", "readinessProbe": {}}));
+        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let pod = json!({"spec": {"nodeName": node, "containers": [container]}, "status": ready});
+        self.patch(&format!("/api/v1/namespaces/shop/pods/{name}"), &pod);
+        let endpoint = json!({"addresses": [], "targetRef": {"kind": "Pod", "name": name}});
+        let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": "cart"}}, "endpoints": [endpoint]});
+        self.patch(&format!("/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices/{name}"), &slice);
     }
 
     pub fn set(&self, key: &str, value: &str) {
@@ -46,9 +125,17 @@ impl Cluster {
 
     /// Each state of the rollout.
     pub fn turns(&self) -> Vec<Value> {
-        let parse =
-            |lease: &Value| lease["metadata"]["annotations"]["cripace/rollout"].as_str().unwrap().parse().unwrap();
-        self.history(LEASE).iter().map(parse).collect()
+        let parse = |lease: &Value| lease["metadata"]["annotations"]["cripace/rollout"].as_str()?.parse().ok();
+        self.history(LEASE).iter().filter_map(parse).collect()
+    }
+
+    pub fn has_given_no_turn(&self) -> bool {
+        self.turns().iter().all(|turns| turns["holders"] == json!({}))
+    }
+
+    /// As an earlier release or an earlier leader has left them.
+    pub fn set_turns(&self, turns: &str) {
+        self.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": turns}}}));
     }
 }
 
@@ -62,18 +149,16 @@ impl Agent {
             &agent.node(),
             &json!({"metadata": {"labels": {"pool": name}}, "status": {"conditions": conditions}}),
         );
-        cluster.patch(&agent.pod(), &json!({"spec": {"nodeName": name, "containers": []}}));
+        cluster.patch(
+            &agent.pod(),
+            &json!({"metadata": {"labels": labels("agent")}, "spec": {"nodeName": name, "containers": []}}),
+        );
         // The agent's own address leads to no API server, as a Service's does on a new node.
         for (path, server) in [
             ("/fake/account", format!("127.0.0.1:{}", agent.machine.healthz)),
             ("/etc/kubernetes/kubelet.conf", cluster.address.to_string()),
         ] {
-            let config = json!({
-                "clusters": [{"name": "it", "cluster": {"server": format!("http://{server}")}}],
-                "contexts": [{"name": "it", "context": {"cluster": "it", "namespace": "cripace"}}],
-                "current-context": "it",
-            });
-            agent.machine.write(path, &config.to_string());
+            agent.machine.write(path, &kubeconfig(&server));
         }
         agent
     }
@@ -82,6 +167,12 @@ impl Agent {
         let mut agent = Self::new(cluster, name).await;
         agent.start("").await;
         agent
+    }
+
+    /// Makes its Node a new one.
+    pub fn join_now(&self) {
+        self.cluster
+            .patch(&self.node(), &json!({"metadata": {"creationTimestamp": format!("{:.0}", jiff::Timestamp::now())}}));
     }
 
     pub fn node(&self) -> String {
@@ -130,12 +221,7 @@ impl Agent {
 
     /// The whole answer.
     pub async fn get(&self, path: &str) -> String {
-        let log = self.machine.read("/fake/agent.log");
-        let address = log.split_once("serving metrics address=").unwrap().1.lines().next().unwrap();
-        let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
-        stream.read_to_string(&mut answer).await.unwrap();
-        answer
+        page(&self.machine.read("/fake/agent.log"), path).await
     }
 }
 

@@ -73,6 +73,7 @@ impl Machine {
         }
         node.write("/fake/pid", "100\n");
         node.script("/fake/new", "# one");
+        node.script("/usr/bin/systemd-run", r#"echo "$*" >"${0%/usr/*}/fake/systemd-run""#);
         symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/host/systemctl"), node.path("/usr/bin/systemctl"))
             .unwrap();
         symlink(env!("CARGO_BIN_EXE_cripace"), node.path("/fake/cripace")).unwrap();
@@ -193,6 +194,12 @@ impl Machine {
     pub async fn doctor(&self) -> (Value, bool) {
         let output = self.command("doctor --json").output().await.unwrap();
         (serde_json::from_slice(&output.stdout).unwrap(), output.status.success())
+    }
+
+    pub fn reloads(&self) -> usize {
+        let is_reload =
+            |line: &&str| *line == "daemon-reload" || (line.contains("able ") && !line.contains("--no-reload"));
+        self.read("/fake/log").lines().filter(is_reload).count()
     }
 
     /// The endpoint of each start of the kubelet.

@@ -23,7 +23,7 @@ async fn observe_mode_writes_only_its_own_folder_and_a_removal_takes_that_away()
     agent.becomes("observing").await;
     let record = || cluster.get("/apis/fleet.cripace/v1/pacednodes/a");
     until("its mode", async || (record()["spec"]["mode"] == "observe").then_some(())).await;
-    assert!(agent.get("/readyz").await.contains(" 200 ") && cluster.turns().is_empty());
+    assert!(agent.get("/readyz").await.contains(" 200 ") && cluster.has_given_no_turn());
 
     cluster.set("state", "absent");
     agent.becomes("absent").await;
@@ -48,14 +48,13 @@ async fn a_node_is_switched_when_the_mode_is_enforce_and_keeps_its_proxy_when_it
 
 #[tokio::test]
 async fn a_node_that_waits_or_cannot_be_switched_is_observed_while_the_mode_is_enforce() {
-    let cluster = Cluster::with_chart().await;
-    let held = json!({"version": 1, "holders": {"other": {"job": "install", "until": 1_i64 << 33}}}).to_string();
-    cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": held}}}));
+    let cluster = Cluster::without_controller().await;
     for (name, system, state) in [("a", "Debian", "waiting"), ("b", "Talos (v1.11.0)", "unsupported")] {
         let mut agent = Agent::new(&cluster, name).await;
         cluster.patch(&agent.node(), &json!({"status": {"nodeInfo": {"osImage": system}}}));
         agent.start("--records").await;
         agent.becomes(state).await;
+        assert!(agent.get("/readyz").await.contains(" 200 "), "{state}");
         let record = || cluster.get(&format!("/apis/fleet.cripace/v1/pacednodes/{name}"));
         until("its mode", async || (record()["spec"]["mode"] == "observe").then_some(())).await;
     }

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use crate::{
     cluster::Cluster,
-    fleet::Agent,
+    fleet::{Agent, labels},
     support::{
         kernel::write,
         node::{Node, output},
@@ -46,8 +46,10 @@ impl Cluster {
     fn agent_pod(&self, node: &str, state: Value) {
         let status =
             json!({"name": "agent", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
-        let pod = json!({"spec": {"nodeName": node, "containers": []}, "status": {"containerStatuses": [status]}});
-        self.patch(&format!("/api/v1/pods/{node}"), &pod);
+        let spec = json!({"nodeName": node, "containers": []});
+        let pod =
+            json!({"metadata": {"labels": labels("agent")}, "spec": spec, "status": {"containerStatuses": [status]}});
+        self.patch(&format!("/api/v1/namespaces/cripace/pods/{node}"), &pod);
     }
 
     fn annotate(&self, node: &str, annotations: Value) {
@@ -171,10 +173,10 @@ async fn storms_are_pruned_by_age_and_then_by_number() {
         .for_each(|(name, hours)| cluster.old_storm(name, hours, 5));
     let left =
         || ["gone.0", "gone.1", "a.0", "a.1"].map(|name| !cluster.get(&format!("{RECORDS}/storms/{name}")).is_null());
-    assert_eq!(cluster.plugin("prune").await.unwrap(), "Storms deleted: 1\n");
-    assert_eq!(left(), [false, true, true, true]);
-    cluster.plugin("prune --max-storms 2").await.unwrap();
-    assert_eq!(left(), [false, false, true, true]);
+    for (flags, expected) in [("", [false, true, true, true]), ("--max-storms 2", [false, false, true, true])] {
+        let _controller = cluster.controller("only", &format!("--records {flags}"));
+        until(flags, async || (left() == expected).then_some(())).await;
+    }
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Several agents, and the Lease that they share.
+//! Several agents, and the controller that gives them their turns.
 
 use serde_json::json;
 
@@ -40,11 +40,17 @@ async fn one_node_goes_first_and_then_no_more_than_the_limit() {
         let limit = if turns["installed"] == 0 { 1 } else { 2 };
         assert!(turns["holders"].as_object().unwrap().len() <= limit, "{turns}");
     }
-    assert_eq!(cluster.turns().pop().unwrap()["installed"], 5);
+    until("the count", async || (cluster.turns().pop().unwrap()["installed"] == 5).then_some(())).await;
+    let is_tidy = |agent: &Agent| {
+        [agent.node(), agent.pod()]
+            .iter()
+            .all(|it| !cluster.get(it)["metadata"]["annotations"].to_string().contains("cripace/"))
+    };
+    until("no requests or replies", async || agents.iter().all(is_tidy).then_some(())).await;
 }
 
 #[tokio::test]
-async fn two_rollbacks_halt_a_pool_until_the_lease_is_deleted() {
+async fn two_rollbacks_halt_a_pool_until_it_is_resumed() {
     let cluster = Cluster::with_chart().await;
     cluster.configure("rollout: {kubeletTimeout: 1s}");
     let mut agents = agents(&cluster, 3).await;
@@ -64,21 +70,68 @@ async fn two_rollbacks_halt_a_pool_until_the_lease_is_deleted() {
     Agent::started(&cluster, "other").await.becomes("active").await;
 
     agents.iter().for_each(|it| std::fs::remove_file(it.machine.path("/fake/kubelet.dies-with-cripace")).unwrap());
-    cluster.delete(LEASE);
+    let status = cluster.rollout("status").await;
+    assert!(
+        ["1 halted, 2 rolled-back", "The rollout is halted: 2 of", "in the pod first"]
+            .iter()
+            .all(|it| status.contains(it)),
+        "{status}"
+    );
+    assert_eq!(cluster.rollout("resume").await, "The rollout goes on, and 2 failed nodes will try again.\n");
     all_become(&agents, "active").await;
 }
 
 #[tokio::test]
-async fn one_odd_node_stops_no_other_even_if_the_last_release_halted_for_it() {
-    let cluster = Cluster::with_chart().await;
-    let halted = json!({"version": 1, "halted": {"node": "node-0", "job": "install", "reason": "it was odd"}});
-    cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": halted.to_string()}}}));
-    let mut agents = agents(&cluster, 2).await;
+async fn a_rollout_that_an_earlier_release_halted_stays_halted_until_its_lease_is_deleted() {
+    let one = json!({"version": 1, "halted": {"node": "gone", "job": "install", "reason": "it was odd"}});
+    for turns in [&one.to_string(), include_str!("fixtures/rollout-halted-v1.json")] {
+        let cluster = Cluster::without_controller().await;
+        cluster.set_turns(turns);
+        let _controller = cluster.controller("first", "");
+        let mut agents = agents(&cluster, 2).await;
+        agents[1].join_now();
+        start_all(&mut agents).await;
+        all_become(&agents, "halted").await;
+        until("the reason", async || cluster.events().contains("it was odd").then_some(())).await;
+        assert!(agents.iter().all(|agent| agent.machine.starts() == [DIRECT]));
+        cluster.delete(LEASE);
+        all_become(&agents, "active").await;
+    }
+}
+
+#[tokio::test]
+async fn with_no_controller_only_a_new_node_that_serves_nothing_is_switched() {
+    let cluster = Cluster::without_controller().await;
+    let mut agents = agents(&cluster, 3).await;
+    agents[..2].iter().for_each(Agent::join_now);
+    cluster.serve_from("node-1");
     start_all(&mut agents).await;
-    agents[0].becomes("rolled-back").await;
-    agents[1].becomes("active").await;
-    assert_eq!(agents[0].machine.starts(), [DIRECT]);
-    until("the reason", async || cluster.events().contains("it was odd").then_some(())).await;
+    agents[0].becomes("active").await;
+    all_become(&agents[1..], "waiting").await;
+    assert!(cluster.rollout("status").await.starts_with("No controller is running"));
+    assert!(agents[1..].iter().all(|agent| agent.machine.starts() == [DIRECT]));
+
+    cluster.set("state", "absent");
+    all_become(&agents, "absent").await;
+    assert_eq!(agents[0].machine.starts(), [DIRECT, OURS], "it had no turn, so its kubelet may not be restarted");
+}
+
+#[tokio::test]
+async fn a_second_controller_takes_over_only_when_the_first_has_gone() {
+    let cluster = Cluster::with_chart().await;
+    let leads =
+        async |name| cluster.controller_page(name, "/metrics").await.contains("\ncripace_controller_leader 1\n");
+    until("the first", async || leads("first").await.then_some(())).await;
+    let _second = cluster.controller("second", "");
+    Agent::started(&cluster, "a").await.becomes("active").await;
+    let metrics = cluster.controller_page("second", "/metrics").await;
+    for name in metrics.lines().filter(|it| it.starts_with("cripace_")).filter_map(|it| it.split(' ').next()) {
+        assert!(include_str!("../../docs/metrics.md").contains(&format!("| `{name}` |")), "{name}");
+    }
+    assert!(!(leads("first").await && leads("second").await));
+    cluster.controller.lock().unwrap().take();
+    until("the second", async || leads("second").await.then_some(())).await;
+    Agent::started(&cluster, "b").await.becomes("active").await;
 }
 
 #[tokio::test]
@@ -99,7 +152,7 @@ async fn a_platform_that_cannot_be_paced_says_so_and_is_ready() {
     }
     cluster.set("state", "absent");
     all_become(&agents, "absent").await;
-    assert!(agents.iter().map(|agent| agent.machine.disk()).eq(before) && cluster.turns().is_empty());
+    assert!(agents.iter().map(|agent| agent.machine.disk()).eq(before) && cluster.has_given_no_turn());
 }
 
 #[tokio::test]
@@ -111,20 +164,21 @@ async fn a_node_that_is_not_supported_halts_nobody() {
     agents[0].becomes("unsupported").await;
     agents[1].start("").await;
     agents[1].becomes("active").await;
-    assert!(cluster.events().contains("kubelet 1.29 is too old") && agents[0].get("/readyz").await.contains(" 503 "));
+    assert!(cluster.events().contains("kubelet 1.29 is too old") && agents[0].get("/readyz").await.contains(" 200 "));
 }
 
 #[tokio::test]
 async fn a_turn_that_runs_out_is_a_failure_unless_its_node_is_deleted() {
     for (exists, results) in [(true, json!([true, false])), (false, json!([false]))] {
-        let cluster = Cluster::with_chart().await;
-        let turns = include_str!("fixtures/rollout-v1.json");
-        cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": turns}}}));
+        let cluster = Cluster::without_controller().await;
+        cluster.set_turns(include_str!("fixtures/rollout-v1.json"));
         if exists {
             cluster.patch("/api/v1/nodes/gone", &json!({}));
         }
-        Agent::started(&cluster, "a").await.becomes("active").await;
-        assert_eq!(cluster.turns().pop().unwrap()["pools"][""], results);
+        let _controller = cluster.controller("first", "");
+        let agent = Agent::started(&cluster, "a").await;
+        agent.becomes("active").await;
+        until("the results", async || (cluster.turns().pop().unwrap()["pools"][""] == results).then_some(())).await;
     }
 }
 
@@ -135,19 +189,20 @@ async fn removal_restores_every_reachable_node_even_after_a_halt() {
     start_all(&mut agents).await;
     all_become(&agents, "active").await;
     let halted = json!({"version": 1, "halted": {"node": "x", "job": "install", "reason": "y"}}).to_string();
-    cluster.patch(LEASE, &json!({"metadata": {"annotations": {"cripace/rollout": halted}}}));
+    cluster.set_turns(&halted);
     agents[0].stop().await;
     cluster.patch(&agents[0].node(), &json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
 
     let output = agents[1].command("--remove-all").output().await.unwrap();
     assert!(output.status.success() && String::from_utf8(output.stderr).unwrap().contains("node=\"node-0\""));
-    let restored =
-        agents.iter().map(|agent| agent.machine.working().unwrap() == DIRECT && !agent.machine.path(BINARY).exists());
+    let restored = agents.iter().map(|agent| agent.machine.working().is_some() && !agent.machine.path(BINARY).exists());
     assert_eq!(restored.collect::<Vec<_>>(), [false, true, true]);
+    assert!(agents.iter().any(|agent| agent.machine.working().unwrap() == DIRECT));
+    assert!(cluster.requests().iter().filter(|it| it.contains("%21%3Dabsent")).all(|it| it.contains("limit=")));
 }
 
 #[tokio::test]
-async fn removal_stops_at_a_kubelet_that_does_not_come_back_and_says_so() {
+async fn a_removal_restarts_no_more_kubelets_after_one_that_does_not_come_back_and_names_that_node() {
     let cluster = Cluster::with_chart().await;
     let mut agents = agents(&cluster, 2).await;
     start_all(&mut agents).await;
@@ -155,6 +210,16 @@ async fn removal_stops_at_a_kubelet_that_does_not_come_back_and_says_so() {
     cluster.configure("rollout: {kubeletTimeout: 1s}");
     agents.iter().for_each(|agent| agent.machine.write("/fake/kubelet.dies", ""));
     let error = output(&mut agents[0].command("--remove-all")).await.unwrap_err();
-    assert!(error.contains("cripace is still on node-0, node-1"), "{error}");
+    let dead = agents.iter().position(|agent| agent.machine.working().is_none()).unwrap();
+    assert!(error.contains(&format!("cripace is still on node-{dead};")), "{error}");
     assert_eq!(agents.iter().filter(|agent| agent.machine.working().is_some()).count(), 1);
+}
+
+#[tokio::test]
+async fn a_removal_that_kubectl_has_applied_with_the_rest_removes_nothing() {
+    let cluster = Cluster::without_controller().await;
+    let job = json!({"metadata": {"managedFields": [{"manager": "kubectl-client-side-apply"}]}});
+    cluster.patch("/apis/batch/v1/namespaces/cripace/jobs/cripace-uninstall", &job);
+    output(&mut Agent::new(&cluster, "a").await.command("--remove-all")).await.unwrap();
+    assert!(cluster.get(MAP)["data"]["state"].is_null());
 }

@@ -65,7 +65,7 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
     reader.sees("cripace report", &["Simulated: enforcing would have prevented", "longest wait"])?;
 
     chart::upgrade(&pool)?;
-    reader.sees_nodes(&[json!({"mode": "enforce"}), json!({"mode": "enforce"})])?;
+    reader.sees_nodes(&vec![json!({"state": "active", "mode": "enforce"}); 2])?;
     for (_, app) in apps {
         scale(&pods, app, 1 + crowd)?;
         pods.wait_until_ready(app, 1 + crowd)?;
@@ -96,7 +96,7 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
 fn records_come_with_an_upgrade_say_how_a_node_stands_and_are_pruned() -> Result<()> {
     let (worker, pods) = (Worker::joined("one", Layout::InstanceConfig)?, Pods::watch()?);
     worker.load_cripace(&packages::binary(), "1")?;
-    chart::install_released(&[])?;
+    chart::install_released(chart::FIRST_RELEASE, &[])?;
     let reader = Reader::new()?;
     let refusal = reader.kubectl("cripace status").err().context("the first release has no records")?;
     note(&format!("{refusal:#}"));
@@ -133,9 +133,11 @@ fn records_come_with_an_upgrade_say_how_a_node_stands_and_are_pruned() -> Result
     reader.sees("get events --field-selector=reason=StartReleased", &["limit: namespace"])?;
     reader.report_of("enforce", 1)?;
 
-    chart::in_namespace(&["create", "job", "prune", "--from=cronjob/cripace-prune"])?;
-    chart::in_namespace(&["wait", "job/prune", "--for=condition=Complete", "--timeout=2m"])?;
-    ensure!(kubectl(&["get", "storms", "--output=jsonpath={.items[*].spec.mode}"])? == "enforce", "the old one stays");
+    // A controller deletes old storms when it begins to lead, and then every hour.
+    chart::in_namespace(&["rollout", "restart", "deployment/cripace-controller"])?;
+    eventually("the old storm gone", || {
+        Ok(kubectl(&["get", "storms", "--output=jsonpath={.items[*].spec.mode}"])? == "enforce")
+    })?;
 
     worker.run("systemctl stop kubelet")?;
     kubectl(&["delete", "node", "one"])?;

@@ -45,17 +45,22 @@ fn argos_steps_install_with_no_drift_and_restore_the_node() -> Result<()> {
     with_objects(&["apply"], &synced)?;
     chart::wait_for_state(&worker, "active")?;
 
-    // The agent has written its label and the Lease by now. A difference makes these fail.
+    // The agent has written its label by now. A difference makes these fail.
     with_objects(&["diff"], &synced)?;
     // Under its own name, kubectl would rewrite its last-applied annotation, and show that.
     with_objects(&["diff", "--server-side", "--field-manager=argocd-controller"], &synced)?;
+    eventually("the Lease", || chart::in_namespace(&["get", "lease", "cripace-rollout"]).map(|_| true))?;
     // Argo CD would prune a Lease that had the release's label and no owner.
     let lease: Value = chart::in_namespace(&["get", "lease", "cripace-rollout", "--output=json"])?.parse()?;
     let metadata = &lease["metadata"];
-    ensure!(metadata["labels"].is_null() && metadata["ownerReferences"][0]["kind"] == "ConfigMap", "{lease}");
+    ensure!(metadata["labels"].is_null() && metadata["ownerReferences"][0]["kind"] == "Deployment", "{lease}");
 
-    // It creates the hooks and waits for them, and syncs nothing once the Application is being deleted.
-    with_objects(&["create"], &hooks)?;
+    // Plain kubectl applies the hooks like any object. Argo CD creates them and waits for them.
+    with_objects(&["apply"], &hooks)?;
+    chart::in_namespace(&["wait", "job/cripace-uninstall", "--for=condition=Complete", "--timeout=60s"])?;
+    ensure!(chart::state(&worker)? == "active", "a Job that kubectl applied has removed cripace");
+    with_objects(&["delete"], &hooks)?;
+    with_objects(&["create", "--field-manager=argocd-controller"], &hooks)?;
     chart::in_namespace(&["wait", "job/cripace-uninstall", "--for=condition=Complete", "--timeout=150s"])?;
     worker.ensure_restored(&before)?;
     with_objects(&["delete"], &[synced, hooks].concat())?;
@@ -121,6 +126,7 @@ fn no_values_put_a_pod_on_fargate_or_a_virtual_node() -> Result<()> {
         ("a", json!({"pool": "a"})),
         ("b", json!({"pool": "b", "type": "large", "eks.amazonaws.com/compute-type": "ec2"})),
         ("control", json!({"node-role.kubernetes.io/control-plane": ""})),
+        ("etcd", json!({"pool": "a", "node-role.kubernetes.io/etcd": "true"})),
         ("fargate", json!({"pool": "a", "eks.amazonaws.com/compute-type": "fargate"})),
         ("virtual", json!({"pool": "a", "type": "virtual-kubelet"})),
     ] {
@@ -133,12 +139,12 @@ fn no_values_put_a_pod_on_fargate_or_a_virtual_node() -> Result<()> {
     let required = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
     let preferred = json!([{"weight": 1, "preference": pool}]);
     let preferred = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}});
-    let all = &["a", "b", "control"][..];
+    let all = &["a", "b", "control", "etcd"][..];
     for (value, agents, hook) in [
         ("controlPlane=false".to_owned(), &["a", "b"][..], all),
         ("controlPlane=true".to_owned(), all, all),
-        (format!("affinity={required}"), &["a", "control"], &["a", "control"]),
-        (format!("affinity={preferred}"), all, all),
+        (format!("affinity={required}"), &["a"], &["a", "control", "etcd"]),
+        (format!("affinity={preferred}"), &["a", "b"], all),
     ] {
         let objects = chart::render(&["--set-json", &value], &["removalHook=true"])?;
         for (kind, expected) in [("DaemonSet", agents), ("Job", hook)] {

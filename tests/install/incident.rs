@@ -1,20 +1,16 @@
 //! What an SRE relies on in an incident: a wait is no error, and the off switch needs no agent.
 
-use std::{process::Command, thread, time::Instant};
+use std::{thread, time::Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::{
-    driver::{
-        cases::limited,
-        node::{kubectl, output},
-        secs,
-        workload::Workload,
-    },
+    driver::{cases::limited, node::kubectl, secs, workload::Workload},
     loans,
     support::{
-        chart, eventually, note, packages,
+        chart::{self, plugin},
+        eventually, packages,
         pods::Pods,
         reader::Reader,
         worker::{Layout, Worker},
@@ -30,13 +26,6 @@ fn never_ready(name: &str) -> Workload {
 
 fn started(pods: &Pods, prefix: &str) -> usize {
     pods.named(prefix).iter().filter(|pod| !pod.starts.is_empty()).count()
-}
-
-/// `kubectl cripace`, as the cluster's administrator.
-fn plugin(line: &str) -> Result<String> {
-    let text = output(Command::new(packages::binary()).arg("fleet").args(line.split(' ')))?;
-    note(text.trim());
-    Ok(text)
 }
 
 #[test]

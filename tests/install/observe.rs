@@ -4,11 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    driver::{
-        node::{self, kubectl},
-        solo,
-        workload::Workload,
-    },
+    driver::{node, solo, workload::Workload},
     support::{
         chart, eventually, note, packages,
         pods::Pods,
@@ -17,23 +13,21 @@ use crate::{
     },
 };
 
-/// Tomcats for each core, which is too many for their probes.
-const CROWD: usize = 6;
+/// Tomcats for each core that no probe can kill.
+const CROWD: usize = 4;
 
-/// Starts a storm, and ends it when it has had as many kills as pods, by deleting all but three of them.
+/// Runs a storm to its end. The Tomcats that have a liveness probe are killed until the others are up.
 fn storm(pods: &Pods, tomcat: &Workload, name: &str) -> Result<()> {
-    let (mut workload, count) = (tomcat.clone(), CROWD * node::cores()?);
-    workload.name = name.to_owned();
-    pods.create(&[workload.deployment(count)])?;
-    eventually("kills", || Ok(pods.named(name).iter().map(|pod| pod.kills()).sum::<usize>() >= count))?;
-    kubectl(&["scale", "deployment", name, "--replicas=3"])?;
-    pods.wait_until_ready(name, 3).map(drop)
+    let (mut probed, cores) = (tomcat.clone(), node::cores()?);
+    probed.name = name.to_owned();
+    let crowd = Workload::tomcat(&format!("{name}-crowd")).without("livenessProbe");
+    pods.create(&[probed.deployment(cores + 1), crowd.deployment(CROWD * cores)])?;
+    pods.wait_until_ready(name, (CROWD + 1) * cores + 1).map(drop)
 }
 
 /// Changes whenever systemd is reloaded or the kubelet is restarted.
 fn history(worker: &Worker) -> Result<(String, String)> {
-    let reloads = worker.run("journalctl --boot --output cat _PID=1 | grep -c '^Reloading' || true")?;
-    Ok((reloads, worker.invocation("kubelet")?))
+    Ok((worker.reloads()?, worker.invocation("kubelet")?))
 }
 
 /// The latest storm that the process which takes commands at `listen` has recorded, once that is over.

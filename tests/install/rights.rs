@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{
-    driver::node::{self, kubectl},
+    driver::{
+        node::{self, kubectl},
+        workload::Workload,
+    },
     support::{
         chart, eventually, note, packages,
         worker::{Layout, Worker},
@@ -25,12 +28,10 @@ const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/cripace/leases";
 
 const UNBOUND: &str = "denied request: the token must be bound to a pod on a node";
 const OWN_POD: &str = "denied request: an agent may write only its own pod";
-const ONE_LABEL: &str = "denied request: an agent may change only the label cripace/state";
+const ONE_LABEL: &str = "denied request: an agent may change only the label cripace/state and the annotation";
 const OWN_NODE: &str = "denied request: an agent may write only its own Node";
 const ONE_TAINT: &str = "denied request: an agent may only take the start-up taint off";
 const OWN_EVENTS: &str = "denied request: an agent may write events only about its own Node";
-const ONE_LEASE: &str = "denied request: an agent may write only the Lease cripace-rollout";
-const NO_FINALIZER: &str = "denied request: an agent may not keep the Lease from being deleted";
 const OWN_RECORDS: &str = "denied request: an agent may write only its own node's records";
 const BARE_RECORDS: &str = "denied request: an agent may add nothing to a record's metadata";
 const ONLY_ABSENT: &str = "denied request: the removal may only set state to absent";
@@ -156,9 +157,7 @@ fn an_agents_token_writes_only_what_is_its_own() -> Result<()> {
     let (own, other) = (format!("{PODS}/{name}"), format!("{PODS}/{}", chart::agent_pod(&worker)?));
     let agent = Caller::new("cripace", Some(&name))?;
     let about_two = || event(EVENTS, json!({"kind": "Node", "name": "two"}));
-    let lease = || create(LEASES, json!({"metadata": {"name": "cripace-rollout"}}));
-    chart::in_namespace(&["delete", "lease", "cripace-rollout"])?;
-    Caller::new("cripace", None)?.may_not(UNBOUND, [set_state(&own), remove_taint(0), about_two(), lease()])?;
+    Caller::new("cripace", None)?.may_not(UNBOUND, [set_state(&own), remove_taint(0), about_two()])?;
 
     ensure_one_label(&agent, &own, &other)?;
     ensure_one_taint(&agent)?;
@@ -174,8 +173,7 @@ fn an_agents_token_writes_only_what_is_its_own() -> Result<()> {
             ),
         ],
     )?;
-    agent.may(lease())?;
-    ensure_one_lease(&agent)?;
+    ensure_no_say_in_the_rollout(&agent, &own)?;
     ensure_own_records(&agent)?;
     agent.has_no_role_to(("patch", "configmaps"), patch(MAP, json!({"data": {"state": "absent"}})))?;
     let daemon_set = "/apis/apps/v1/namespaces/cripace/daemonsets/cripace";
@@ -183,6 +181,7 @@ fn an_agents_token_writes_only_what_is_its_own() -> Result<()> {
     let binding = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/cripace-pods";
     agent.has_no_role_to(("delete", "validatingadmissionpolicybindings"), delete(binding))?;
 
+    ensure_the_controller_is_held()?;
     ensure_the_removal_only_removes()?;
     ensure_namesakes_are_not_held(&own)
 }
@@ -255,21 +254,52 @@ fn ensure_one_taint(agent: &Caller) -> Result<()> {
     agent.may_not(ONE_TAINT, [add("cripace/starting")])
 }
 
-fn ensure_one_lease(agent: &Caller) -> Result<()> {
-    let replace = |path: String, field: &str, value: Value| -> Result<Write> {
-        let mut lease: Value = kubectl(&["get", "--raw", &path])?.parse()?;
-        lease["metadata"][field] = value;
-        Ok(Write(Method::PUT, path, lease))
+fn ensure_no_say_in_the_rollout(agent: &Caller, own: &str) -> Result<()> {
+    let (lease, name) = (format!("{LEASES}/cripace-rollout"), json!({"metadata": {"name": "cripace-rollout"}}));
+    agent.may(metadata(own, json!({"annotations": {"cripace/request": "{}"}})))?;
+    agent.may_not(ONE_LABEL, [metadata(own, json!({"annotations": {"cripace/request": "x".repeat(5000)}}))])?;
+    agent.may_not(ONE_TAINT, [metadata("/api/v1/nodes/two", json!({"annotations": {"cripace/turn": "{}"}}))])?;
+    agent.has_no_role_to(("update", "leases"), Write(Method::PUT, lease.clone(), name.clone()))?;
+    agent.has_no_role_to(("create", "leases"), create(LEASES, name))?;
+    agent.has_no_role_to(("delete", "leases"), delete(&lease))?;
+    agent.has_no_role_to(("list", "pods"), Write(Method::GET, PODS.to_owned(), json!({})))?;
+    agent.has_no_role_to(("create", "fleetweights"), create("/apis/fleet.cripace/v1/fleetweights", json!({})))
+}
+
+/// Node two has no kubelet, so a pod that is bound to it stays Pending.
+fn ensure_the_controller_is_held() -> Result<()> {
+    let overrides = r#"--overrides={"spec": {"serviceAccountName": "cripace-controller", "nodeName": "two"}}"#;
+    chart::in_namespace(&["run", "stand-in", "--image=lab.local/cripace:1", overrides])?;
+    let (controller, node) = (Caller::new("cripace-controller", Some("stand-in"))?, "/api/v1/nodes/two");
+    let taint = |key, effect| edit(node, "add", "/spec/taints/-", json!({"key": key, "effect": effect}));
+    controller.may(metadata(node, json!({"annotations": {"cripace/turn": "{}"}})))?;
+    controller.may(taint("cripace/long-queue", "PreferNoSchedule"))?;
+    let paused = metadata(node, json!({"annotations": {"cripace/paused": "true"}}));
+    let changes = [
+        taint("cripace/long-queue", "NoExecute"),
+        remove_taint(0),
+        paused,
+        metadata(node, json!({"labels": {"a": "b"}})),
+    ];
+    controller.may_not("the controller may change only", changes)?;
+
+    let on = |name, node| {
+        Workload::light(name).with("nodeName", json!(node)).with("tolerations", json!([{"operator": "Exists"}]))
     };
-    let ours = || format!("{LEASES}/cripace-rollout");
-    agent.may(replace(ours(), "annotations", json!({"new": "annotation"}))?)?;
-    agent.may_not(NO_FINALIZER, [replace(ours(), "finalizers", json!(["example.com/stay"]))?])?;
-    let others = [json!({"name": "other"}), json!({"generateName": "cripace-rollout"})];
-    agent.may_not(ONE_LEASE, others.map(|name| create(LEASES, json!({"metadata": name}))))?;
-    agent.has_no_role_to(("delete", "leases"), delete(&ours()))?;
-    let of_nodes = LEASES.replace("cripace", "kube-node-lease");
-    agent.has_no_role_to(("update", "leases"), replace(format!("{of_nodes}/one"), "labels", json!({"a": "b"}))?)?;
-    agent.has_no_role_to(("create", "leases"), create(&of_nodes, json!({"metadata": {"name": "cripace-rollout"}})))
+    node::create(&[on("queued", "two").deployment(1), on("running", "one").deployment(1), on("bare", "two").pod()])?;
+    kubectl(&["rollout", "status", "deployment/running", "--timeout=1m"])?;
+    let pod_of = |app: &str| {
+        let name =
+            kubectl(&["get", "pods", &format!("--selector=app={app}"), "--output=jsonpath={.items[0].metadata.name}"])?;
+        anyhow::Ok(delete(&format!("/api/v1/namespaces/default/pods/{name}")))
+    };
+    controller.has_no_role_to(("delete", "pods"), pod_of("queued")?)?;
+    chart::upgrade(&[WITH_TAINT, "spread.enabled=true"])?;
+    eventually("the right to delete", || controller.may(pod_of("queued")?).map(|()| true))?;
+    controller.may_not(
+        "only a Pending pod of a ReplicaSet",
+        [pod_of("running")?, delete("/api/v1/namespaces/default/pods/bare")],
+    )
 }
 
 fn ensure_own_records(agent: &Caller) -> Result<()> {
@@ -346,7 +376,7 @@ fn an_upgrade_that_reuses_the_first_releases_values_narrows_its_rights() -> Resu
     let worker = Worker::joined("one", Layout::InstanceConfig)?;
     worker.load_cripace(&packages::binary(), "1")?;
     let before = worker.files()?;
-    chart::install_released(&["config.pacing.max_starting=3"])?;
+    chart::install_released(chart::FIRST_RELEASE, &["config.pacing.max_starting=3"])?;
     let annotate = |pod: &str| metadata(&format!("{PODS}/{pod}"), json!({"annotations": {"new": "annotation"}}));
     let pod = chart::agent_pod(&worker)?;
     Caller::new("cripace", Some(&pod))?.may(annotate(&pod))?;

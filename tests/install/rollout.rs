@@ -35,9 +35,13 @@ fn one_rollback_stops_nobody_and_two_halt_the_pool() -> Result<()> {
     // The lab has no third worker, so one of the two stands for a node that joins later.
     let (late, _) = &workers[1];
     let annotation = "--output=jsonpath={.metadata.annotations.cripace/rollout}";
-    let turns = chart::in_namespace(&["get", "lease", "cripace-rollout", annotation])?;
-    let (turns, kubelet) = (turns.replace("\"two\"", "\"gone\""), late.invocation("kubelet")?);
-    chart::in_namespace(&["annotate", "lease", "cripace-rollout", "--overwrite", &format!("cripace/rollout={turns}")])?;
+    let (mut turns, kubelet) = (String::new(), late.invocation("kubelet")?);
+    eventually("both failures on record", || {
+        turns = chart::in_namespace(&["get", "lease", "cripace-rollout", annotation])?;
+        Ok(turns.contains("\"one\"") && turns.contains("\"two\""))
+    })?;
+    let turns = format!("cripace/rollout={}", turns.replace("\"two\"", "\"gone\""));
+    chart::in_namespace(&["annotate", "lease", "cripace-rollout", "--overwrite", &turns])?;
     chart::wait_for_state(late, "halted")?;
     ensure!(late.agent_metrics()?.contains("\ncripace_agent_state{state=\"halted\"} 1\n"), "the halt has no metric");
     ensure!(late.invocation("kubelet")? == kubelet, "the kubelet of a halted node was restarted");
@@ -46,7 +50,8 @@ fn one_rollback_stops_nobody_and_two_halt_the_pool() -> Result<()> {
     for (worker, _) in &workers {
         worker.run("rm /etc/systemd/system/kubelet.service.d/50-spoiled.conf && systemctl daemon-reload")?;
     }
-    chart::in_namespace(&["delete", "lease", "cripace-rollout"])?;
+    ensure!(chart::plugin("rollout status")?.contains("The rollout is halted"), "the status does not show the halt");
+    chart::plugin("rollout resume")?;
     for (worker, _) in &workers {
         chart::wait_for_state(worker, "active")?;
         worker.ensure_endpoint(PROXY)?;

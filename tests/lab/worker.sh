@@ -4,7 +4,8 @@
 # PLATFORM names a file in platforms/, which dresses the worker in that platform's units, files and mounts.
 # Run its commands through `node.sh exec`; `node.sh down` removes the workers too.
 #
-#   worker.sh boot NAME [PLATFORM]    start systemd and whatever the dress starts: for kubeadm, the default, only containerd
+#   worker.sh boot NAME [PLATFORM]    start systemd and whatever the dress starts: for kubeadm, the default, only containerd;
+#                                     LAB_CPUS keeps the worker to those CPUs
 #   worker.sh join NAME [flags-file]  wait until the node is Ready, after running kubeadm if the dress uses it;
 #                                     that puts the endpoint in the instance config or the flags file
 #   worker.sh load NAME ARCHIVE       import an image
@@ -108,5 +109,5 @@ case ${1:-} in
   boot) select_worker "${2:-}" "${3:-}"; boot ;;
   join | load | reboot | init) select_worker "${2:-}"; "$1" "${@:3}" ;;
   exec) select_worker "${2:-}"; on_worker "${@:3}" ;;
-  *) sed -n '2,12s/^# \?//p' "$0"; exit 2 ;;
+  *) sed -n '2,13s/^# \?//p' "$0"; exit 2 ;;
 esac

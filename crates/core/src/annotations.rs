@@ -5,6 +5,8 @@ use crate::pacer::Annotations;
 pub const SKIP_QUEUE: &str = "cripace/skip-queue";
 pub const WEIGHT: &str = "cripace/weight";
 pub const BOOST: &str = "cripace/boost";
+/// With any value but `"true"`, the controller never moves the pod.
+pub const MOVE: &str = "cripace/move";
 /// On a Node: the off switch, and the daemon's word that it obeys.
 pub const PAUSED: &str = "cripace/paused";
 pub const PAUSE_CONFIRMED: &str = "cripace/pause-confirmed";

@@ -1,6 +1,8 @@
-//! The records that agents keep in the cluster, and the answers that are made from them. Pacing never depends on them.
+//! What cripace keeps in the cluster, and the kubectl plugin that reads it.
 //!
-//! The kubectl plugin runs on laptops, so nothing here may depend on Linux.
+//! This crate owns the formats that the agents, the controller and the plugin share: the settings in the ConfigMap, the
+//! rollout's turns, and the custom resources. Pacing never depends on them. The plugin runs on laptops, so nothing here
+//! may depend on Linux.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
@@ -11,8 +13,9 @@ pub mod incident;
 pub mod nodes;
 pub mod numbers;
 pub mod plugin;
-pub mod prune;
 pub mod resources;
+pub mod rollout;
+pub mod settings;
 pub mod weights;
 
 use std::{
@@ -40,11 +43,23 @@ impl Display for Unavailable {
     }
 }
 
-async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+/// Sends a request, and gives up on it if no answer comes.
+pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     match tokio::time::timeout(TIMEOUT, request).await.context("the API server does not answer")? {
         Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => bail!(Unavailable(status.message)),
         result => result.map_err(|error| anyhow::anyhow!(api_error::describe(&error.into()))),
     }
+}
+
+/// As `ask`, but gives `None` if the object has gone, or if somebody else has written it first.
+pub async fn ask_unless_outrun<T>(request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+    ask(async {
+        match request.await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
+            result => result.map(Some),
+        }
+    })
+    .await
 }
 
 /// For what a command can do without.
@@ -53,7 +68,7 @@ fn if_available<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// Shows `visit` each object that `selection` picks, a page at a time.
-async fn each<T: Clone + Debug + DeserializeOwned>(
+pub async fn each<T: Clone + Debug + DeserializeOwned>(
     api: &Api<T>,
     selection: ListParams,
     mut visit: impl FnMut(T),

@@ -13,6 +13,11 @@ use kube::{
 use super::each;
 
 pub const AGENTS: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=agent";
+pub const CONTROLLER: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=controller";
+/// The label of an agent's pod that has its node's state.
+pub const STATE_LABEL: &str = "cripace/state";
+/// The key of the taint that keeps new pods away from a node with a long queue.
+pub const LONG_QUEUE: &str = "cripace/long-queue";
 
 /// For each Node, whether its daemon confirms that it is paused by its annotation.
 pub async fn confirmations(client: &Client) -> Result<BTreeMap<String, bool>> {

@@ -1,4 +1,4 @@
-//! The three custom resources. Fields may be added, and never renamed or removed.
+//! The custom resources. Fields may be added, and never renamed or removed.
 //!
 //! `deploy/helm/manifest` writes the chart's definitions from these types. Every field has a bound, so that no agent
 //! can fill the cluster's store.
@@ -13,13 +13,13 @@ use std::{
 use anyhow::Result;
 use cripace_core::{
     config::{Weight, schema::drop_rust_details},
-    storm::{MAX_FIGURE, MAX_WORD, Overview, Storm},
+    storm::{MAX_FIGURE, MAX_WORD, Move, Overview, Storm},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use k8s_openapi::ByteString;
+use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     Api, Client, CustomResource, CustomResourceExt,
-    api::{ApiResource, NotUsed, Object},
+    api::{ApiResource, NotUsed, Object, Patch, PatchParams},
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -27,6 +27,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 /// Characters of a node's or a pool's name, and of a reason.
 pub const MAX_NAME: usize = 253;
 pub const MAX_REASON: usize = 512;
+/// How many pods at the back of its queue a node names.
+pub const MAX_QUEUED: usize = 32;
+/// The characters of a pod's UID.
+const UID: usize = 36;
 /// Bytes of a record's data, which is 16 KiB as base64, and of what that may unpack to.
 const MAX_PACKED: usize = 12 << 10;
 const MAX_UNPACKED: u64 = 2 << 20;
@@ -36,7 +40,7 @@ const LEAST_POINTS: usize = 50;
 pub type Resource<K> = Object<K, NotUsed>;
 
 /// The `spec` of one of the resources.
-pub trait Kind: Clone + Debug + Serialize + DeserializeOwned {
+pub trait Kind: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The whole object, as kube derives it.
     type Root: CustomResourceExt;
 
@@ -46,6 +50,19 @@ pub trait Kind: Clone + Debug + Serialize + DeserializeOwned {
 
     fn api(client: &Client) -> Api<Resource<Self>> {
         Api::all_with(client.clone(), &Self::definition())
+    }
+
+    /// Creates or replaces the record of that name. One that has an `owner` is deleted with it.
+    fn write(
+        self,
+        client: &Client,
+        name: &str,
+        owner: Option<OwnerReference>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        let mut record = Resource::new(name, &Self::definition(), self);
+        record.metadata.owner_references = owner.map(|owner| vec![owner]);
+        let (api, as_ours) = (Self::api(client), PatchParams::apply("cripace").force());
+        async move { crate::ask(api.patch(name, &as_ours, &Patch::Apply(&record))).await.map(drop) }
     }
 }
 
@@ -79,6 +96,12 @@ pub struct PacedNode {
     pub waiting: usize,
     #[schemars(range(max = MAX_FIGURE))]
     pub starting: usize,
+    /// How long the last pod in the queue is expected to wait.
+    #[schemars(range(max = MAX_FIGURE))]
+    pub queue_seconds: u32,
+    /// The UIDs of the last pods in the queue that have no sandbox yet. The last comes first.
+    #[schemars(length(max = MAX_QUEUED), inner(length(max = UID)))]
+    pub back_of_queue: Vec<String>,
     #[schemars(length(max = MAX_WORD))]
     pub version: String,
     #[schemars(length(max = MAX_WORD), extend("format" = "date-time"))]
@@ -125,6 +148,38 @@ pub struct StormRecord {
 pub struct NodeWeights {
     #[schemars(schema_with = "packed")]
     pub data: ByteString,
+}
+
+/// One part of what the whole fleet has learned. The controller writes these, and every agent watches them.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "fleet.cripace", version = "v1", kind = "FleetWeights", plural = "fleetweights")]
+#[kube(root = "FleetWeightsRoot", doc = "One part of what all nodes have learned that workloads cost to start.")]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(transform = drop_rust_details)]
+#[serde(default)]
+pub struct FleetWeights {
+    #[schemars(schema_with = "packed")]
+    pub data: ByteString,
+}
+
+/// Some of the pods that the controller has moved. It is named after a place, which later moves take over.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "fleet.cripace", version = "v1", kind = "PodMoves", plural = "podmoves", root = "PodMovesRoot")]
+#[kube(doc = "Queued pods that were deleted so that they would start sooner on other nodes.")]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(transform = drop_rust_details)]
+#[serde(default)]
+pub struct PodMoves {
+    #[schemars(schema_with = "packed")]
+    pub data: ByteString,
+}
+
+impl Kind for FleetWeights {
+    type Root = FleetWeightsRoot;
+}
+
+impl Kind for PodMoves {
+    type Root = PodMovesRoot;
 }
 
 impl Kind for PacedNode {
@@ -193,15 +248,40 @@ impl StormRecord {
     }
 }
 
+/// The last weights go until the rest fit.
+fn pack_weights(weights: Vec<Weight>) -> Result<ByteString> {
+    pack(weights, |weights| !weights.split_off(weights.len() * 3 / 4).is_empty())
+}
+
 impl NodeWeights {
-    /// The cheapest go until the rest fit.
+    /// If they do not all fit, the cheapest go.
     pub fn new(mut weights: Vec<Weight>) -> Result<Self> {
         weights.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
-        let shrink = |weights: &mut Vec<Weight>| !weights.split_off(weights.len() * 3 / 4).is_empty();
-        Ok(Self { data: pack(weights, shrink)? })
+        Ok(Self { data: pack_weights(weights)? })
     }
 
     pub fn weights(&self) -> Result<Vec<Weight>> {
+        unpack(&self.data)
+    }
+}
+
+impl FleetWeights {
+    pub fn new(weights: Vec<Weight>) -> Result<Self> {
+        Ok(Self { data: pack_weights(weights)? })
+    }
+
+    pub fn weights(&self) -> Result<Vec<Weight>> {
+        unpack(&self.data)
+    }
+}
+
+impl PodMoves {
+    /// If they do not all fit, the first go.
+    pub fn new(moves: Vec<Move>) -> Result<Self> {
+        Ok(Self { data: pack(moves, |moves| moves.drain(..moves.len().div_ceil(8)).count() > 0)? })
+    }
+
+    pub fn moves(&self) -> Result<Vec<Move>> {
         unpack(&self.data)
     }
 }

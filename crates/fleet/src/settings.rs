@@ -8,23 +8,29 @@ use cripace_core::config::values;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+/// The name of the ConfigMap. There is one release in a cluster, since two would fight over its nodes.
+pub const CONFIG_MAP: &str = "cripace";
 pub const STATE: &str = "state";
 const PAUSED: &str = "paused";
 const SETTINGS: &str = "settings.yaml";
 const VERSION: u32 = 1;
 
-type Strings = BTreeMap<String, String>;
+pub type Strings = BTreeMap<String, String>;
 
-/// For a removal, which goes ahead even if no valid settings have been seen.
-pub const BARE: Settings = Settings {
-    pool: String::new(),
-    is_absent: false,
-    is_paused: false,
-    config: String::new(),
-    max_nodes: 5,
-    kubelet_timeout: Duration::from_secs(90),
-};
+/// These apply to a removal, which goes ahead even if no valid settings have been seen.
+pub const DEFAULT_LIMITS: Limits = Limits { max_nodes: 5, kubelet_timeout: Duration::from_secs(90) };
 
+/// k3s and RKE2 start their runtime and reach their server before the kubelet, so they get this many times its timeout.
+pub const SLOWEST_START: u32 = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Limits {
+    /// How many nodes may have a turn at once.
+    pub max_nodes: usize,
+    pub kubelet_timeout: Duration,
+}
+
+/// The settings of one node.
 #[derive(Clone, PartialEq)]
 pub struct Settings {
     /// The name of the node's pool, if it is in one.
@@ -34,10 +40,17 @@ pub struct Settings {
     pub is_paused: bool,
     /// The text of `config.toml`.
     pub config: String,
-    pub max_nodes: usize,
-    pub kubelet_timeout: Duration,
+    pub limits: Limits,
 }
 
+/// The settings of the whole fleet.
+pub struct FleetSettings {
+    pub limits: Limits,
+    config: Map<String, Value>,
+    pools: Vec<Pool>,
+}
+
+/// An agent of an earlier release rejects a key that it does not know, so an upgrade must add none here.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
@@ -59,18 +72,18 @@ struct Rollout {
 
 impl Default for Rollout {
     fn default() -> Self {
-        Self { max_nodes: BARE.max_nodes, kubelet_timeout: format!("{:?}", BARE.kubelet_timeout) }
+        Self { max_nodes: DEFAULT_LIMITS.max_nodes, kubelet_timeout: format!("{:?}", DEFAULT_LIMITS.kubelet_timeout) }
     }
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Pool {
-    name: String,
+pub struct Pool {
+    pub name: String,
     node_selector: Strings,
     state: Option<String>,
     #[serde(default)]
-    paused: bool,
+    pub paused: bool,
     #[serde(default)]
     config: Map<String, Value>,
 }
@@ -105,11 +118,16 @@ fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
     }
 }
 
-impl Settings {
-    /// For a node with these labels. It belongs to the first pool that selects it.
-    pub fn of(data: &Strings, labels: &Strings) -> Result<Self> {
+impl Pool {
+    pub fn is_absent(&self) -> Result<bool> {
+        absent(self.state.as_ref()).with_context(|| format!("pool {}", self.name))
+    }
+}
+
+impl FleetSettings {
+    pub fn of(data: &Strings) -> Result<Self> {
         let text = data.get(SETTINGS).with_context(|| format!("there is no {SETTINGS}"))?;
-        let Document { version, rollout, mut config, pools } = serde_saphyr::from_str(text)
+        let Document { version, rollout, config, pools } = serde_saphyr::from_str(text)
             .map_err(|error| anyhow!("{SETTINGS}: {}", error.to_string().lines().next().unwrap_or_default()))?;
         ensure!(version == VERSION, "{SETTINGS} has version {version}, and this cripace reads {VERSION}");
         ensure!((1..=1000).contains(&rollout.max_nodes), "rollout.maxNodes must be from 1 to 1000");
@@ -119,15 +137,27 @@ impl Settings {
         if let Some(doubt) = values::doubt(&rollout.kubelet_timeout) {
             bail!("rollout.kubeletTimeout: {doubt}");
         }
+        Ok(Self { limits: Limits { max_nodes: rollout.max_nodes, kubelet_timeout }, config, pools })
+    }
 
-        let selects = |pool: &Pool| pool.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value));
-        let (mut name, mut is_absent, mut is_paused) = (String::new(), false, false);
-        if let Some(pool) = pools.into_iter().find(selects) {
-            is_absent = absent(pool.state.as_ref()).with_context(|| format!("pool {}", pool.name))?;
-            merge(&mut config, pool.config);
-            (name, is_paused) = (pool.name, pool.paused);
-        }
-        let config = toml::to_string(&config).context("a key of config has no value")?;
-        Ok(Self { pool: name, is_absent, is_paused, config, max_nodes: rollout.max_nodes, kubelet_timeout })
+    /// A node belongs to the first pool that selects its labels.
+    pub fn pool_of(&self, labels: &Strings) -> Option<&Pool> {
+        self.pools.iter().find(|pool| pool.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value)))
+    }
+}
+
+impl Settings {
+    /// For a node with these labels.
+    pub fn of(data: &Strings, labels: &Strings) -> Result<Self> {
+        let fleet = FleetSettings::of(data)?;
+        let (pool, mut config) = (fleet.pool_of(labels), fleet.config.clone());
+        merge(&mut config, pool.map(|pool| pool.config.clone()).unwrap_or_default());
+        Ok(Self {
+            pool: pool.map(|pool| pool.name.clone()).unwrap_or_default(),
+            is_absent: pool.map_or(Ok(false), Pool::is_absent)?,
+            is_paused: pool.is_some_and(|pool| pool.paused),
+            config: toml::to_string(&config).context("a key of config has no value")?,
+            limits: fleet.limits,
+        })
     }
 }

@@ -1,4 +1,4 @@
-# A change to state, paused, config, pools or rollout reaches every node within seconds, and restarts no pod.
+# A change to state, paused, config, pools or rollout takes effect within seconds, and restarts no agent.
 #
 # The agents are privileged. Where Pod Security is enforced, no agent is created until the namespace has the label
 # pod-security.kubernetes.io/enforce=privileged.
@@ -34,26 +34,48 @@ pools: []
 rollout:
   # Kubelets that are restarted at once, and agents that are upgraded at once.
   maxNodes: 5
-  # A kubelet that is not healthy by then is rolled back.
+  # A kubelet that is not healthy by then is rolled back. k3s and RKE2 get three times as long.
   kubeletTimeout: 90s
+  # Restart a kubelet even if that takes a Service's only Ready pods out for a moment, or breaks a disruption budget.
+  # Without this, such a node switches at its kubelet's next start. A cluster of one node needs it.
+  restartAnyway: false
+
+controller:
+  # One is enough, since pacing goes on without it. Of several, one leads.
+  replicas: 1
+  nodeSelector: {}
+  # It tolerates the start-up taint in any case.
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    - {key: CriticalAddonsOnly, operator: Exists}
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+
+spread:
+  # Taints nodes whose queues are long, and deletes queued pods that would start much sooner elsewhere.
+  enabled: false
 
 fleet:
   # Agents keep each node's state, storms and weights in the cluster, for `kubectl cripace`. false deletes them all.
   enabled: true
-  # An hourly CronJob deletes the storms beyond these limits.
+  # Every node gets the weights that the others have learned.
+  shareWeights: true
+  # Every hour, the controller deletes the storms beyond these limits.
   keepDays: 7
   maxStorms: 10000
 
 startupTaint:
   # A taint that new nodes register with. The agent takes it off when the install has ended, well or not.
+  # The cluster autoscaler needs a key such as startup-taint.cluster-autoscaler.kubernetes.io/cripace. With Karpenter,
+  # list the same key in the NodePool's startupTaints.
   key: ""
   timeout: 3m
 
-# Whether control-plane nodes are paced too. A cluster of one node needs this.
+# Whether control-plane and etcd nodes are paced too. A cluster of one node needs this.
 controlPlane: false
 # These choose where agents run. An agent that is taken off a node leaves cripace there: to remove it, use a pool.
 nodeSelector: {}
-# In place of the one that controlPlane gives. Fargate and virtual nodes are left out in any case.
+# This can only narrow the nodes. Fargate and virtual nodes are always left out.
 affinity: {}
 tolerations:
   - operator: Exists
@@ -65,7 +87,7 @@ resources:
   requests: {cpu: 10m, memory: 48Mi}
 
 # The pre-delete Job that restores the nodes. auto renders it for Helm, Flux and Argo CD, and not for a bare
-# `helm template`. Set false if kubectl applies what was rendered with a cluster's list of APIs: it would run the Job.
+# `helm template`. If kubectl or Flux's kustomize-controller creates the Job, it removes nothing.
 removalHook: auto
 
 openshift:
@@ -79,6 +101,8 @@ openshift:
 apiServer: ""
 
 metrics:
+  # With false, the agent listens only on the node's loopback address, for its readiness probe.
+  enabled: true
   # On the node's address.
   port: 9758
 

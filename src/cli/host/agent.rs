@@ -9,13 +9,10 @@ use std::{
 use anyhow::{Context, Result};
 use clap::Args;
 use cripace_install::agent::{self, Options, api, removal};
-use cripace_node::admin::sink;
 use cripace_node::daemon;
 use http::Uri;
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, prelude::*};
 
-use super::{Target, time};
+use super::{Target, log_to_stderr, time};
 
 #[derive(Args)]
 pub struct Agent {
@@ -46,6 +43,9 @@ pub struct Agent {
     /// Keep this node's state, storms and weights in the cluster, as custom resources
     #[arg(long)]
     records: bool,
+    /// Give this node the weights that the controller has merged
+    #[arg(long)]
+    share_weights: bool,
     #[command(flatten)]
     target: Target,
     /// In place of the pod's service account.
@@ -61,8 +61,7 @@ pub struct Agent {
 
 impl Agent {
     pub fn run(self) -> Result<()> {
-        let ours = Targets::new().with_target(sink::TARGET, Level::INFO);
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).finish().with(ours).init();
+        log_to_stderr();
         let node = self.target.node();
         let runtime = daemon::runtime()?;
         let result = runtime.block_on(async {
@@ -77,6 +76,7 @@ impl Agent {
                 address: SocketAddr::new(self.address, self.port),
                 daemon_metrics: self.daemon_metrics,
                 records: self.records.then_some(self.daemon_socket),
+                shares_weights: self.share_weights,
                 taint: self.startup_taint.map(|key| (key, self.taint_timeout)),
             };
             agent::run(node, client, options).await

@@ -22,6 +22,9 @@ pub struct Install {
     /// What the kubelet's drop-in runs.
     #[arg(long, hide = true)]
     kubelet_is_starting: bool,
+    /// What that hook leaves running under RKE2.
+    #[arg(long, hide = true)]
+    watch_kubelet: bool,
     #[arg(long, hide = true, default_value = "/proc/self/exe")]
     binary: PathBuf,
 }
@@ -31,6 +34,9 @@ impl Install {
         let (node, timeout) = (self.target.enter()?, self.change.timeout);
         if self.kubelet_is_starting {
             return hook::run(&node, timeout);
+        }
+        if self.watch_kubelet {
+            return hook::watch(&node, timeout);
         }
         let (switch, done) = match self.before_kubelet {
             true => (Switch::AtStart, "cripace is installed. The kubelet was not restarted."),

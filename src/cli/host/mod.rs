@@ -2,6 +2,7 @@
 
 mod agent;
 mod completions;
+mod controller;
 mod doctor;
 mod install;
 mod observe;
@@ -17,8 +18,10 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use cripace_core::config::values;
 use cripace_install::{install::Steps, node::Node};
-use cripace_node::socket;
+use cripace_node::{admin::sink, socket};
 use nix::sys::signal::{SigSet, Signal};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 #[derive(Subcommand)]
 pub enum Host {
@@ -30,6 +33,8 @@ pub enum Host {
     Uninstall(uninstall::Uninstall),
     /// Keep this node installed and configured, from a DaemonSet's pod
     Agent(Box<agent::Agent>),
+    /// Give the agents their turns, share the fleet's weights and spread long queues, from a Deployment's pod
+    Controller(controller::Controller),
     /// Record this node's pod starts, for the agent
     #[command(hide = true)]
     Observe(observe::Observe),
@@ -44,10 +49,17 @@ impl Host {
             Self::Install(command) => command.run(),
             Self::Uninstall(command) => command.run(),
             Self::Agent(command) => command.run(),
+            Self::Controller(command) => command.run(),
             Self::Observe(command) => command.run(),
             Self::Completions(command) => command.run(),
         }
     }
+}
+
+/// Only cripace's own lines are logged. Those of a library could quote an object, with a pod's environment in it.
+fn log_to_stderr() {
+    let ours = Targets::new().with_target(sink::TARGET, Level::INFO);
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).finish().with(ours).init();
 }
 
 fn time(text: &str) -> Result<Duration, &'static str> {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use cripace_install::install::uninstall::uninstall;
+use cripace_install::install::uninstall::{Removal, uninstall};
 
 use super::{Change, Runtime, Target};
 
@@ -19,6 +19,7 @@ pub struct Uninstall {
 impl Uninstall {
     pub fn run(self) -> Result<()> {
         let (node, runtime) = (self.target.enter()?, self.runtime.socket.as_deref());
-        self.change.make("cripace is removed.", |steps| uninstall(&node, runtime, self.change.timeout, steps))
+        self.change
+            .make("cripace is removed.", |steps| uninstall(&node, runtime, Removal::Whole, self.change.timeout, steps))
     }
 }

@@ -9,8 +9,9 @@ use super::{eventually, in_repository, note, worker::Worker};
 use crate::driver::node::{self, kubectl, kubectl_with_input, output};
 
 const AGENTS: &str = "--selector=app.kubernetes.io/component=agent";
-/// The first release's commit.
-const RELEASED: &str = "d208c68";
+/// The commits of the releases.
+pub const FIRST_RELEASE: &str = "d208c68";
+pub const SECOND_RELEASE: &str = "6070e35";
 const CHART: &str = "deploy/helm/cripace";
 
 fn helm() -> Result<Command> {
@@ -36,19 +37,24 @@ fn with_chart_in(chart: &Path, command: &[&str], values: &[&str]) -> Result<Stri
     output(helm()?.args(command).arg("cripace").arg(chart).args(settings))
 }
 
-/// Returns when every agent is Ready. Helm 3 does not wait for as many as the DaemonSet's `maxUnavailable`.
+/// Returns when every agent is Ready, and has got past waiting for its turn.
 pub fn install(values: &[&str]) -> Result<()> {
     with_chart(&["install", "--create-namespace", "--wait"], values)?;
-    in_namespace(&["rollout", "status", "daemonsets", "--timeout=5m"]).map(drop)
+    in_namespace(&["rollout", "status", "daemonsets", "--timeout=5m"])?;
+    eventually("the end of the rollout", || {
+        let states =
+            in_namespace(&["get", "pods", AGENTS, "--output=jsonpath={.items[*].metadata.labels.cripace/state}"])?;
+        Ok(!["starting", "waiting", "installing"].iter().any(|state| states.contains(state)))
+    })
 }
 
-/// Installs the chart of the first release, which comes from the repository's history.
-pub fn install_released(values: &[&str]) -> Result<()> {
+/// Installs the chart of a release, which comes from the repository's history.
+pub fn install_released(commit: &str, values: &[&str]) -> Result<()> {
     let folder = node::scratch()?;
     let archive = folder.path().join("cripace.tgz");
     let mut git = Command::new("git");
     git.current_dir(in_repository("")).args(["archive", "--prefix=cripace/", "--output"]).arg(&archive);
-    output(git.arg(format!("{RELEASED}:{CHART}")))?;
+    output(git.arg(format!("{commit}:{CHART}")))?;
     with_chart_in(&archive, &["install", "--create-namespace", "--wait"], values).map(drop)
 }
 
@@ -99,6 +105,13 @@ pub fn nodes_with_agents() -> Result<Vec<String>> {
     let mut names: Vec<_> = names.split_whitespace().map(str::to_owned).collect();
     names.sort();
     Ok(names)
+}
+
+/// `kubectl cripace`, as the cluster's administrator.
+pub fn plugin(line: &str) -> Result<String> {
+    let text = output(Command::new(super::packages::binary()).arg("fleet").args(line.split(' ')))?;
+    note(text.trim());
+    Ok(text)
 }
 
 pub fn in_namespace(arguments: &[&str]) -> Result<String> {

@@ -62,6 +62,25 @@ impl Worker {
         Ok(())
     }
 
+    /// Joined, and with this build's image as `lab.local/cripace:1`.
+    pub fn with_image(name: &'static str) -> Result<Self> {
+        let worker = Self::joined(name, Layout::InstanceConfig)?;
+        worker.load_cripace(&packages::binary(), "1").map(|()| worker)
+    }
+
+    /// The same, on one of the machine's cores alone.
+    pub fn on_core(name: &'static str, core: usize) -> Result<Self> {
+        let worker = Self { name };
+        output(worker.script("boot").env("LAB_CPUS", core.to_string()))?;
+        worker.join(Layout::InstanceConfig)?;
+        worker.load_cripace(&packages::binary(), "1").map(|()| worker)
+    }
+
+    /// How often systemd has been reloaded since the boot.
+    pub fn reloads(&self) -> Result<String> {
+        self.run("journalctl --boot --output cat _PID=1 | grep -c '^Reloading' || true")
+    }
+
     pub fn reboot(&self) -> Result<()> {
         output(&mut self.script("reboot"))?;
         note(&format!("{} has rebooted", self.name));

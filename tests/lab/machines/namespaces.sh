@@ -34,6 +34,7 @@ END
   hierarchies | while read -r point _; do echo "$point/$worker-$$"; done >"$home/cgroups"
   (
     enter_cgroups "$home/cgroups" 256 # A worker yields to the control plane.
+    [ -z "${LAB_CPUS:-}" ] || echo "$LAB_CPUS" >"$(grep /cpuset "$home/cgroups")/cpuset.cpus"
     echo $BASHPID >"$home/pid"
     exec setsid nsenter --net="/run/netns/$worker" unshare --mount --uts --ipc --cgroup --pid --fork --kill-child \
       --mount-proc "$0" init "$worker"

@@ -148,6 +148,11 @@ impl Pacer {
         self.pods.profiles.give(profiles);
     }
 
+    /// Takes what other nodes have learned, in place of what it had from them. Its own and the given weights still win.
+    pub fn share(&mut self, profiles: Vec<Profile>) {
+        self.pods.profiles.fleet = pods::FleetWeights::new(profiles);
+    }
+
     /// The profiles that are worth storing.
     pub fn learned(&self) -> Vec<Profile> {
         self.pods.profiles.learned()

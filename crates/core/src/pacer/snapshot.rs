@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use strum::VariantArray;
 
 use super::{
-    Annotations, Loan, Name, Obstacle, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
+    Annotations, Kind, Loan, Name, Obstacle, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
     pods::{Pod, PodStage},
     policy::{Auto, Standing},
 };
@@ -58,6 +58,8 @@ pub struct PodView {
     pub stage: Stage,
     /// `None` if it does not wait.
     pub position: Option<Position>,
+    /// It waits for its sandbox, so nothing of it exists on the node yet.
+    pub awaits_sandbox: bool,
     /// It waits, is starting, or is getting somewhere with its sandbox or its image.
     pub active: bool,
     pub exempt: bool,
@@ -135,6 +137,7 @@ impl Pacer {
             workload: pod.workload.clone(),
             stage: pod.stage(),
             position,
+            awaits_sandbox: pod.waits_at == Some(Kind::Sandbox),
             active: position.is_some()
                 || pod.stage() == Stage::Starting
                 || (pod.stage() == Stage::Preparing && progresses),

@@ -11,7 +11,7 @@ use super::{
     tables::{MAX_OPEN_ROWS, some},
     words::{clock, count, duration, visible},
 };
-use crate::storm::{Incident, NodeStorm, Totals};
+use crate::storm::{Incident, Move, NodeStorm, Totals};
 
 /// Rows of a table, and nodes in the picture. The worst come first, and `--json` has them all.
 const MAX_ROWS: usize = 200;
@@ -46,6 +46,11 @@ fn sentences(incident: &Incident, mode: &str) -> Vec<String> {
     unfinished.into_iter().chain(simulated::sentences(mode, &comparisons)).collect()
 }
 
+fn moved(it: &Move) -> String {
+    let (at, wait) = (clock(it.at, DATE), duration(it.wait_seconds as f32));
+    visible(&format!("{at}: {} was moved from {}, where it had about {wait} more to wait.", it.pod, it.node))
+}
+
 /// What the page says first, for a terminal.
 pub fn incident_findings(incident: &Incident) -> Vec<String> {
     let of_mode = |(mode, _, name): &(&str, &str, &str)| {
@@ -55,7 +60,9 @@ pub fn incident_findings(incident: &Incident) -> Vec<String> {
     };
     let advice = incident.workloads.iter().flat_map(|it| it.advice.iter().map(|advice| (&it.name, &advice.text)));
     let advice = advice.take(MAX_OPEN_ROWS).map(|(name, text)| visible(&format!("{name}: {text}")));
-    MODES.iter().filter_map(of_mode).flatten().chain(advice).collect()
+    let total = (!incident.moves.is_empty()).then(|| format!("Moved: {}.", count(incident.moves.len(), "queued pod")));
+    let moves = incident.moves.iter().take(MAX_OPEN_ROWS).map(|it| format!("  {}", moved(it)));
+    MODES.iter().filter_map(of_mode).flatten().chain(total).chain(moves).chain(advice).collect()
 }
 
 pub fn render_incident(incident: &Incident) -> String {
@@ -80,6 +87,13 @@ pub fn render_incident(incident: &Incident) -> String {
         h2 { "When and where" }
         figure { (timeline(incident, began, ended)) }
         (storms(incident))
+        @if !incident.moves.is_empty() {
+            h2 { "Queued pods that were moved to other nodes" }
+            details open[incident.moves.len() <= MAX_OPEN_ROWS] {
+                summary { (count(incident.moves.len(), "pod")) }
+                ul { @for it in &incident.moves { li { (moved(it)) } } }
+            }
+        }
         h2 { "Workloads, and advice for their owners" }
         (workloads(incident))
         h2 { "The worst storms, pod by pod" }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Advice, Comparison, Overview, Storm};
 
@@ -14,6 +14,24 @@ pub struct Incident {
     /// Both have the worst first.
     pub storms: Vec<NodeStorm>,
     pub workloads: Vec<WorkloadTotals>,
+    /// The earliest comes first.
+    pub moves: Vec<Move>,
+}
+
+/// A queued pod that the controller deleted, so that its ReplicaSet would start another on a node with room.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Move {
+    /// In seconds since 1970.
+    pub at: i64,
+    /// Both are written as `namespace/name`.
+    pub pod: String,
+    pub replica_set: String,
+    /// The node that it left, and that node's pool.
+    pub node: String,
+    pub pool: String,
+    /// How much longer it was expected to wait there.
+    pub wait_seconds: u32,
 }
 
 #[derive(Debug, Default, Serialize)]

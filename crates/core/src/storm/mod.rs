@@ -15,7 +15,7 @@ use strum::IntoStaticStr;
 
 pub use self::{
     forecast::{Comparison, Figures, Forecast},
-    incident::{Incident, NodeStorm, Totals, WorkloadTotals},
+    incident::{Incident, Move, NodeStorm, Totals, WorkloadTotals},
     overview::{MAX_FIGURE, MAX_WORD, Overview},
     retention::{KEPT, keep, least_worth_keeping},
     summary::Summary,

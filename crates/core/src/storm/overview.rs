@@ -84,6 +84,11 @@ impl Overview {
         self.began_at().saturating_add(self.seconds.ceil() as i64)
     }
 
+    /// How long it would take to release so many `waiting` pods, at the pace at which this storm has released the others.
+    pub fn seconds_to_release(&self, waiting: usize) -> f64 {
+        waiting as f64 * self.seconds / self.pods.saturating_sub(waiting).max(1) as f64
+    }
+
     pub fn severity(&self) -> (usize, usize) {
         (self.probe_kills, self.pods)
     }

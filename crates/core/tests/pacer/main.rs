@@ -21,5 +21,6 @@ mod record;
 mod replay;
 mod rules;
 mod scenarios;
+mod shared;
 mod slots;
 mod storms;

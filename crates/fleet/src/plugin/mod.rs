@@ -2,12 +2,12 @@
 
 mod pause;
 mod report;
+mod rollout;
 mod status;
 
 use std::{
     io::{Write, stdout},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -69,18 +69,9 @@ enum Command {
     Report(report::Report),
     /// Print what the nodes have learned, as Helm values
     Weights,
-    /// Delete old storms, as the chart's CronJob does
-    Prune {
-        /// Keep those that ended within this many days
-        #[arg(long, value_name = "N", default_value_t = 7)]
-        keep_days: u16,
-        /// Keep this many at most
-        #[arg(long, value_name = "N", default_value_t = 10_000)]
-        max_storms: usize,
-        /// The API server, for a pod that cannot reach its Service
-        #[arg(long, value_name = "URL")]
-        api_server: Option<http::Uri>,
-    },
+    /// Show how far the kubelets' switch has come, or let a halted one go on
+    #[command(subcommand)]
+    Rollout(rollout::Rollout),
 }
 
 /// kubectl runs the program on the PATH that is named after the plugin.
@@ -100,10 +91,7 @@ impl Fleet {
                 Command::Explain { pod, namespace, json } => explain(&client, &pod, namespace.as_deref(), json).await,
                 Command::Report(command) => command.run(&client).await,
                 Command::Weights => weights(&client).await,
-                Command::Prune { keep_days, max_storms, .. } => {
-                    let keep = Duration::from_secs(86_400 * u64::from(keep_days));
-                    Ok(format!("Storms deleted: {}", crate::prune::prune(&client, keep, max_storms).await?))
-                }
+                Command::Rollout(command) => command.run(&client).await,
             }
         })?;
         Ok(writeln!(stdout(), "{}", text.trim_end())?)
@@ -111,16 +99,13 @@ impl Fleet {
 
     async fn connect(&self) -> Result<Client> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match (&self.kubeconfig, &self.context) {
+        let config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => {
                 Config::infer().await.context("no cluster is configured; set KUBECONFIG or --kubeconfig")?
             }
         };
-        if let Command::Prune { api_server: Some(server), .. } = &self.command {
-            config.cluster_url = server.clone();
-        }
         Ok(Client::try_from(config)?)
     }
 }

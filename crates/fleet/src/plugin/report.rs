@@ -11,7 +11,7 @@ use cripace_core::{config::values, report};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use kube::Client;
 
-use crate::resources::StormRecord;
+use crate::resources::{PodMoves, Resource, StormRecord};
 
 const PAGE: &str = "cripace-report.html";
 
@@ -43,18 +43,23 @@ fn moment(text: &str) -> Result<Timestamp, &'static str> {
 
 impl Report {
     pub async fn run(self, client: &Client) -> Result<String> {
+        let (since, until) = (self.since.as_second(), self.until.map_or(i64::MAX, Timestamp::as_second));
+        let is_in_pool = |pool: &String| self.pool.as_ref().is_none_or(|wanted| wanted == pool);
         let (mut records, mut others) = (Vec::new(), 0);
         crate::each_record::<StormRecord>(client, |record| {
-            let (it, until) = (&record.spec.overview, self.until.map_or(i64::MAX, Timestamp::as_second));
-            let in_pool = self.pool.as_ref().is_none_or(|pool| *pool == record.spec.pool);
-            if in_pool && it.ended_at() >= self.since.as_second() && it.began_at() <= until {
+            let it = &record.spec.overview;
+            if is_in_pool(&record.spec.pool) && it.ended_at() >= since && it.began_at() <= until {
                 records.push(record.spec);
             } else {
                 others += 1;
             }
         })
         .await?;
-        let incident = crate::incident::sum_up(records);
+        let mut incident = crate::incident::sum_up(records);
+        let note_moves = |record: Resource<PodMoves>| incident.moves.extend(record.spec.moves().unwrap_or_default());
+        crate::if_available(crate::each_record(client, note_moves).await)?;
+        incident.moves.retain(|it| is_in_pool(&it.pool) && (since..=until).contains(&it.at));
+        incident.moves.sort_by_key(|it| it.at);
         if self.json {
             return Ok(serde_json::to_string_pretty(&incident)?);
         }

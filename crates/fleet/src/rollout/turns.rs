@@ -1,153 +1,158 @@
-//! Whose turn it is to restart a kubelet. The whole fleet shares one of these, so a halt and a turn cannot cross.
+//! Which nodes have a turn, and how earlier turns went. This is stored in an annotation of the controller's Lease.
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
+use super::{Answer, Job, MAX_REASON, Outcome};
+
+pub const LEASE: &str = "cripace-rollout";
+const ANNOTATION: &str = "cripace/rollout";
+const VERSION: u32 = 1;
 /// A pool is judged by this many of its latest installs, so that a long good record cannot hide a new bad image.
 const JUDGED: usize = 10;
-/// Failed nodes that are remembered, and the characters of each one's reason: the Lease must stay small.
+/// How many failed nodes are remembered. The Lease must stay small.
 const MAX_FAILED: usize = 50;
-const MAX_REASON: usize = 500;
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Job {
-    Install,
-    Remove,
-}
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub struct Turns {
-    /// By node.
+    /// By the node's name.
     pub holders: BTreeMap<String, Turn>,
+    /// How many kubelets have been switched to cripace, and how many back.
     installed: usize,
     removed: usize,
-    /// The removal that failed, which stops all others: it may have left a node without a kubelet.
+    /// Earlier releases halted the whole fleet at one failure. Such a halt stands until it is resumed.
     halted: Option<Failure>,
-    /// Installs that failed, the latest last. These nodes are not tried again.
+    /// The latest is last. These nodes are not tried again.
     failed: Vec<Failure>,
-    /// For each pool, whether each of its latest installs failed. Nodes that are in none have the empty name.
+    /// For each pool, whether each of its latest installs failed. Nodes that are in no pool have the empty name.
     pools: BTreeMap<String, Vec<bool>>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Turn {
     pub job: Job,
-    #[serde(default)]
-    pub pool: String,
-    /// In Unix seconds.
+    /// When the turn is taken away, in Unix seconds.
     pub until: i64,
+    /// The id of the request that it answers.
+    #[serde(default)]
+    pub request: String,
+    /// The kubelet may not be restarted in this turn.
+    #[serde(default)]
+    pub prepares: bool,
+    /// The agent has finished, and the turn lasts only until the node's pods are Ready again.
+    #[serde(default)]
+    pub recovering: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-struct Failure {
-    node: String,
-    job: Job,
+pub struct Failure {
+    pub node: String,
+    pub job: Job,
     #[serde(default)]
-    pool: String,
-    reason: String,
+    pub pool: String,
+    pub reason: String,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Answer {
-    Go,
-    Wait,
-    /// This node's own install failed, and why.
-    RolledBack(String),
-    Halted(String),
-}
-
-#[derive(Clone)]
-pub enum Outcome {
-    Done,
-    /// Nothing was changed, so nothing was learned.
-    Untried,
-    Failed(String),
+#[derive(Deserialize, Serialize)]
+struct Stored {
+    version: u32,
+    #[serde(flatten)]
+    turns: Turns,
 }
 
 impl Turns {
-    /// Release 0.1.0 halted at one failed install, which is now one failure among others.
-    pub fn upgraded(mut self) -> Self {
-        if let Some(failure) = self.halted.take_if(|halt| halt.job == Job::Install) {
-            self.note_failure(failure);
-        }
-        self
+    pub fn read(lease: &Lease) -> Result<Self> {
+        let parse = |text: &String| {
+            let Stored { version, turns } = crate::numbers::parse(text.as_bytes())?;
+            ensure!(version == VERSION, "its format is version {version}, and this cripace reads {VERSION}");
+            Ok(turns)
+        };
+        let turns = lease.annotations().get(ANNOTATION).map_or(Ok(Self::default()), parse);
+        turns.with_context(|| format!("cannot use the Lease {LEASE}; `kubectl cripace rollout resume` resets it"))
     }
 
-    /// One node goes alone, and each success makes room for one more.
-    pub fn ask(&mut self, node: &str, turn: &Turn, max_nodes: usize) -> Answer {
-        if let Some(refusal) = self.refusal(node, turn) {
-            self.holders.remove(node);
-            return refusal;
-        }
-        let successes = if turn.job == Job::Install { self.installed } else { self.removed };
-        let others = self.holders.values().filter(|other| other.job == turn.job).count();
-        if !self.holders.contains_key(node) && others >= max_nodes.min(successes + 1) {
-            return Answer::Wait;
-        }
-        self.holders.insert(node.to_owned(), turn.clone());
-        Answer::Go
+    pub fn write(&self, lease: &mut Lease) -> Result<()> {
+        let text = serde_json::to_string(&Stored { version: VERSION, turns: self.clone() })?;
+        lease.annotations_mut().insert(ANNOTATION.to_owned(), text);
+        Ok(())
     }
 
-    fn refusal(&self, node: &str, turn: &Turn) -> Option<Answer> {
+    /// Forgets every result, so that the rollout begins again with one node. Turns that are running go on.
+    pub fn resumed(self) -> Self {
+        Self { holders: self.holders, ..Self::default() }
+    }
+
+    /// How many kubelets may be restarting for `job`. One node goes alone, and each success makes room for one more.
+    pub fn restarts_allowed(&self, job: Job) -> usize {
+        1 + if job == Job::Install { self.installed } else { self.removed }
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.halted.iter().chain(&self.failed)
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &str> {
+        self.pools.keys().map(String::as_str)
+    }
+
+    /// Why a node may not have a turn, however long it waits.
+    pub fn refusal(&self, node: &str, pool: &str, job: Job) -> Option<Answer> {
+        let own = self.failures().find(|failure| failure.node == node && failure.job == job);
+        match (job, own) {
+            (Job::Install, Some(own)) => Some(Answer::RolledBack(own.reason.clone())),
+            (Job::Install, None) => self.halt(pool).map(Answer::Halted),
+            (Job::Remove, Some(own)) => Some(Answer::Halted(own.reason.clone())),
+            // That removal may have left its node without a kubelet, so the others do without a restart.
+            (Job::Remove, None) => {
+                let other = self.failures().find(|failure| failure.job == Job::Remove)?;
+                Some(Answer::Blocked(format!("the kubelet of {} did not come back from its restart", other.node)))
+            }
+        }
+    }
+
+    /// Why no more nodes of `pool` are switched. That takes failures on two nodes, so one node cannot cause it.
+    pub fn halt(&self, pool: &str) -> Option<String> {
         if let Some(Failure { node, reason, .. }) = &self.halted {
-            return Some(Answer::Halted(format!("on {node}, {reason}")));
+            return Some(format!("on {node}, {reason}"));
         }
-        // Failed installs must not keep the fleet from getting rid of cripace.
-        if turn.job == Job::Remove {
-            return None;
-        }
-        if let Some(own) = self.failed.iter().find(|failure| failure.node == node) {
-            return Some(Answer::RolledBack(own.reason.clone()));
-        }
-        let results = self.pools.get(&turn.pool)?;
+        let results = self.pools.get(pool)?;
         let failures = results.iter().filter(|failed| **failed).count();
-        let last = self.failed.iter().rfind(|failure| failure.pool == turn.pool);
+        let last = self.failed.iter().rfind(|failure| failure.pool == pool);
         let last = last.map(|it| format!("; on {}, {}", it.node, it.reason)).unwrap_or_default();
         (failures >= 2 && failures * 4 > results.len())
-            .then(|| Answer::Halted(format!("{failures} of this pool's last {} installs failed{last}", results.len())))
+            .then(|| format!("{failures} of this pool's last {} installs failed{last}", results.len()))
     }
 
-    /// `turn` is the one that the node asked for. It counts even if it has run out, or the Lease has been deleted.
-    pub fn end(&mut self, node: &str, turn: Option<&Turn>, outcome: &Outcome) {
-        let held = self.holders.remove(node);
-        match (outcome, held.as_ref().or(turn)) {
-            (Outcome::Done, Some(Turn { job: Job::Remove, .. })) if held.is_some() => self.removed += 1,
-            (Outcome::Done, Some(Turn { job: Job::Install, pool, .. })) if held.is_some() => {
-                self.installed += 1;
-                self.note_result(pool, false);
+    /// A node's failure counts only once, and no success lifts a halt.
+    pub fn record(&mut self, node: &str, pool: &str, job: Job, outcome: &Outcome) {
+        match outcome {
+            Outcome::Done if job == Job::Remove => self.removed += 1,
+            Outcome::Done | Outcome::Prepared if job == Job::Install && self.halt(pool).is_none() => {
+                self.installed += usize::from(*outcome == Outcome::Done);
+                self.judge(pool, false);
             }
-            (Outcome::Failed(reason), Some(Turn { job, pool, .. })) => {
-                let reason = reason.chars().take(MAX_REASON).collect();
-                self.note_failure(Failure { node: node.to_owned(), job: *job, pool: pool.clone(), reason });
+            Outcome::Failed(reason) if !self.failures().any(|it| it.node == node && it.job == job) => {
+                let (node, reason) = (node.to_owned(), reason.chars().take(MAX_REASON).collect());
+                push_within(&mut self.failed, Failure { node, job, pool: pool.to_owned(), reason }, MAX_FAILED);
+                if job == Job::Install {
+                    self.judge(pool, true);
+                }
             }
             _ => {}
         }
     }
 
-    fn note_failure(&mut self, failure: Failure) {
-        if failure.job == Job::Remove {
-            self.halted.get_or_insert(failure);
-        } else if self.failed.iter().all(|other| other.node != failure.node) {
-            self.note_result(&failure.pool, true);
-            push_within(&mut self.failed, failure, MAX_FAILED);
-        }
-    }
-
-    fn note_result(&mut self, pool: &str, has_failed: bool) {
+    fn judge(&mut self, pool: &str, has_failed: bool) {
         push_within(self.pools.entry(pool.to_owned()).or_default(), has_failed, JUDGED);
-    }
-
-    /// A node that has been deleted proves nothing. One that is still there may have been killed by its turn.
-    pub fn expire(&mut self, node: &str, exists: bool) {
-        let silent = Outcome::Failed("its agent has not reported back".to_owned());
-        self.end(node, None, if exists { &silent } else { &Outcome::Untried });
     }
 }
 
-/// The oldest make room.
+/// The oldest items make room.
 fn push_within<T>(list: &mut Vec<T>, item: T, most: usize) {
     list.push(item);
     list.drain(..list.len().saturating_sub(most));
@@ -157,17 +162,14 @@ fn push_within<T>(list: &mut Vec<T>, item: T, most: usize) {
 mod tests {
     use super::*;
 
-    fn install(pool: &str) -> Turn {
-        Turn { job: Job::Install, pool: pool.to_owned(), until: 0 }
-    }
-
     /// Each letter is a node of the pool, which fails if it is `x`.
-    fn after(turns: &mut Turns, pool: &str, results: &str) {
+    fn after(pool: &str, results: &str) -> Turns {
+        let mut turns = Turns::default();
         for (index, result) in results.chars().enumerate() {
-            let node = format!("{pool}-{index}");
-            assert_eq!(turns.ask(&node, &install(pool), 5), Answer::Go, "{results}");
-            turns.end(&node, None, &if result == 'x' { Outcome::Failed("why".repeat(1000)) } else { Outcome::Done });
+            let outcome = if result == 'x' { Outcome::Failed("why".repeat(1000)) } else { Outcome::Done };
+            turns.record(&format!("{pool}-{index}"), pool, Job::Install, &outcome);
         }
+        turns
     }
 
     #[test]
@@ -180,28 +182,25 @@ mod tests {
             ("x......x", false),
             (&format!("{long}xx"), false),
             (&format!("{long}x.x.x"), true),
+            (&format!("xx{long}"), true),
         ] {
-            let mut turns = Turns::default();
-            after(&mut turns, "odd", results);
-            assert_eq!(matches!(turns.ask("new", &install("odd"), 5), Answer::Halted(_)), halts, "{results}");
-            turns.end("new", None, &Outcome::Untried);
-            assert_eq!(turns.ask("new", &install("other"), 5), Answer::Go, "{results}");
+            let turns = after("odd", results);
+            assert_eq!(turns.halt("odd").is_some(), halts, "{results}");
+            assert_eq!(turns.refusal("new", "other", Job::Install), None, "{results}");
+            assert_eq!(turns.refusal("new", "odd", Job::Remove), None, "{results}");
         }
     }
 
     #[test]
     fn a_failed_node_is_not_tried_again_and_counts_once() {
-        let mut turns = Turns::default();
-        after(&mut turns, "", "x");
-        turns.end("-0", Some(&install("")), &Outcome::Failed("said late".to_owned()));
-        assert!(matches!(turns.ask("-0", &install(""), 5), Answer::RolledBack(_)));
-        assert_eq!(turns.ask("next", &install(""), 5), Answer::Go);
+        let mut turns = after("", "x");
+        turns.record("-0", "", Job::Install, &Outcome::Failed("said again".to_owned()));
+        assert!(matches!(turns.refusal("-0", "", Job::Install), Some(Answer::RolledBack(_))));
+        assert_eq!(turns.refusal("next", "", Job::Install), None);
     }
 
     #[test]
     fn the_lease_stays_small_however_many_nodes_fail() {
-        let mut turns = Turns::default();
-        after(&mut turns, "", &".........x".repeat(500));
-        assert!(serde_json::to_string(&turns).unwrap().len() < 32 << 10);
+        assert!(serde_json::to_string(&after("", &".........x".repeat(500))).unwrap().len() < 32 << 10);
     }
 }

@@ -3,7 +3,7 @@
 use std::{env, fs, path::PathBuf};
 
 use cripace_core::config::{Config, schema};
-use cripace_fleet::resources::{NodeWeightsRoot, PacedNodeRoot, StormRoot};
+use cripace_fleet::resources::{FleetWeightsRoot, NodeWeightsRoot, PacedNodeRoot, PodMovesRoot, StormRoot};
 use kube::CustomResourceExt;
 use serde_json::json;
 
@@ -22,17 +22,19 @@ fn is_current(name: &str, text: &str) -> bool {
 
 #[test]
 fn the_resources_are_current() {
-    let specs = [PacedNodeRoot::crd(), StormRoot::crd(), NodeWeightsRoot::crd()].map(|crd| {
-        let mut spec = crd.spec;
-        // As the API server stores them, so that a GitOps tool sees no difference.
-        (spec.names.categories, spec.names.short_names) = (None, None);
-        spec.names.list_kind = Some(format!("{}List", spec.names.kind));
-        for version in &mut spec.versions {
-            (version.subresources, version.selectable_fields) = (None, None);
-            version.schema.as_mut().unwrap().open_api_v3_schema.as_mut().unwrap().title = None;
-        }
-        spec
-    });
+    let specs =
+        [PacedNodeRoot::crd(), StormRoot::crd(), NodeWeightsRoot::crd(), FleetWeightsRoot::crd(), PodMovesRoot::crd()]
+            .map(|crd| {
+                let mut spec = crd.spec;
+                // As the API server stores them, so that a GitOps tool sees no difference.
+                (spec.names.categories, spec.names.short_names) = (None, None);
+                spec.names.list_kind = Some(format!("{}List", spec.names.kind));
+                for version in &mut spec.versions {
+                    (version.subresources, version.selectable_fields) = (None, None);
+                    version.schema.as_mut().unwrap().open_api_v3_schema.as_mut().unwrap().title = None;
+                }
+                spec
+            });
     let text = format!("# {NOTICE}\n{}", serde_saphyr::to_string(&json!(specs)).unwrap());
     assert!(is_current("files/crds.yaml", &text), "run deploy/helm/manifest");
 }

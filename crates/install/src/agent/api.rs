@@ -52,11 +52,6 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     Ok(tokio::time::timeout(TIMEOUT, request).await.context("the API server does not answer")??)
 }
 
-/// Whether somebody else wrote first.
-pub fn is_conflict(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_conflict() || status.is_already_exists())
-}
-
 /// The latest version of an object. Its deletion changes nothing, so a slip of the hand does not move a fleet.
 pub fn follow<K>(api: Api<K>, name: &str) -> watch::Receiver<Option<K>>
 where

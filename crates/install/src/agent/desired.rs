@@ -4,10 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use cripace_core::config::{Config, with_pause};
+use cripace_fleet::settings::{self, Settings};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::ResourceExt;
-
-use super::settings::{self, Settings};
 
 #[derive(Default)]
 pub struct Desired {

@@ -32,6 +32,9 @@ async fn answer(path: String, daemon: SocketAddr, report: Report) -> Page {
         }
         // A rolling update stops at an agent that is not ready, which keeps a bad version from spreading.
         "/readyz" if report.rejected.is_some() => plain(StatusCode::SERVICE_UNAVAILABLE, "the settings are rejected"),
+        "/readyz" if report.observer_failed && report.phase == Phase::Observing => {
+            plain(StatusCode::SERVICE_UNAVAILABLE, "the observer does not stay up")
+        }
         "/readyz" if !report.phase.is_ready() => plain(StatusCode::SERVICE_UNAVAILABLE, report.phase.word()),
         "/readyz" => plain(StatusCode::OK, report.phase.word()),
         _ => plain(StatusCode::NOT_FOUND, "try /metrics or /readyz"),

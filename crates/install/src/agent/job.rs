@@ -4,52 +4,59 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
-use super::{desired::Wanted, on_node, phase::Phase, turns::Job};
+use super::{desired::Wanted, on_node};
 use crate::{
     install::{
-        Options, Steps, Survey, Switch, install,
+        Options, Steps, Switch, install,
         service::{self, config},
-        uninstall::uninstall,
+        uninstall::{Removal, uninstall},
     },
     node::{Node, SOCKET},
 };
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Install(Switch),
+    Remove(Removal),
+}
+
 #[derive(Clone)]
 pub struct Task {
-    pub job: Job,
-    pub switch: Switch,
+    pub change: Change,
     pub binary: PathBuf,
     pub config: Option<String>,
     pub timeout: Duration,
 }
 
 pub enum Failure {
-    /// The node is as it was, and the phase says whether that can be mended.
-    Refused(Phase, String),
+    /// The node is as it was.
+    Refused(String),
     Failed(String),
+}
+
+impl Failure {
+    pub fn problem(self) -> String {
+        let (Self::Refused(problem) | Self::Failed(problem)) = self;
+        problem
+    }
 }
 
 impl Task {
     pub async fn run(&self, node: &Node, dry_run: bool) -> Result<(), Failure> {
-        let task = self.clone();
+        let Self { change, binary, config, timeout } = self.clone();
         let run = on_node(node, move |node| {
             let say = if dry_run { |_: &str| {} } else { |step: &str| tracing::info!(step) };
             let mut steps = Steps { dry_run, interrupt_at: None, say, taken: 0 };
-            Ok(task.change(node, &mut steps).map_err(|error| match format!("{error:#}") {
-                problem if !dry_run && steps.taken > 0 => Failure::Failed(problem),
-                problem if Survey::of(node, None).is_foreign() => Failure::Refused(Phase::Foreign, problem),
-                problem => Failure::Refused(Phase::Unsupported, problem),
-            }))
+            let result = match change {
+                Change::Install(switch) => {
+                    install(node, &Options { binary, runtime: None, config, switch, timeout }, &mut steps)
+                }
+                Change::Remove(how) => uninstall(node, None, how, timeout, &mut steps),
+            };
+            let failure = if !dry_run && steps.taken > 0 { Failure::Failed } else { Failure::Refused };
+            Ok(result.map_err(|error| failure(format!("{error:#}"))))
         });
         run.await.unwrap_or_else(|error| Err(Failure::Failed(format!("{error:#}"))))
-    }
-
-    fn change(self, node: &Node, steps: &mut Steps) -> Result<()> {
-        if self.job == Job::Remove {
-            return uninstall(node, None, self.timeout, steps);
-        }
-        let Self { switch, binary, config, timeout, .. } = self;
-        install(node, &Options { binary, runtime: None, config, switch, timeout }, steps)
     }
 }
 

@@ -4,19 +4,20 @@ pub mod api;
 mod desired;
 mod http;
 mod job;
+mod new_node;
 mod observer;
 mod phase;
 mod publish;
 pub mod removal;
 mod report;
-mod rollout;
-pub mod settings;
-mod turns;
+mod turn;
+mod weights;
 mod work;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use cripace_fleet::settings::CONFIG_MAP;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client};
 use tokio::{
@@ -26,11 +27,10 @@ use tokio::{
     time::sleep,
 };
 
-use self::{observer::Observer, phase::Report, publish::Publisher, report::Reporter, rollout::Rollout, work::Worker};
+use self::{
+    observer::Observer, phase::Report, publish::Publisher, report::Reporter, turn::Turn, weights::Weights, work::Worker,
+};
 use super::node::Node;
-
-/// The name of the ConfigMap. There is one release in a cluster, since two would fight over its nodes.
-const NAME: &str = "cripace";
 
 pub struct Options {
     /// The node's.
@@ -43,12 +43,14 @@ pub struct Options {
     pub taint: Option<(String, Duration)>,
     /// The daemon's socket, if this node's records are to be kept in the cluster.
     pub records: Option<PathBuf>,
+    /// Whether the node gets the fleet's weights.
+    pub shares_weights: bool,
 }
 
 pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
-    let Options { name, pod, binary, address, daemon_metrics, taint, records } = options;
+    let Options { name, pod, binary, address, daemon_metrics, taint, records, shares_weights } = options;
     let mut terminate = signal(SignalKind::terminate())?;
-    let mut map = api::follow(Api::<core::ConfigMap>::default_namespaced(client.clone()), NAME);
+    let mut map = api::follow(Api::<core::ConfigMap>::default_namespaced(client.clone()), CONFIG_MAP);
     let mut object = api::follow(Api::<core::Node>::all(client.clone()), &name);
     let (report, reports) = watch::channel(Report::default());
     let period = node.settle;
@@ -60,10 +62,13 @@ pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
         let (client, node, object, reports) = (client.clone(), node.clone(), object.clone(), reports.clone());
         tokio::spawn(Publisher { client, node, socket, object, reports }.run(name.clone(), period));
     }
-    tokio::spawn(Reporter { client: client.clone(), pod, node: object.clone(), taint }.run(reports, period));
+    tokio::spawn(
+        Reporter { client: client.clone(), pod: pod.clone(), node: object.clone(), taint }.run(reports, period),
+    );
 
-    let observer = Observer::new(node.clone(), name.clone(), daemon_metrics);
-    let mut worker = Worker::new(node, binary, Rollout::new(client, name), observer, report);
+    let observer = Observer::new(node.clone(), name, daemon_metrics);
+    let weights = Weights::follow(shares_weights.then(|| client.clone()));
+    let mut worker = Worker::new(node, binary, Turn::new(client, pod), observer, weights, report);
     loop {
         // A signal waits for the round: the kubelet may be half switched.
         let inputs = map.borrow_and_update().clone().zip(object.borrow_and_update().clone());

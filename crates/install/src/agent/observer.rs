@@ -39,6 +39,11 @@ impl Observer {
         Self { node, name, metrics, process: None }
     }
 
+    /// Whether it has ended without being asked to.
+    pub fn has_failed(&mut self) -> bool {
+        self.process.as_mut().is_some_and(|process| process.try_wait().is_ok_and(|status| status.is_some()))
+    }
+
     /// Gives it these settings, and starts it unless it is running.
     pub async fn keep_running(&mut self, config: String) -> Result<()> {
         let write = move |node: &Node| {

@@ -2,8 +2,6 @@
 
 use crate::install::State;
 
-pub const LABEL: &str = "cripace/state";
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
     #[default]
@@ -15,8 +13,6 @@ pub enum Phase {
     Removing,
     Paused,
     Unsupported,
-    /// Unsupported for good: the node is of a kind that cannot be paced.
-    Foreign,
     RolledBack,
     Halted,
     /// Active or observing, but on the last good settings.
@@ -52,7 +48,7 @@ impl Phase {
             Self::Installing => "installing",
             Self::Removing => "removing",
             Self::Paused => "paused",
-            Self::Unsupported | Self::Foreign => "unsupported",
+            Self::Unsupported => "unsupported",
             Self::RolledBack => "rolled-back",
             Self::Halted => "halted",
             Self::Rejected => "rejected",
@@ -67,15 +63,12 @@ impl Phase {
 
     /// A rolling update may go on past the node, which would show nothing about a new version by waiting.
     pub fn is_ready(self) -> bool {
-        self.is_well() || self == Self::Foreign
+        self.is_well() || matches!(self, Self::Waiting | Self::Unsupported)
     }
 
     /// A node that has no service is observed in this phase.
     pub fn is_observed(self) -> bool {
-        matches!(
-            self,
-            Self::Observing | Self::Waiting | Self::Paused | Self::Unsupported | Self::Foreign | Self::Halted
-        )
+        matches!(self, Self::Observing | Self::Waiting | Self::Paused | Self::Unsupported | Self::Halted)
     }
 
     /// It will change without anybody's help.
@@ -93,6 +86,8 @@ pub struct Report {
     /// What is amiss in one that is.
     pub warning: Option<String>,
     pub pool: String,
+    /// The observer has ended by itself since the last round.
+    pub observer_failed: bool,
 }
 
 impl Report {

@@ -10,14 +10,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use cripace_core::storm::{KEPT, Overview, Storm, least_worth_keeping};
-use cripace_fleet::resources::{Kind, MAX_NAME, MAX_REASON, NodeWeights, PacedNode, Resource, StormRecord, storm_name};
+use cripace_fleet::resources::{Kind, MAX_NAME, MAX_REASON, NodeWeights, PacedNode, StormRecord, storm_name};
 use cripace_node::admin::{answers::Glance, control};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use kube::{
-    Client, Resource as _, ResourceExt,
-    api::{Patch, PatchParams},
-};
+use kube::{Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::{sync::watch, time::sleep};
 
@@ -84,7 +81,7 @@ impl Publisher {
         };
         if round.is_multiple_of(LARGE) && glance.weights_revision > 0 && published.weights.is_none_or(is_due) {
             let weights = NodeWeights::new(self.ask(control::LEARNED.to_owned()).await?)?;
-            self.apply(&object.name_any(), weights, Some(&object)).await?;
+            weights.write(&self.client, &object.name_any(), object.owner_ref(&())).await?;
             (published.weights, published.has_learned) = (Some((glance.weights_revision, round)), false);
         }
         state.and(storms)
@@ -111,12 +108,14 @@ impl Publisher {
             mode: glance.mode.clone(),
             waiting: glance.waiting,
             starting: glance.starting,
+            queue_seconds: glance.queue_seconds,
+            back_of_queue: glance.back_of_queue.clone(),
             version: glance.version.clone(),
             updated: String::new(),
         };
         if published.state.as_ref().is_none_or(|(old, then)| *old != state || round >= then + HEARTBEAT) {
             let stamped = PacedNode { updated: format!("{:.0}", Timestamp::now()), ..state.clone() };
-            self.apply(&state.node, stamped, Some(object)).await?;
+            stamped.write(&self.client, &state.node, object.owner_ref(&())).await?;
             published.state = Some((state, round));
         }
         Ok(())
@@ -147,7 +146,7 @@ impl Publisher {
             }
             let record = StormRecord::new(node, &self.pool(), storm, listed.ongoing)?;
             let overview = record.overview.clone();
-            self.apply(&storm_name(node, place), record, None).await?;
+            record.write(&self.client, &storm_name(node, place), None).await?;
             *places.get_mut(place).context("there is no such place")? = Some(overview);
             published.has_learned |= !listed.ongoing;
         }
@@ -170,14 +169,6 @@ impl Publisher {
     async fn ask<T: DeserializeOwned + Send + 'static>(&self, request: String) -> Result<T> {
         let socket = self.socket.clone();
         on_node(&self.node, move |node| control::ask(&node.answerer(&socket), &request)).await
-    }
-
-    /// A record that has an `owner` is deleted with it.
-    async fn apply<K: Kind>(&self, name: &str, spec: K, owner: Option<&core::Node>) -> Result<()> {
-        let mut record = Resource::new(name, &K::definition(), spec);
-        record.metadata.owner_references = owner.and_then(|node| node.owner_ref(&())).map(|owner| vec![owner]);
-        let (api, as_ours) = (K::api(&self.client), PatchParams::apply("cripace").force());
-        call(api.patch(name, &as_ours, &Patch::Apply(&record))).await.map(drop)
     }
 }
 

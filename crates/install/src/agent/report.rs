@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use cripace_fleet::nodes::STATE_LABEL;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::{
@@ -12,10 +13,7 @@ use kube::{
 use serde_json::json;
 use tokio::{sync::watch, time::timeout};
 
-use super::{
-    api::call,
-    phase::{LABEL, Report},
-};
+use super::{api::call, phase::Report};
 
 /// Characters in an event's message.
 const MAX_MESSAGE: usize = 1000;
@@ -51,7 +49,7 @@ impl Reporter {
         let Report { phase, detail, rejected, warning, .. } = new;
         tracing::info!(state = new.state().word(), detail, rejected, warning);
         let pods = Api::<Pod>::default_namespaced(self.client.clone());
-        let label = Patch::Merge(json!({"metadata": {"labels": {LABEL: new.state().word()}}}));
+        let label = Patch::Merge(json!({"metadata": {"labels": {STATE_LABEL: new.state().word()}}}));
         call(pods.patch(&self.pod, &PatchParams::default(), &label)).await?;
         if !phase.is_passing() && old.is_none_or(|old| old.phase != *phase) {
             let capital = |word: &str| word[..1].to_uppercase() + &word[1..];

@@ -10,7 +10,7 @@ use super::{
     record, released, service,
     steps::Steps,
     survey::Survey,
-    uninstall,
+    uninstall::{self, Removal},
 };
 use crate::{
     node::{Node, wait},
@@ -35,14 +35,15 @@ pub fn install(node: &Node, options: &Options, steps: &mut Steps) -> Result<()> 
             return Ok(());
         }
         // The checks have let it pass, so it has been switched by hand.
-        (Switch::Now, Err(_) | Ok(None)) => return Ok(()),
+        (Switch::Now | Switch::Later, Err(_) | Ok(None)) => return Ok(()),
         (Switch::AtStart, Ok(_)) => switch_at_start(node, &mut survey, options.timeout, steps),
+        (Switch::Later, Ok(Some(_))) => switch_later(node, &mut survey, options.timeout, steps),
         (Switch::Now, Ok(Some(_))) => switch_now(node, &mut survey, options.timeout, steps),
     };
     switched.map_err(|error| {
         // Afresh, since the kubelet has changed.
         let survey = Survey::of(node, Some(&survey.record.runtime));
-        rolled_back(&error, uninstall::undo(node, survey, options.timeout, steps))
+        rolled_back(&error, uninstall::undo(node, survey, Removal::Whole, options.timeout, steps))
     })
 }
 
@@ -55,7 +56,7 @@ fn install_service(node: &Node, survey: &Survey, options: &Options, steps: &mut 
     }
     let undone = match may_be_needed {
         true => service::restore(node, &survey.record.runtime, options.timeout, steps),
-        false => service::remove(node, steps),
+        false => service::remove(node, service::Leave::Nothing, steps),
     };
     Err(rolled_back(&error, undone))
 }
@@ -82,12 +83,24 @@ fn switch_at_start(node: &Node, survey: &mut Survey, timeout: Duration, steps: &
     drop_in::install(node, survey, steps)
 }
 
+fn switch_later(node: &Node, survey: &mut Survey, timeout: Duration, steps: &mut Steps) -> Result<()> {
+    switch_at_start(node, survey, timeout, steps)?;
+    if is_in_use(node, survey) { Ok(()) } else { service::put_to_sleep(node, steps) }
+}
+
+/// A kubelet that was started through cripace dials again within 3 s of the service's return.
+fn is_in_use(node: &Node, survey: &Survey) -> bool {
+    let may_dial = switch::files().any(|file| node.has(file)) || survey.names_cripace(node) || survey.was_served;
+    may_dial && wait(node.settle * 2, || node.is_connected()?.then_some(()).context("not connected")).is_ok()
+}
+
 fn switch_now(node: &Node, survey: &mut Survey, timeout: Duration, steps: &mut Steps) -> Result<()> {
-    // A kubelet that was started through cripace dials again within 3 s of the service's return.
-    let may_dial = switch::files().any(|file| node.has(file)) || survey.names_cripace(node) || drop_in::exists(node);
-    let connects = || wait(node.settle * 2, || node.is_connected()?.then_some(()).context("not connected")).is_ok();
-    let is_connected = may_dial && connects();
+    let is_connected = is_in_use(node, survey);
     let must_restart = !is_connected && survey.kubelet.as_ref().is_some_and(|it| !it.unit.is_stopped());
+    if must_restart && node.has_gpu_in_use() {
+        (steps.say)("the kubelet is NOT switched until the next boot: a container holds a GPU");
+        return switch_at_start(node, survey, timeout, steps);
+    }
     if !must_restart && !survey.record.switching {
         return switch_at_start(node, survey, timeout, steps);
     }

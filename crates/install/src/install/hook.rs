@@ -1,13 +1,16 @@
 //! What the drop-in runs before each start of the kubelet. Only when all is well does that start go through cripace.
 
-use std::time::Duration;
+use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
 use super::{doctor::OLDEST_KUBELET, record::Record, service};
 use crate::{
     node::{Node, SOCKET, wait},
-    platform::{Kubelet, switch::Way},
+    platform::{
+        Kubelet,
+        switch::{self, Way},
+    },
 };
 
 /// When the kubelet has started since somebody last started it on purpose.
@@ -15,6 +18,9 @@ const STARTS: &str = "/run/cripace/kubelet-starts";
 /// Nobody may be watching, so a kubelet that fails more often than this gets its runtime back.
 const MAX_STARTS: usize = 4;
 const LATELY_SECONDS: i64 = 600;
+/// This file says that the last start through cripace never became healthy.
+const NEVER_WELL: &str = "/run/cripace/kubelet-failed";
+const WATCH_UNIT: &str = "cripace-kubelet-watch.service";
 /// Well within the time that the drop-in gives the hook.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -27,6 +33,9 @@ fn switch(node: &Node, timeout: Duration) -> Result<()> {
     let find = || Kubelet::find(node)?.filter(Kubelet::is_configured).context("it has no configuration yet");
     let kubelet = find()?;
     count_start(node, &kubelet)?;
+    let was_never_well = node.has(NEVER_WELL);
+    node.remove(NEVER_WELL)?;
+    ensure!(!was_never_well, "it was not healthy in {LATELY_SECONDS} s with cripace");
     wait(timeout.min(PATIENCE), || serves(node, &record))?;
 
     let way = Way::of(&kubelet)?;
@@ -36,7 +45,45 @@ fn switch(node: &Node, timeout: Duration) -> Result<()> {
     ensure!(kubelet.version(node).is_none_or(|version| version >= OLDEST_KUBELET), "it is too old");
     let other = kubelet.runtime(node).filter(|socket| !node.is_same(socket, &record.runtime));
     ensure!(other.is_none(), "its runtime is not {}; install again with --runtime", record.runtime.display());
+    if kubelet.is_supervised() {
+        start_watch(node)?;
+    }
+    service::note_awake(node)?;
     way.add_flags(node, &kubelet, &record.runtime)
+}
+
+/// This hook does not run again when a supervised kubelet fails, so it cannot count the failures. `watch` takes over.
+fn start_watch(node: &Node) -> Result<()> {
+    node.systemctl(&["stop", WATCH_UNIT]).ok();
+    let mut command = Command::new(node.path("/usr/bin/systemd-run"));
+    command.args([
+        "--no-block",
+        "--collect",
+        "--quiet",
+        "--unit",
+        WATCH_UNIT,
+        "/usr/bin/env",
+        &service::Home::of(node).binary(),
+    ]);
+    let status = command.args(["install", "--watch-kubelet", &format!("--timeout={LATELY_SECONDS}s")]).status();
+    ensure!(status.is_ok_and(|status| status.success()), "systemd-run cannot start {WATCH_UNIT}");
+    Ok(())
+}
+
+/// Starts the kubelet's unit again without cripace, unless the kubelet is healthy and stays so within `timeout`.
+pub fn watch(node: &Node, timeout: Duration) -> Result<()> {
+    let Some(kubelet) = Kubelet::find(node)? else { return Ok(()) };
+    let stays_well = || {
+        kubelet.health(node)?;
+        std::thread::sleep(node.settle);
+        kubelet.health(node)
+    };
+    let Err(problem) = wait(timeout, stays_well) else { return Ok(()) };
+    if switch::files().any(|file| node.has(file)) && !node.unit(kubelet.name)?.is_stopped() {
+        node.write(NEVER_WELL, "", 0o600)?;
+        node.systemctl(&["restart", "--no-block", kubelet.name])?;
+    }
+    Err(problem.context("the kubelet did not become healthy"))
 }
 
 fn count_start(node: &Node, kubelet: &Kubelet) -> Result<()> {
@@ -55,6 +102,6 @@ fn serves(node: &Node, record: &Record) -> Result<()> {
     if node.runtime_name(&record.runtime).is_ok() {
         return node.runtime_name(SOCKET).map(drop);
     }
-    ensure!(service::is_up(node)?, "neither the runtime nor cripace is running");
+    ensure!(service::is_up(node)? || service::is_asleep(node)?, "neither the runtime nor cripace is running");
     Ok(())
 }

@@ -8,6 +8,8 @@ pub enum Switch {
     Now,
     /// Whenever the kubelet starts.
     AtStart,
+    /// The same, but the daemon is stopped until then, so that the observer can go on following the node.
+    Later,
     /// What is installed is upgraded, and no kubelet is switched that was not.
     Never,
 }

@@ -8,6 +8,7 @@ use crate::node::{Node, SOCKET};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Absent,
+    Prepared,
     Active,
     Bypassed,
     Fallback,
@@ -22,6 +23,8 @@ impl State {
         }
         Ok(if node.unit(service::FALLBACK_UNIT)?.is_active() {
             Self::Fallback
+        } else if service::is_asleep(node)? {
+            Self::Prepared
         } else if node.runtime_name(SOCKET).is_err() {
             Self::Down
         } else if node.is_connected()? {
@@ -34,6 +37,7 @@ impl State {
     pub fn word(self) -> &'static str {
         match self {
             Self::Absent => "absent",
+            Self::Prepared => "waiting",
             Self::Active => "active",
             Self::Bypassed => "bypassed",
             Self::Fallback => "fallback",
@@ -44,6 +48,7 @@ impl State {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Absent => "cripace is not installed",
+            Self::Prepared => "cripace is installed, and the kubelet will use it from its next start",
             Self::Active => "the kubelet's calls pass through cripace",
             Self::Bypassed => "cripace runs, and the kubelet does not use it, so pods start unpaced",
             Self::Fallback => {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::record::Record;
+use super::{drop_in, record::Record, service};
 use crate::{
-    node::Node,
+    node::{Node, SOCKET},
     platform::{Kubelet, Platform},
 };
 
@@ -15,6 +15,8 @@ pub struct Survey {
     pub platform: Platform,
     /// With the runtime that is to be used from now on.
     pub(super) record: Record,
+    /// The daemon or its fallback had the socket, or should have had it, so the kubelet may be using that.
+    pub(super) was_served: bool,
     /// Why the kubelet's files cannot be understood.
     pub(super) unreadable: Option<String>,
     /// Why an existing record cannot be used.
@@ -34,16 +36,19 @@ impl Survey {
         let runtime = runtime.map(Path::to_owned).or(used).or(recorded);
         let platform = Platform::of(node, kubelet.as_ref(), runtime.as_deref());
         let runtime = runtime.unwrap_or_else(|| platform.runtime().to_owned());
-        Self { kubelet, platform, record: Record { runtime, ..record.unwrap_or_default() }, unreadable, damaged }
+        let was_served = (node.has(SOCKET) || drop_in::exists(node)) && !service::is_asleep(node).unwrap_or_default();
+        Self {
+            kubelet,
+            platform,
+            record: Record { runtime, ..record.unwrap_or_default() },
+            was_served,
+            unreadable,
+            damaged,
+        }
     }
 
     pub(super) fn names_cripace(&self, node: &Node) -> bool {
         self.kubelet.as_ref().is_some_and(|kubelet| kubelet.names_cripace(node))
-    }
-
-    /// Whether the node is of a kind that cripace cannot pace, as against one with a fault to mend.
-    pub fn is_foreign(&self) -> bool {
-        self.platform.refusal().is_some() || self.kubelet.is_none() && self.unreadable.is_none()
     }
 
     /// The socket of the container runtime itself.

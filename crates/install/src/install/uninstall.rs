@@ -4,15 +4,37 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{drop_in, record, released, service, state::State, steps::Steps, survey::Survey};
+use super::{
+    drop_in, record, released,
+    service::{self, Leave},
+    state::State,
+    steps::Steps,
+    survey::Survey,
+};
 use crate::{
     node::{Node, SOCKET},
     platform::{Kubelet, Platform, command::Command, is_ours, switch},
 };
 
-pub fn uninstall(node: &Node, runtime: Option<&Path>, timeout: Duration, steps: &mut Steps) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removal {
+    /// A kubelet that uses cripace is restarted, and nothing is left.
+    Whole,
+    /// A kubelet that uses cripace is not restarted. systemd's forwarder serves it until its next start.
+    WithoutRestart,
+    /// The same, for a node that will go on being observed. If its kubelet has not used cripace, its records stay.
+    Withdrawal,
+}
+
+pub fn uninstall(
+    node: &Node,
+    runtime: Option<&Path>,
+    how: Removal,
+    timeout: Duration,
+    steps: &mut Steps,
+) -> Result<()> {
     let _lock = steps.lock(node)?;
-    undo(node, Survey::of(node, runtime), timeout, steps)
+    undo(node, Survey::of(node, runtime), how, timeout, steps)
 }
 
 /// Whether there is anything to undo.
@@ -21,8 +43,9 @@ pub fn is_needed(node: &Node) -> Result<bool> {
     Ok(service::has_traces(node) || has_drop_in() || State::of(node)? != State::Absent)
 }
 
-pub(super) fn undo(node: &Node, mut survey: Survey, timeout: Duration, steps: &mut Steps) -> Result<()> {
-    if !is_needed(node)? && !survey.names_cripace(node) {
+pub(super) fn undo(node: &Node, mut survey: Survey, how: Removal, timeout: Duration, steps: &mut Steps) -> Result<()> {
+    let is_forwarded = how == Removal::Whole && node.unit(service::FALLBACK_UNIT)?.is_active();
+    if !is_needed(node)? && !is_forwarded && !survey.names_cripace(node) {
         return Ok(());
     }
     let is_connected = node.is_connected()?;
@@ -45,6 +68,10 @@ pub(super) fn undo(node: &Node, mut survey: Survey, timeout: Duration, steps: &m
     }
     released::undo(node, changes, steps)?;
     drop_in::remove(node, survey.platform, record, steps)?;
+    if running.is_some() && how != Removal::Whole {
+        service::hand_to_forwarder(node, timeout, steps)?;
+        return service::remove(node, Leave::Forwarder, steps);
+    }
     if let Some(kubelet) = running {
         let restart = || kubelet.restart(node, false, timeout);
         steps.take("restart the kubelet, and wait until it is healthy", restart).with_context(|| {
@@ -53,7 +80,7 @@ pub(super) fn undo(node: &Node, mut survey: Survey, timeout: Duration, steps: &m
         record.switching = false;
         steps.take("note that the switch is done", || record.write(node))?;
     }
-    service::remove(node, steps)
+    service::remove(node, if how == Removal::Withdrawal { Leave::Records } else { Leave::Nothing }, steps)
 }
 
 /// A kubelet that was switched by hand would be left with no runtime, now or at its next start.

@@ -1,5 +1,7 @@
 //! The node's files, under a root that tests replace. Paths everywhere else are as the node sees them.
 
+mod callers;
+mod gpu;
 pub mod probe;
 pub mod systemd;
 

@@ -1,6 +1,6 @@
 //! Asks the node's sockets whether they work.
 
-use std::{collections::BTreeSet, fs, net::SocketAddr, path::Path, thread::sleep, time::Duration};
+use std::{net::SocketAddr, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cripace_node::{
@@ -13,7 +13,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-use super::{Node, SOCKET};
+use super::Node;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// Many times the daemon's metrics.
@@ -28,32 +28,6 @@ impl Node {
             anyhow::Ok(answer.map_err(|status| anyhow!("{}", status.message()))?.into_inner().runtime_name)
         };
         daemon::runtime()?.block_on(call).with_context(|| format!("{} does not answer", socket.as_ref().display()))
-    }
-
-    /// Whether something stays connected to cripace's socket. A kubelet does, and this shows what it really uses,
-    /// whatever its files say by now. Looking twice leaves out callers that come and go.
-    pub fn is_connected(&self) -> Result<bool> {
-        let first = self.connections()?;
-        if first.is_empty() {
-            return Ok(false);
-        }
-        sleep(self.settle / 10);
-        Ok(!self.connections()?.is_disjoint(&first))
-    }
-
-    /// The inodes of the sockets that were accepted on ours. procfs is not used, because it rejects the whole table if
-    /// any program has a socket whose name holds a line break or is not UTF-8.
-    fn connections(&self) -> Result<BTreeSet<String>> {
-        const CONNECTED: &str = "03";
-        if !self.has(SOCKET) {
-            return Ok(BTreeSet::new());
-        }
-        let table = fs::read(self.path("/proc/net/unix")).context("cannot read /proc/net/unix")?;
-        let inode = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [.., CONNECTED, inode, SOCKET] => Some(inode.to_owned()),
-            _ => None,
-        };
-        Ok(String::from_utf8_lossy(&table).lines().filter_map(inode).collect())
     }
 }
 

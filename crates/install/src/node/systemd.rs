@@ -61,7 +61,12 @@ impl Node {
         if self.runs_systemd() { self.systemctl(&["show", PROPERTIES, name]).map(Unit) } else { Ok(Unit::default()) }
     }
 
+    /// This does nothing while a container holds a GPU. systemd then reads the changed units at the next boot.
     pub fn reload_units(&self) -> Result<()> {
-        if self.runs_systemd() { self.systemctl(&["daemon-reload"]).map(drop) } else { Ok(()) }
+        if self.runs_systemd() && !self.has_gpu_in_use() {
+            self.systemctl(&["daemon-reload"]).map(drop)
+        } else {
+            Ok(())
+        }
     }
 }

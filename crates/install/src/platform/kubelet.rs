@@ -120,6 +120,11 @@ impl Kubelet {
         self.rancher.is_some()
     }
 
+    /// Whether its unit starts it again by itself when it fails, as RKE2 does. systemd then sees no failure.
+    pub fn is_supervised(&self) -> bool {
+        self.rancher == Some(Rancher::Rke2)
+    }
+
     /// Unless it is set, pulls go where the other calls do.
     pub fn image_endpoint(&self) -> Option<String> {
         self.setting("--image-service-endpoint", "imageServiceEndpoint")

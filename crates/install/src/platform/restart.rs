@@ -3,6 +3,7 @@
 use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use cripace_fleet::settings::SLOWEST_START;
 use cripace_node::daemon;
 
 use super::Kubelet;
@@ -31,6 +32,7 @@ impl Kubelet {
 
     /// Waits until one process other than `old` is well, and still is a while later.
     pub fn settle(&self, node: &Node, old: Option<u32>, through: bool, timeout: Duration) -> Result<()> {
+        let timeout = timeout * if self.brings_runtime() { SLOWEST_START } else { 1 };
         let look = || {
             let pid = self.health(node)?;
             ensure!(Some(pid) != old, "the old kubelet has not stopped");

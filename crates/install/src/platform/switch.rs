@@ -64,6 +64,7 @@ impl Way {
             "# Written by cripace at each start.\n[Service]\nExecStart=\nExecStart={command} ${OUR_VARIABLE}\n"
         );
         if kubelet.command.last_variable.is_none() || node.read(COPY)?.as_ref() != Some(&copy) {
+            ensure!(!node.has_gpu_in_use(), "systemd would have to be reloaded, and a container holds a GPU");
             node.write(COPY, copy, 0o644)?;
             node.reload_units()?;
         }

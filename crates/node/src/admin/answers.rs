@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use cripace_core::{
     config::{self, Weight},
-    pacer::Stage,
-    storm::{Overview, Storm},
+    pacer::{Obstacle, PodView, Stage},
+    storm::{MAX_FIGURE, Overview, Storm},
 };
+use cripace_fleet::resources::MAX_QUEUED;
 use serde::{Deserialize, Serialize};
 
 use super::{explain::Explanation, state::AdminState, status::Status};
@@ -35,10 +36,20 @@ pub struct Glance {
     pub mode: String,
     pub waiting: usize,
     pub starting: usize,
+    /// The next two are as in a `PacedNode`. An agent may be newer than its daemon, which then gives neither.
+    #[serde(default)]
+    pub queue_seconds: u32,
+    #[serde(default)]
+    pub back_of_queue: Vec<String>,
     /// Why the configuration is not in force, or what is amiss in it.
     pub problems: Vec<String>,
     pub storm: Option<Overview>,
     pub weights_revision: u64,
+}
+
+/// A pod that its namespace's rule holds, or that waits for the runtime, says nothing of how busy the node is.
+fn waits_for_room(pod: &PodView) -> bool {
+    pod.position.is_some() && !matches!(pod.limit, Some(Obstacle::Namespace | Obstacle::Runtime))
 }
 
 impl AdminState {
@@ -46,13 +57,19 @@ impl AdminState {
         let asked = self.pacer.ask(|pacer, now| (pacer.snapshot(now), pacer.profiles_revision()));
         let (state, weights_revision) = asked.await.context(BROKEN)?;
         let warnings = self.health.config_warnings.borrow().clone();
+        let (storm, queue) = (self.latest_storm(), Vec::from_iter(state.pods.iter().filter(|pod| waits_for_room(pod))));
+        let at_this_pace = storm.as_ref().filter(|it| it.ongoing).map_or(0.0, |it| it.seconds_to_release(queue.len()));
+        let estimate = queue.last().and_then(|pod| pod.position?.estimate).map(|time| time.as_secs_f64());
+        let back = queue.iter().rev().filter(|pod| pod.awaits_sandbox).take(MAX_QUEUED);
         Ok(Glance {
+            queue_seconds: estimate.unwrap_or(at_this_pace).min(MAX_FIGURE.into()) as u32,
+            back_of_queue: back.map(|pod| pod.spec.uid.to_string()).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             mode: state.mode().to_owned(),
             waiting: state.pods.iter().filter(|pod| pod.position.is_some()).count(),
             starting: state.pods.iter().filter(|pod| pod.stage == Stage::Starting).count(),
             problems: self.health.config_error.borrow().iter().cloned().chain(warnings).collect(),
-            storm: self.latest_storm(),
+            storm,
             weights_revision,
         })
     }

@@ -1,6 +1,7 @@
 //! The way to the API server, whose credentials may appear late or be rotated.
 
 use std::{
+    fs,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -23,19 +24,25 @@ const KUBECONFIGS: [&str; 4] = [
 #[derive(Clone)]
 pub struct Connection {
     kubeconfig: Option<PathBuf>,
-    client: Arc<Mutex<Option<Client>>>,
+    cached: Arc<Mutex<Option<Cached>>>,
+}
+
+struct Cached {
+    client: Client,
+    /// The kubeconfig's content, if it gets its credentials by running a program.
+    with_plugin: Option<Vec<u8>>,
 }
 
 impl Connection {
     /// With no `kubeconfig`, the kubelet's is looked for.
     pub fn new(kubeconfig: Option<PathBuf>) -> Self {
-        Self { kubeconfig, client: Arc::default() }
+        Self { kubeconfig, cached: Arc::default() }
     }
 
     /// Reads the credentials, unless that has been done since the last `reset`.
     pub async fn client(&self) -> Result<Client> {
-        if let Some(client) = self.cached().clone() {
-            return Ok(client);
+        if let Some(cached) = &*self.cached() {
+            return Ok(cached.client.clone());
         }
         let path = self.find_kubeconfig()?;
         // The parser's own message can quote the file, credentials and all.
@@ -46,13 +53,19 @@ impl Connection {
         config.proxy_url = None;
         // kube's own retries would hide for minutes that a watch is down.
         config.default_retry = false;
+        let with_plugin = config.auth_info.exec.as_ref().and_then(|_| fs::read(&path).ok());
         let client = Client::try_from(config)?;
-        Ok(self.cached().insert(client).clone())
+        Ok(self.cached().insert(Cached { client, with_plugin }).client.clone())
     }
 
-    /// Has the next request read the credentials afresh. Requests that are open go on.
-    pub fn reset(&self) {
-        self.cached().take();
+    /// Has the next request read the credentials afresh, since they may have been rotated. Requests that are open go on.
+    ///
+    /// A credential plugin costs CPU each time that it runs, and renews its own token. So it is run again only if the
+    /// API server has refused the token, or if the kubeconfig has changed.
+    pub fn reset(&self, error: &anyhow::Error) {
+        let is_refused = api_status(error).is_some_and(|status| status.code == 401);
+        let content = self.find_kubeconfig().ok().and_then(|path| fs::read(path).ok());
+        self.cached().take_if(|it| is_refused || it.with_plugin.is_none() || it.with_plugin != content);
     }
 
     pub fn find_kubeconfig(&self) -> Result<PathBuf> {
@@ -64,8 +77,8 @@ impl Connection {
         Ok(path)
     }
 
-    fn cached(&self) -> MutexGuard<'_, Option<Client>> {
-        self.client.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cached(&self) -> MutexGuard<'_, Option<Cached>> {
+        self.cached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

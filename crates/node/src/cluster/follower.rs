@@ -101,7 +101,7 @@ impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + '
         (self.up, self.up_at) = (false, None);
         // The opening of the watch that has failed must not count for the next one.
         self.transport.opened.notified().now_or_never();
-        self.retry_at = Some(Instant::now() + self.retry.after_failure(&self.transport.connection));
+        self.retry_at = Some(Instant::now() + self.retry.after_failure(&self.transport.connection, &error));
         if api_status(&error).is_some_and(|status| status.message.contains(UNKNOWN_VERSION)) {
             self.transport.set_floor(None);
             self.events = Self::begin(&self.transport, &self.selector);

@@ -27,9 +27,9 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-pub use self::pause::NodePause;
+pub use self::{connection::Connection, pause::NodePause};
 use self::{
-    connection::{Connection, api_status},
+    connection::api_status,
     eviction::Eviction,
     follower::{Change, Follower},
     node::Node,
@@ -125,11 +125,12 @@ impl Watch {
         }
         let mut retry = Retry::new();
         loop {
-            match node_name::ask(connection).await {
+            let error = match node_name::ask(connection).await {
                 Ok(node) => return node,
-                Err(error) => self.failed(&error),
-            }
-            sleep(retry.after_failure(connection)).await;
+                Err(error) => error,
+            };
+            self.failed(&error);
+            sleep(retry.after_failure(connection, &error)).await;
         }
     }
 

@@ -79,8 +79,8 @@ impl NodePause {
                 tracing::warn!(problem = describe(error), "the Node's pause is obeyed, but cannot be confirmed");
             }
             failing = result.is_err();
-            if failing {
-                sleep(retry.after_failure(&connection)).await;
+            if let Err(error) = &result {
+                sleep(retry.after_failure(&connection, error)).await;
             } else {
                 changes.changed().await.ok();
             }

@@ -23,8 +23,8 @@ impl Retry {
     }
 
     /// Returns the wait, and has the next try read the credentials afresh: they may have appeared, or been rotated.
-    pub fn after_failure(&mut self, connection: &Connection) -> Duration {
-        connection.reset();
+    pub fn after_failure(&mut self, connection: &Connection, error: &anyhow::Error) -> Duration {
+        connection.reset(error);
         match connection.find_kubeconfig() {
             Ok(_) => self.0.next().unwrap_or(LONGEST),
             // Looking for a file troubles nobody.

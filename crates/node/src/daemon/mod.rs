@@ -8,6 +8,7 @@ mod pacing;
 mod parts;
 mod reload;
 mod saving;
+mod sharing;
 mod sockets;
 mod systemd;
 

@@ -16,14 +16,14 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Options, images, memory, pacing, reload::Reloader, run_on, saving};
+use super::{Options, images, memory, pacing, reload::Reloader, run_on, saving, sharing};
 use crate::{
     admin::{self, health::Health, state::AdminState},
     cluster::{NodePause, Watch},
     lender,
     metrics::Metrics,
     shared_record::SharedRecord,
-    store::WeightsFile,
+    store::{SharedWeights, WeightsFile},
 };
 
 /// How long a stop waits for loans to be repaid. Past that, the daemon's unit or its successor repays them.
@@ -62,6 +62,7 @@ impl Parts {
                 shown.run(),
                 serve_http(address, shown.clone()),
                 saving::keep_saved(&file, &pacer, saved),
+                sharing::follow(state_dir.join(SharedWeights::FILE), &pacer),
                 images::find(images, upstream, pacer.clone()),
                 memory::trim_the_driver(&pacer),
             );

@@ -1,6 +1,7 @@
 # Prometheus rules for cripace. docs/runbook.md has an entry for each alert.
 # They expect a scrape job named cripace, whose targets have the node's name in the label `node`.
-# The metrics named cripace_agent_* come from the DaemonSet's agent, and the other rules work without it.
+# The metrics named cripace_agent_* come from the DaemonSet's agent, and cripace_controller_* from the controller,
+# whose job is named cripace-controller. The other rules work without either.
 groups:
   - name: cripace
     rules:
@@ -90,6 +91,15 @@ groups:
         annotations:
           summary: cripace's rollout has stopped.
           description: "Nodes that the halt keeps from their turn: {{ $value }}."
+
+      - alert: CripaceControllerDown
+        expr: absent(cripace_controller_leader == 1) and on () count(cripace_agent_settings_ok)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: No cripace controller is at work.
+          description: Pacing goes on, but only new nodes are switched, and weights and queues are not shared.
 
       - alert: CripaceNodeRolledBack
         expr: max without (state) (cripace_agent_state{state="rolled-back"}) == 1

@@ -34,6 +34,15 @@
           spec:
             description: How a node stands. It has the node's name, and goes with its Node.
             properties:
+              back_of_queue:
+                description: >-
+                  The UIDs of the last pods in the queue that have no sandbox yet. The last comes
+                  first.
+                items:
+                  maxLength: 36
+                  type: string
+                maxItems: 32
+                type: array
               mode:
                 description: "`enforce`, `observe` or `paused`, or empty if the daemon does not answer."
                 maxLength: 32
@@ -44,6 +53,11 @@
               pool:
                 maxLength: 253
                 type: string
+              queue_seconds:
+                description: How long the last pod in the queue is expected to wait.
+                maximum: 1000000000.0
+                minimum: 0.0
+                type: integer
               reason:
                 description: Why the node is not well, or what needs a look.
                 maxLength: 512
@@ -221,6 +235,72 @@
         properties:
           spec:
             description: What a node has learned. It has the node's name, and goes with its Node.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+- group: fleet.cripace
+  names:
+    kind: FleetWeights
+    listKind: FleetWeightsList
+    plural: fleetweights
+    singular: fleetweights
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: One part of what all nodes have learned that workloads cost to start.
+        properties:
+          spec:
+            description: >-
+              One part of what the whole fleet has learned. The controller writes these, and
+              every agent watches them.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+- group: fleet.cripace
+  names:
+    kind: PodMoves
+    listKind: PodMovesList
+    plural: podmoves
+    singular: podmoves
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Queued pods that were deleted so that they would start sooner on other nodes.
+        properties:
+          spec:
+            description: >-
+              Some of the pods that the controller has moved. It is named after a place,
+              which later moves take over.
             properties:
               data:
                 description: JSON in gzip. kubectl cripace reads it.

@@ -8,6 +8,11 @@ app.kubernetes.io/name: cripace
 app.kubernetes.io/component: agent
 {{- end }}
 
+{{- define "cripace.controllers" -}}
+app.kubernetes.io/name: cripace
+app.kubernetes.io/component: controller
+{{- end }}
+
 {{/* The metadata of an object in the release's namespace. Takes the root context and a name. */}}
 {{- define "cripace.metadata" -}}
 name: {{ index . 1 }}
@@ -23,16 +28,16 @@ hostNetwork: true
 dnsPolicy: Default
 # The way to the node's files and systemd is the mount namespace of its first process.
 hostPID: true
-priorityClassName: {{ .Values.priorityClassName | quote }}
-{{ include "cripace.placement" . }}
+{{ include "cripace.placement" (list . .Values.nodeSelector) }}
 {{- end }}
 
-{{/* What all of the chart's pods have in common. */}}
+{{/* What all of the chart's pods have in common. Takes the root context and a node selector. */}}
 {{- define "cripace.placement" -}}
+priorityClassName: {{ (index . 0).Values.priorityClassName | quote }}
 enableServiceLinks: false
 nodeSelector:
-  {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 2 }}
-{{- with .Values.imagePullSecrets }}
+  {{- merge (dict "kubernetes.io/os" "linux") (index . 1 | default dict) | toYaml | nindent 2 }}
+{{- with (index . 0).Values.imagePullSecrets }}
 imagePullSecrets:
   {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -135,6 +140,18 @@ After `helm upgrade --reuse-values` from a chart that lacked it, this value is m
 {{/* Not empty if the agents keep records in the cluster, as they do if the value is missing. */}}
 {{- define "cripace.hasFleet" -}}
 {{- if dig "enabled" true (.Values.fleet | default dict) }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if nodes get the fleet's weights. */}}
+{{- define "cripace.sharesWeights" -}}
+{{- if and (include "cripace.hasFleet" .) (dig "shareWeights" true (.Values.fleet | default dict)) }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if long queues are spread. */}}
+{{- define "cripace.spreads" -}}
+{{- if (.Values.spread).enabled }}
+{{- if not (include "cripace.hasFleet" .) }}{{ fail "spread.enabled needs fleet.enabled, since the records say how long each queue is" }}{{ end }}true
+{{- end }}
 {{- end }}
 
 {{/* Not empty if MachineConfigs are rendered. */}}

@@ -8,4 +8,5 @@ data:
   paused: {{ .Values.paused | quote }}
   settings.yaml: |
     version: 1
-    {{- pick .Values "rollout" "config" "pools" | toYaml | nindent 4 }}
+    {{- /* An agent that has not been upgraded yet would reject any further key. */}}
+    {{- set (pick .Values "config" "pools") "rollout" (pick .Values.rollout "maxNodes" "kubeletTimeout") | toYaml | nindent 4 }}

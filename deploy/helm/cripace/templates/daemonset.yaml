@@ -22,8 +22,10 @@ spec:
       serviceAccountName: cripace
       {{- include "cripace.pod" . | nindent 6 }}
       {{- $workers := list }}
-      {{- if not (or .Values.affinity .Values.controlPlane) }}
-      {{- $workers = list (dict "key" "node-role.kubernetes.io/control-plane" "operator" "DoesNotExist") }}
+      {{- if not .Values.controlPlane }}
+      {{- range list "control-plane" "etcd" }}
+      {{- $workers = append $workers (dict "key" (print "node-role.kubernetes.io/" .) "operator" "DoesNotExist") }}
+      {{- end }}
       {{- end }}
       {{- include "cripace.affinity" (list .Values.affinity $workers) | nindent 6 }}
       tolerations:
@@ -35,18 +37,24 @@ spec:
           {{- include "cripace.container" . | nindent 10 }}
             - --node-name=$(NODE_NAME)
             - --pod-name=$(POD_NAME)
-            - --address=$(NODE_IP)
+            {{- $serves := dig "enabled" true .Values.metrics }}
+            - --address={{ $serves | ternary "$(NODE_IP)" "127.0.0.1" }}
             - --port={{ .Values.metrics.port | int }}
             {{- if include "cripace.hasFleet" . }}
             - --records
+            {{- end }}
+            {{- if include "cripace.sharesWeights" . }}
+            - --share-weights
             {{- end }}
             {{- if .Values.startupTaint.key }}
             - {{ print "--startup-taint=" .Values.startupTaint.key | quote }}
             - --taint-timeout={{ .Values.startupTaint.timeout }}
             {{- end }}
+          {{- if $serves }}
           ports:
             - {name: metrics, containerPort: {{ .Values.metrics.port | int }}}
+          {{- end }}
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            httpGet: {path: /readyz, port: {{ .Values.metrics.port | int }}{{ if not $serves }}, host: 127.0.0.1{{ end }}}
             periodSeconds: 5
             timeoutSeconds: 5

@@ -14,11 +14,14 @@ An entry names an account and a resource. Its checks are CEL, and may use:
   checks:
     - message: an agent may write only its own pod
       expression: object.metadata.name == variables.pod
-    - message: an agent may change only the label cripace/state
+    - message: an agent may change only the label cripace/state and the annotation cripace/request
       expression: >-
-        variables.changed.all(field, field == 'metadata.labels') &&
+        variables.changed.all(field, field in ['metadata.labels', 'metadata.annotations']) &&
         [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key == 'cripace/state' ||
-        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) &&
+        side.metadata.?annotations.orValue({}).all(key, key == 'cripace/request' ||
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) &&
+        size(object.metadata.?annotations[?'cripace/request'].orValue('')) <= 4096
 
 {{- /* This one is there with no start-up taint too, since an upgrade that sets one changes the role first. */}}
 - account: cripace
@@ -42,17 +45,43 @@ An entry names an account and a resource. Its checks are CEL, and may use:
         request.namespace == 'default' && object.involvedObject.?kind.orValue('') == 'Node' &&
         object.involvedObject.?name.orValue('') == variables.node
 
-- account: cripace
+- account: cripace-controller
+  group: ""
+  resource: nodes
+  checks:
+    - message: the controller may change only the annotation cripace/turn and the soft taint cripace/long-queue
+      expression: >-
+        variables.changed.all(field, field in ['metadata.annotations', 'spec.taints']) &&
+        [object, oldObject].all(side, side.metadata.?annotations.orValue({}).all(key, key == 'cripace/turn' ||
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])) &&
+        object.spec.?taints.orValue([]).filter(it, it.key != 'cripace/long-queue' || it.effect != 'PreferNoSchedule') ==
+        oldObject.spec.?taints.orValue([]).filter(it, it.key != 'cripace/long-queue' || it.effect != 'PreferNoSchedule')
+
+{{- /* This one is there with spreading off too, since an upgrade that turns that on changes the role first. */}}
+- account: cripace-controller
+  group: ""
+  resource: pods
+  operations: DELETE
+  checks:
+    - message: the controller may delete only a Pending pod of a ReplicaSet
+      expression: >-
+        oldObject.?status.?phase.orValue('') == 'Pending' &&
+        oldObject.metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'ReplicaSet' && it.?controller.orValue(false))
+
+- account: cripace-controller
+  group: ""
+  resource: events
+  checks:
+    - message: the controller may write events only about the pods that it has moved
+      expression: object.involvedObject.?kind.orValue('') == 'ReplicaSet' && object.?reason.orValue('') == 'QueuedPodMoved'
+
+- account: cripace-controller
   group: coordination.k8s.io
   resource: leases
   namespace: {{ .Release.Namespace | quote }}
   checks:
-    - message: an agent may write only the Lease cripace-rollout
+    - message: the controller may write only the Lease cripace-rollout
       expression: object.metadata.name == 'cripace-rollout'
-    - message: an agent may not keep the Lease from being deleted
-      expression: >-
-        object.metadata.?finalizers.orValue([]).all(name,
-        oldObject != null && name in oldObject.metadata.?finalizers.orValue([]))
 
 {{- /* These are there with no records too, since an upgrade that turns those on changes the role first. */}}
 {{- range $resource := list "pacednodes" "storms" "nodeweights" }}
@@ -114,7 +143,7 @@ spec:
       - apiGroups: [{{ $policy.group | quote }}]
         apiVersions: ["*"]
         resources: [{{ $policy.resource }}]
-        operations: [CREATE, UPDATE]
+        operations: [{{ $policy.operations | default "CREATE, UPDATE" }}]
         scope: "*"
   matchConditions:
     - name: this-account-only

@@ -1,6 +1,8 @@
 {{- define "cripace.uninstall.role" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cripace], verbs: [patch]}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
+# It looks at who created it, to be sure that it is running as a hook.
+- {apiGroups: [batch], resources: [jobs], resourceNames: [cripace-uninstall], verbs: [get]}
 {{- include "cripace.scc" . }}
 {{- end }}
 

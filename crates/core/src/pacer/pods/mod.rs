@@ -6,7 +6,7 @@
 //! | `table`, `rank`, `facts` | Each pod's stage, its place among the arrivals, and what the API server says of it |
 //! | `requests`, `follow`, `review`, `census` | Move pods through their stages |
 //! | `starts`, `pressure` | What each start wants and has done, and what the rest of the node uses |
-//! | `profiles`, `slot_times` | What workloads cost |
+//! | `profiles`, `fleet`, `slot_times` | What workloads cost |
 //! | `demand` | Describes all of that to a policy |
 //! | `lend`, `loans` | The CPU that starting containers borrow |
 //! | `stops` | Tells a probe's kill from any other stop |
@@ -14,6 +14,7 @@
 mod census;
 mod demand;
 mod facts;
+mod fleet;
 mod follow;
 mod lend;
 mod loans;
@@ -33,6 +34,7 @@ use self::{
     census::Census, facts::Facts, loans::Loans, profiles::Profiles, slot_times::SlotTimes, starts::Starts, table::Table,
 };
 pub use self::{
+    fleet::FleetWeights,
     loans::{Boost, Loan},
     pressure::{Pressure, RuntimeLoad},
     profiles::{Cost, MAX_PROFILES, Profile},

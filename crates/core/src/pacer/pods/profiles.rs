@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::fleet::FleetWeights;
 use crate::pacer::{Name, Time, Tuning};
 
 /// Profiles kept, several times what a full node runs. The one that taught nothing for longest goes first.
@@ -75,6 +76,8 @@ pub struct Expectation {
     /// In core-seconds. Unless it is `known`, this is the least that it will be.
     pub work: f64,
     pub known: bool,
+    /// It comes from the fleet, and nothing on this node has confirmed it.
+    pub is_shared: bool,
     /// Seconds before it gets to work.
     pub pause: f64,
     /// How far past that pause others like it are still asleep, while none has got to work.
@@ -108,28 +111,51 @@ pub struct Profiles {
     highest_want: Option<f64>,
     /// Those that the configuration gave.
     given: Vec<Profile>,
+    pub fleet: FleetWeights,
 }
 
 impl Profiles {
     /// With no `image`, it is taken to be the one that was last seen.
     pub fn expect(&self, owner: Owner<'_>, container: &Name, image: Option<&Name>, tuning: &Tuning) -> Expectation {
         let profile = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.profile);
-        let stored = profile.map(|profile| profile.cost).unwrap_or_default();
+        let own = profile.map(|profile| profile.cost).unwrap_or_default();
+        let is_own_trusted = profile.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
+        // The fleet's weight stands in for the node's own, unless a start here has shown it to be far too low.
+        let shared =
+            self.fleet.get(owner.workload, container).filter(|it| !is_own_trusted && !outruns(own, *it, tuning));
+        let (stored, trusted) = (shared.unwrap_or(own), is_own_trusted || shared.is_some());
         let seen = self.sightings.get(owner.template).and_then(|containers| containers.get(container));
         let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle);
         let overslept = seen.filter(|seen| seen.pause.is_none()).map_or(0.0, |seen| (seen.slept - pause).max(0.0));
         let on_disk = seen.is_some_and(|seen| seen.on_disk);
-        let trusted = profile.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
         if trusted && seen.is_none_or(|seen| !outruns(seen.cost, stored, tuning)) {
             // The cheapest replicas finish first, so the first lessons are too low.
             let work = seen.map_or(0.0, |seen| seen.cost.work).max(stored.work);
-            return Expectation { want: stored.weight, work, known: true, pause, overslept, on_disk, most: None };
+            return Expectation {
+                want: stored.weight,
+                work,
+                known: true,
+                is_shared: shared.is_some(),
+                pause,
+                overslept,
+                on_disk,
+                most: None,
+            };
         }
         let guess = stored
             .weight
             .max(tuning.least_guess.max(self.highest_want.unwrap_or(tuning.guess) * 0.5_f64.powi(self.light_run)));
         let Some(seen) = seen else {
-            return Expectation { want: guess, work: stored.work, known: false, pause, overslept, on_disk, most: None };
+            return Expectation {
+                want: guess,
+                work: stored.work,
+                known: false,
+                is_shared: false,
+                pause,
+                overslept,
+                on_disk,
+                most: None,
+            };
         };
         // One that has done nothing yet may be waiting for something, as a start that was seen to work before was.
         let known = seen.done && (seen.pause.is_some() || stored.work < tuning.begun);
@@ -138,6 +164,7 @@ impl Profiles {
             want,
             work: if known { seen.cost.work } else { seen.cost.work.max(stored.work) },
             known,
+            is_shared: false,
             pause,
             overslept,
             on_disk,
@@ -148,7 +175,8 @@ impl Profiles {
     /// The containers of `owner` that anything is known of. Some come twice.
     pub fn containers(&self, owner: Owner<'_>) -> impl Iterator<Item = &Name> {
         let seen = self.sightings.get(owner.template).into_iter().flat_map(BTreeMap::keys);
-        self.of(owner).into_iter().flat_map(BTreeMap::keys).chain(seen)
+        let shared = self.fleet.containers(owner.workload).map(|(name, _)| name);
+        self.of(owner).into_iter().flat_map(BTreeMap::keys).chain(seen).chain(shared)
     }
 
     fn of(&self, owner: Owner<'_>) -> Option<&BTreeMap<Name, Box<Entry>>> {

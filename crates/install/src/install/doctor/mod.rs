@@ -82,7 +82,7 @@ fn checks(node: &Node, survey: &Survey, switch: Switch) -> Vec<Check> {
         named("version", kubelet::version(node, survey)),
         named("runtime", kubelet::runtime(node, survey, switch == Switch::AtStart)),
     ];
-    if switch == Switch::Now {
+    if matches!(switch, Switch::Now | Switch::Later) {
         checks.extend([
             named("endpoint", kubelet::endpoint(node, survey)),
             named("kubelet", kubelet::health(node, survey)),
@@ -98,7 +98,7 @@ fn standing(state: Option<State>) -> Finding {
     const REPAIR: &str = "run `cripace install`, or delete the node's agent pod";
     match state {
         None => warn("it cannot be told", "see the checks above"),
-        Some(state @ (State::Absent | State::Active)) => ok(state.meaning()),
+        Some(state @ (State::Absent | State::Prepared | State::Active)) => ok(state.meaning()),
         Some(state @ State::Bypassed) => warn(state.meaning(), REPAIR),
         Some(state) => warn(state.meaning(), format!("read `journalctl -u cripace.service`, then {REPAIR}")),
     }

@@ -46,5 +46,5 @@ pub fn remove(node: &Node) -> Result<()> {
         (false, _) => {}
     }
     node.remove_if_empty("/etc/cripace");
-    Ok(())
+    node.remove(HEARTBEAT)
 }

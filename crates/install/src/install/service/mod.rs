@@ -16,6 +16,8 @@ pub const SOCKET_UNIT: &str = "cripace.socket";
 pub const FALLBACK_UNIT: &str = "cripace-fallback.socket";
 const UNIT: &str = "cripace.service";
 const ENABLED: [&str; 3] = [SOCKET_UNIT, UNIT, "cripace-guard.service"];
+/// This file says that the daemon was stopped on purpose, until the kubelet first calls it.
+const ASLEEP: &str = "/run/cripace/asleep";
 /// For a daemon that has said it is ready to reach the runtime.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -34,6 +36,24 @@ pub fn is_up(node: &Node) -> Result<bool> {
     Ok(node.unit(UNIT)?.is_active() || node.unit(FALLBACK_UNIT)?.is_active())
 }
 
+/// Whether the daemon has been put to sleep, and nothing has called it since.
+pub fn is_asleep(node: &Node) -> Result<bool> {
+    Ok(node.has(ASLEEP) && node.unit(UNIT)?.is_stopped() && node.unit(SOCKET_UNIT)?.is_active())
+}
+
+/// Stops a daemon that no kubelet uses yet. systemd keeps its socket, and starts it at the first call.
+pub fn put_to_sleep(node: &Node, steps: &mut Steps) -> Result<()> {
+    steps.take("stop the daemon until the kubelet calls it", || {
+        node.write(ASLEEP, "", 0o600)?;
+        node.systemctl(&["stop", UNIT]).map(drop)
+    })
+}
+
+/// A kubelet is about to use the daemon, so from now on it is a fault if that is not running.
+pub fn note_awake(node: &Node) -> Result<()> {
+    node.remove(ASLEEP)
+}
+
 /// Installs, upgrades or repairs the service. Where it fails, `restore` or `remove` must follow.
 pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Steps) -> Result<()> {
     let (runtime, Options { binary, timeout, .. }) = (&survey.record.runtime, options);
@@ -47,6 +67,7 @@ pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Step
     if !node.has(&previous) {
         steps.take(&format!("keep what is installed now in {previous}"), || files::keep_previous(node))?;
     }
+    let changes_units = stale.iter().any(|(path, _)| path.extension().is_some());
     for (path, bytes) in stale {
         steps.take(&format!("write {}", path.display()), || files::write(node, &path, &bytes))?;
     }
@@ -55,7 +76,11 @@ pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Step
     }
     steps.take("enable the service", || {
         files::link(node);
-        node.systemctl(&[&["enable"][..], &ENABLED].concat()).map(drop)
+        files::forwarder().try_for_each(|(path, _)| node.remove(path))?;
+        if !is_enabled {
+            node.systemctl(&[&["enable", "--no-reload"][..], &ENABLED].concat())?;
+        }
+        if changes_units { node.reload_units() } else { Ok(()) }
     })?;
     if node.runs_systemd() {
         steps
@@ -67,7 +92,11 @@ pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Step
 }
 
 fn start(node: &Node, runtime: &Path, timeout: Duration) -> Result<()> {
-    node.reload_units()?;
+    // A run may have been cut off between writing a unit and the reload, or may have put an earlier unit back.
+    if files::UNITS.iter().any(|(name, _)| node.unit(name).is_ok_and(|unit| unit.get("NeedDaemonReload") == "yes")) {
+        node.reload_units()?;
+    }
+    note_awake(node)?;
     // Starts that we ask for must not count towards the fallback.
     node.systemctl(&["reset-failed", UNIT, SOCKET_UNIT]).ok();
     node.systemctl(&["restart", UNIT])?;
@@ -110,22 +139,46 @@ pub fn restore(node: &Node, runtime: &Path, timeout: Duration, steps: &mut Steps
     node.remove(Home::of(node).previous())
 }
 
-/// Only for a service that the kubelet does not use. The binary goes last, so that it can finish the job.
-pub fn remove(node: &Node, steps: &mut Steps) -> Result<()> {
-    let (units, home) = (files::UNITS.map(|(name, _)| name), Home::of(node));
+/// Has systemd's forwarder serve the kubelet from units in `/run`, which outlast a removal but not the next boot.
+pub fn hand_to_forwarder(node: &Node, timeout: Duration, steps: &mut Steps) -> Result<()> {
+    steps.take("have systemd's forwarder serve the kubelet until the next boot", || {
+        for (path, installed) in files::forwarder() {
+            node.read(installed)?.map(|text| node.write(path, text, 0o644)).transpose()?;
+        }
+        node.systemctl(&["start", FALLBACK_UNIT])?;
+        wait(timeout.min(PATIENCE), || node.runtime_name(SOCKET)).map(drop)
+    })
+}
+
+/// What a removal of the service leaves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leave {
+    Nothing,
+    /// What the node has learned and recorded.
+    Records,
+    /// The forwarder and its socket, which a kubelet is using.
+    Forwarder,
+}
+
+/// Only for a daemon that the kubelet does not use. The binary goes last, so that it can finish the job.
+pub fn remove(node: &Node, leave: Leave, steps: &mut Steps) -> Result<()> {
+    let stays = |unit: &str| leave == Leave::Forwarder && files::forwarder().any(|(path, _)| path.ends_with(unit));
+    let units: Vec<&str> = files::UNITS.into_iter().map(|(name, _)| name).filter(|unit| !stays(unit)).collect();
+    let home = Home::of(node);
     // These fail for a unit that an interrupted run has not written or has removed, so the result is checked instead.
-    let for_each = |verb: &str| units.iter().for_each(|unit| drop(node.systemctl(&[verb, unit])));
+    let for_each = |verb: &[&str]| units.iter().for_each(|unit| drop(node.systemctl(&[verb, &[unit]].concat())));
     steps.take("stop and disable the service", || {
-        for_each("disable");
-        for_each("stop");
-        for_each("reset-failed");
+        for_each(&["disable", "--no-reload"]);
+        for_each(&["stop"]);
+        for_each(&["reset-failed"]);
         units.iter().try_for_each(|unit| {
             ensure!(!node.unit(unit)?.is_active(), "{unit} does not stop");
             Ok(())
         })
     })?;
     steps.take("remove the units", || {
-        for unit in files::paths(home).skip(1) {
+        let forwarder = files::forwarder().map(|(path, _)| path).filter(|_| leave != Leave::Forwarder);
+        for unit in files::paths(home).skip(1).chain(forwarder) {
             node.remove(unit.with_added_extension("new"))?;
             node.remove(unit)?;
         }
@@ -133,10 +186,12 @@ pub fn remove(node: &Node, steps: &mut Steps) -> Result<()> {
     })?;
     steps.take(&format!("remove {STATE_DIR}, {} and the sockets", home.0), || {
         config::remove(node)?;
-        // The empty folder goes at the next boot.
-        node.remove(Path::new(RUN_DIR).join("run"))?;
-        node.files(Path::new(RUN_DIR)).iter().try_for_each(|file| node.remove(file))?;
-        node.remove(STATE_DIR)?;
+        // The empty folder goes at the next boot, as does what the forwarder needs.
+        if leave != Leave::Forwarder {
+            node.remove(Path::new(RUN_DIR).join("run"))?;
+            node.files(Path::new(RUN_DIR)).iter().try_for_each(|file| node.remove(file))?;
+        }
+        node.remove(if leave == Leave::Records { record::PATH } else { STATE_DIR })?;
         files::unlink(node)?;
         node.remove(home.0)
     })

@@ -27,6 +27,12 @@ impl Outlook {
     /// For a container that wants `want` cores, once it has slept for `pause` seconds more.
     pub fn demand(&self, want: f64, pause: f64, tuning: &Tuning) -> Demand {
         let Self { expected, age, done, .. } = *self;
+        // A start that must miss its probe anyway is not held for it. So a wrong weight of that kind would end pacing.
+        let would_miss = |budget: f64| expected.pause + expected.work / want.max(1.0) > budget;
+        if expected.is_shared && self.budget.is_some_and(would_miss) {
+            let unknown = Expectation { known: false, is_shared: false, work: 0.0, pause: 0.0, ..expected };
+            return Self { expected: unknown, ..*self }.demand(want, 0.0, tuning);
+        }
         // A burst shorter than a second has its want spread over one.
         let seconds = |work: f64| work.max(0.0) / if expected.work < 1.0 { want.max(1.0) } else { want.max(1e-3) };
         let (learned, progress) = (seconds(expected.work - done), age - self.delay + pause);

@@ -1,0 +1,168 @@
+//! A Pod, as far as the controller needs it. Its environment is never kept.
+
+use cripace_core::annotations::MOVE;
+use cripace_fleet::{
+    nodes::{AGENTS, STATE_LABEL},
+    rollout::{self, REQUEST, Request},
+    settings::Strings,
+};
+use k8s_openapi::{
+    api::core::v1::{self as core, Container, PodSpec, Taint, Toleration},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
+use kube::ResourceExt;
+
+use super::{Node, Resources, key, node::long_queue_taint};
+
+/// Any other resource, such as a GPU or huge pages, ties a pod to devices that the controller cannot count.
+const PLAIN_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+#[derive(Default)]
+pub struct Pod {
+    /// Empty until it is scheduled.
+    pub node: Box<str>,
+    /// In Unix seconds.
+    pub created: i64,
+    pub is_ready: bool,
+    pub is_deleted: bool,
+    /// It has a readiness or a startup probe.
+    pub is_probed: bool,
+    pub requests: Resources,
+    /// As `key=value,key=value`, which takes a fraction of a map's memory.
+    pub labels: Box<str>,
+    /// As `namespace/name`.
+    pub replica_set: Option<Box<str>>,
+    /// Only a pod that spreading may delete has this.
+    pub movable: Option<Box<Movable>>,
+    /// Only a pod of cripace's DaemonSet has this.
+    pub agent: Option<Box<Agent>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Movable {
+    pub uid: String,
+    pub resource_version: Option<String>,
+    pub owner: OwnerReference,
+    pub node_selector: Strings,
+    pub tolerations: Vec<Toleration>,
+}
+
+#[derive(Default)]
+pub struct Agent {
+    pub request: Option<Request>,
+    /// It says that it is installing or removing.
+    pub is_at_work: bool,
+}
+
+impl Pod {
+    /// Only a pod in `own_namespace` can be an agent, since anybody can give a pod an agent's labels elsewhere.
+    pub fn of(pod: core::Pod, own_namespace: &str) -> Option<Self> {
+        let (spec, namespace) = (pod.spec.as_ref()?, pod.metadata.namespace.as_deref());
+        if matches!(phase(&pod), "Succeeded" | "Failed") {
+            return None;
+        }
+        let labels: Vec<String> = pod.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let is_agent =
+            namespace == Some(own_namespace) && AGENTS.split(',').all(|it| labels.iter().any(|own| own == it));
+        let is_replica_set = |it: &&OwnerReference| {
+            it.controller == Some(true) && it.kind == "ReplicaSet" && it.api_version == "apps/v1"
+        };
+        let owner = pod.owner_references().iter().find(is_replica_set);
+        Some(Self {
+            node: spec.node_name.as_deref().unwrap_or_default().into(),
+            created: pod.creation_timestamp().map_or(0, |time| time.0.as_second()),
+            is_ready: is_true(&pod, "Ready"),
+            is_deleted: pod.metadata.deletion_timestamp.is_some(),
+            is_probed: containers(spec).any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some()),
+            requests: Resources::requested_by(spec),
+            labels: labels.join(",").into(),
+            replica_set: owner.map(|owner| key(namespace, &owner.name)),
+            movable: owner.and_then(|owner| Movable::of(&pod, spec, owner)).map(Box::new),
+            agent: is_agent.then(|| Box::new(Agent::of(&pod))),
+        })
+    }
+
+    pub fn label_map(&self) -> Strings {
+        let pairs = self.labels.split(',').filter_map(|pair| pair.split_once('='));
+        pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    }
+}
+
+impl Agent {
+    fn of(pod: &core::Pod) -> Self {
+        let is_at_work = pod.labels().get(STATE_LABEL).is_some_and(|it| it == "installing" || it == "removing");
+        Self { request: rollout::read(pod.annotations(), REQUEST), is_at_work }
+    }
+}
+
+impl Movable {
+    fn of(pod: &core::Pod, spec: &PodSpec, owner: &OwnerReference) -> Option<Self> {
+        let is_untouched = phase(pod) == "Pending" && !is_true(pod, "PodReadyToStartContainers");
+        let has_opted_out = pod.annotations().get(MOVE).is_some_and(|it| !it.trim().eq_ignore_ascii_case("true"));
+        if !is_untouched || has_opted_out || pod.metadata.deletion_timestamp.is_some() || is_tied(spec) {
+            return None;
+        }
+        let it = Self {
+            uid: pod.uid()?,
+            resource_version: pod.resource_version(),
+            owner: owner.clone(),
+            node_selector: spec.node_selector.clone().unwrap_or_default(),
+            tolerations: spec.tolerations.clone().unwrap_or_default(),
+        };
+        // Nothing would keep the replacement of such a pod from coming straight back.
+        (!it.tolerates(&long_queue_taint())).then_some(it)
+    }
+
+    /// Whether its selector and its tolerations let it run on `node`.
+    pub fn may_run_on(&self, node: &Node) -> bool {
+        self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && node.taints.iter().all(|taint| self.tolerates(taint))
+    }
+
+    fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|it| {
+            let [key, effect, value] = [&it.key, &it.effect, &it.value].map(|it| it.as_deref().unwrap_or_default());
+            (effect.is_empty() || effect == taint.effect)
+                && (key.is_empty() || key == taint.key)
+                && (it.operator.as_deref() == Some("Exists") || value == taint.value.as_deref().unwrap_or_default())
+        })
+    }
+}
+
+fn phase(pod: &core::Pod) -> &str {
+    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default()
+}
+
+fn is_true(pod: &core::Pod, condition: &str) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|it| it.type_ == condition && it.status == "True")
+}
+
+fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
+    spec.containers.iter().chain(spec.init_containers.iter().flatten())
+}
+
+/// Whether more than its requests, its selector and its tolerations decide where a pod can run.
+fn is_tied(spec: &PodSpec) -> bool {
+    let claims_volume =
+        spec.volumes.iter().flatten().any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some());
+    let mut resources = containers(spec).filter_map(|it| it.resources.as_ref()?.requests.as_ref()).flatten();
+    let claims_device = resources.any(|(name, _)| !PLAIN_RESOURCES.contains(&name.as_str()))
+        || spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty());
+    let mut ports = containers(spec).flat_map(|it| it.ports.iter().flatten());
+    let has_host_port = spec.host_network == Some(true) || ports.any(|port| port.host_port.is_some_and(|it| it != 0));
+    let has_required_affinity = spec.affinity.as_ref().is_some_and(|it| {
+        let to_nodes =
+            it.node_affinity.as_ref().and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        let to_pods =
+            it.pod_affinity.as_ref().and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        let apart = it
+            .pod_anti_affinity
+            .as_ref()
+            .and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        to_nodes.is_some() || to_pods.into_iter().chain(apart).any(|terms| !terms.is_empty())
+    });
+    let has_required_spread =
+        spec.topology_spread_constraints.iter().flatten().any(|it| it.when_unsatisfiable == "DoNotSchedule");
+    claims_volume || claims_device || has_host_port || has_required_affinity || has_required_spread
+}

@@ -1,0 +1,40 @@
+//! Builds a `Cluster` from objects as the API server has them.
+
+use cripace_controller::cluster::{Cluster, Node, Pod};
+use serde_json::{Value, json};
+
+pub fn cluster(settings: &str) -> Cluster {
+    let mut cluster = Cluster::default();
+    cluster
+        .settings
+        .insert("cripace/cripace".into(), [("settings.yaml".to_owned(), format!("version: 1\n{settings}"))].into());
+    cluster
+}
+
+/// `base`, with the fields of `more` merged into it.
+pub fn merged(mut base: Value, more: &Value) -> Value {
+    match more.as_object().filter(|_| base.is_object()) {
+        Some(fields) => fields.iter().for_each(|(key, value)| base[key] = merged(base[key].take(), value)),
+        None => base = more.clone(),
+    }
+    base
+}
+
+pub fn add_node(cluster: &mut Cluster, name: &str, more: &Value) {
+    let status = json!({
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "allocatable": {"cpu": "8", "memory": "32Gi", "pods": "110"},
+        "nodeInfo": {"kubeletVersion": "v1.34.3"},
+    });
+    cluster.nodes.insert(
+        name.into(),
+        Node::of(serde_json::from_value(merged(json!({"status": status}), more)).unwrap()).unwrap(),
+    );
+}
+
+/// `name` has its namespace.
+pub fn add_pod(cluster: &mut Cluster, name: &str, node: &str, more: &Value) {
+    let metadata = json!({"namespace": name.split('/').next(), "uid": name});
+    let pod = merged(json!({"metadata": metadata, "spec": {"nodeName": node, "containers": [{"name": "app"}]}}), more);
+    cluster.pods.insert(name.into(), Pod::of(serde_json::from_value(pod).unwrap(), "cripace").unwrap());
+}
