@@ -12,15 +12,15 @@ use crate::{
         workload::{PORT, TOMCAT_PAGE, Workload},
     },
     support::{
-        chart, eventually, note, packages,
+        chart, eventually, note,
         pods::Pods,
         reader::{Reader, storms},
-        worker::{Layout, Worker},
+        worker::Worker,
     },
 };
 
 /// The first two have only a liveness probe, and the others a generous startup probe.
-const SERVICES: [&str; 4] = ["app-cart", "app-search", "app-orders", "app-mail"];
+const SERVICES: [&str; 4] = ["cart", "search", "orders", "mail"];
 const REPLICAS: usize = 3;
 const PODS: usize = SERVICES.len() * REPLICAS;
 
@@ -39,15 +39,20 @@ fn service(place: usize, name: &str, tomcat: &Workload) -> [Value; 2] {
     [workload.deployment(REPLICAS), budget]
 }
 
-fn wait_until_serving(pods: &Pods) -> Result<()> {
-    let serving = || pods.named("app-").iter().filter(|pod| pod.gone.is_none() && pod.now().ready).count();
+pub fn wait_until_serving(pods: &Pods) -> Result<()> {
+    let serving = || pods.named("").iter().filter(|pod| pod.gone.is_none() && pod.now().ready).count();
     eventually("every pod Ready", || Ok(serving() == PODS))
 }
 
 /// Returns the report's account of the storm, once that is over.
 fn drain(from: &Worker, to: &Worker, mode: &str, pods: &Pods, reader: &Reader) -> Result<Value> {
     chart::upgrade(&[&format!("config.mode={mode}")])?;
-    to.wait_for_status("mode", mode)?;
+    let state = if mode == "observe" { "observing" } else { "active" };
+    eventually(state, || {
+        Ok(reader.json("cripace status")?["nodes"]
+            .as_array()
+            .is_some_and(|all| all.len() == 2 && all.iter().all(|it| it["state"] == state && it["mode"] == mode)))
+    })?;
     kubectl(&["uncordon", to.name])?;
     let began = jiff::Timestamp::now();
     kubectl(&["drain", from.name, "--ignore-daemonsets", "--timeout=8m"])?;
@@ -65,21 +70,25 @@ fn drain(from: &Worker, to: &Worker, mode: &str, pods: &Pods, reader: &Reader) -
     found.context("no storm")
 }
 
+/// Two workers with no cripace yet. All the services are serving on the first.
+pub fn two_workers() -> Result<([Worker; 2], Pods)> {
+    let workers = [Worker::with_image("one")?, Worker::with_image("two")?];
+    workers.iter().try_for_each(|worker| worker.load(&node::image_archive("tomcat")?))?;
+    kubectl(&["cordon", "two"])?;
+    let (tomcat, pods) = (solo::tomcat("tomcat")?, Pods::watch()?);
+    // Nothing paces them, so they come one service at a time.
+    for (place, name) in SERVICES.iter().enumerate() {
+        pods.create(&service(place, name, &tomcat))?;
+        pods.wait_until_ready(name, REPLICAS)?;
+    }
+    kubectl(&["uncordon", "two"])?;
+    Ok((workers, pods))
+}
+
 #[test]
 #[ignore = "needs the lab: tests/lab/run install"]
 fn the_forecast_from_an_observed_drain_is_within_a_third_of_the_paced_drain_that_follows() -> Result<()> {
-    let [one, two] = [Worker::joined("one", Layout::InstanceConfig)?, Worker::joined("two", Layout::InstanceConfig)?];
-    for worker in [&one, &two] {
-        worker.load_cripace(&packages::binary(), "1")?;
-        worker.load(&node::image_archive("tomcat")?)?;
-    }
-    chart::install(&[])?;
-    kubectl(&["cordon", two.name])?;
-    let (tomcat, reader, pods) = (solo::tomcat("tomcat")?, Reader::new()?, Pods::watch()?);
-    let services = SERVICES.iter().enumerate().flat_map(|(place, name)| service(place, name, &tomcat));
-    pods.create(&services.collect::<Vec<_>>())?;
-    wait_until_serving(&pods)?;
-
+    let (([one, two], pods), reader) = (two_workers()?, Reader::new()?);
     let observed = drain(&one, &two, "observe", &pods, &reader)?;
     let paced = drain(&two, &one, "enforce", &pods, &reader)?;
     let (forecast, real) = (&observed["simulated"]["paced"], &paced["measured"]);
@@ -90,5 +99,5 @@ fn the_forecast_from_an_observed_drain_is_within_a_third_of_the_paced_drain_that
         let (forecast, real) = forecast[figure].as_f64().zip(real[figure].as_f64()).context(figure)?;
         ensure!((forecast - real).abs() <= real / 3.0, "{figure} was forecast at {forecast}, and was {real}");
     }
-    reader.sees("get events --field-selector=reason=ProbeKillsStarts", &["deployment/app-", "startupProbe"]).map(drop)
+    reader.sees("get events --field-selector=reason=ProbeKillsStarts", &["deployment/", "startupProbe"]).map(drop)
 }

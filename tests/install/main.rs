@@ -11,6 +11,7 @@ mod driver;
 mod fleet;
 mod gitops;
 mod guest;
+mod guide;
 mod incident;
 mod lifecycle;
 mod loans;

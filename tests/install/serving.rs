@@ -106,12 +106,11 @@ fn a_services_only_pod_keeps_its_kubelet_from_being_restarted_either_way() -> Re
     ensure!(worker.invocation("kubelet")? == kubelet, "the kubelet was restarted");
     ensure!(worker.agent_metrics().is_err(), "the agent's port is open");
 
+    let counts = watch_endpoints("cart")?;
     worker.run("systemctl restart kubelet")?;
     chart::wait_for_state(&worker, "active")?;
     worker.ensure_endpoint(PROXY)?;
-    eventually("the pod Ready again", || {
-        Ok(kubectl(&["get", "endpointslices", "--output=jsonpath={..ready}"])? == "true true")
-    })?;
+    eventually("the pod Ready again", || Ok(counts.lock().unwrap().ends_with(&[0, 1])))?;
     let (kubelet, counts) = (worker.invocation("kubelet")?, watch_endpoints("cart")?);
     chart::uninstall()?;
     ensure!(worker.invocation("kubelet")? == kubelet, "the removal restarted the kubelet");

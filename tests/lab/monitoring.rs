@@ -144,7 +144,12 @@ fn the_alerts_use_the_agents_own_metrics_and_states() -> Result<()> {
         let states = rule.split("{state").skip(1).filter_map(|rest| rest.split('"').nth(1));
         let names = metrics_in(&rule).filter(|name| name.starts_with(AGENT));
         for word in states.flat_map(|states| states.split('|')).chain(names) {
-            assert!(include_str!("../../docs/install.md").contains(&format!("\n| `{word}` |")), "{word}");
+            assert!(
+                [include_str!("../../docs/install.md"), include_str!("../../docs/metrics.md")]
+                    .concat()
+                    .contains(&format!("\n| `{word}` |")),
+                "{word}"
+            );
         }
     }
     Ok(())
