@@ -1,4 +1,5 @@
-//! The `cripace` program: its commands, and the wiring between the crates that do the work.
+//! The `cripace` program. This crate owns the command line and the demo, and only wires the other crates together. It
+//! makes no decision about pacing, and changes a node only through `cripace-install`.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

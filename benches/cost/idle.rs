@@ -10,7 +10,7 @@ use crate::{
     api_server::ApiServer,
     kubelet::Kubelet,
     pod::{self, FULL_NODE},
-    relay::{UNLIMITED, Way},
+    relay::{Route, UNLIMITED},
 };
 
 /// They make a pod's object 8 kB, which is usual.
@@ -39,9 +39,9 @@ async fn poll(kubelet: &Kubelet, second: u64) -> Result<()> {
 }
 
 /// A cripace with a node of its own, whose pods have all come up through it.
-async fn full_node() -> Result<(Way, Way, ApiServer)> {
-    let (runtime, server) = (Way::runtime().await?, ApiServer::start().await?);
-    let cripace = Way::cripace(&runtime, UNLIMITED, Some(server.kubeconfig())).await?;
+async fn full_node() -> Result<(Route, Route, ApiServer)> {
+    let (runtime, server) = (Route::runtime().await?, ApiServer::start().await?);
+    let cripace = Route::cripace(&runtime, UNLIMITED, Some(server.kubeconfig())).await?;
     cripace.shows("the watch", |status| status["watch"] == "up").await;
     let (kubelet, api) = (&cripace.kubelet, &server);
     try_join_all((0..FULL_NODE).map(pod::numbered).map(async |pod| {
@@ -56,29 +56,29 @@ async fn full_node() -> Result<(Way, Way, ApiServer)> {
 
 pub async fn report(seconds: u64) -> Result<()> {
     let ((silent, _runtime, _server), (polled, runtime, _other_server)) = (full_node().await?, full_node().await?);
-    let haproxy = Way::haproxy(&runtime).await?;
+    let haproxy = Route::haproxy(&runtime).await?;
     sleep(WARM).await;
 
     let rows = [("none", &silent), ("an idle kubelet's", &polled), ("an idle kubelet's", &haproxy)];
-    let before = rows.iter().map(|(_, way)| way.cpu_time()).collect::<Result<Vec<_>>>()?;
+    let before = rows.iter().map(|(_, route)| route.cpu_time()).collect::<Result<Vec<_>>>()?;
     let (began, mut halves) = (Instant::now(), interval(Duration::from_millis(500)));
     for second in 0..seconds {
-        for way in [&polled, &haproxy] {
+        for route in [&polled, &haproxy] {
             halves.tick().await;
-            poll(&way.kubelet, second).await?;
+            poll(&route.kubelet, second).await?;
         }
     }
     halves.tick().await;
 
     println!("| Calls | Through | Resident | Of that, heap | Peak | Share of a core |\n|---|---|---|---|---|---|");
     let span = began.elapsed();
-    for ((calls, way), before) in rows.iter().zip(before) {
-        let (memory, share) = (way.memory()?, (way.cpu_time()? - before).div_duration_f64(span) * 100.0);
-        print!("| {calls} | {} | {:.1} MiB | {:.1} MiB ", way.name, memory.resident, memory.heap);
+    for ((calls, route), before) in rows.iter().zip(before) {
+        let (memory, share) = (route.memory()?, (route.cpu_time()? - before).div_duration_f64(span) * 100.0);
+        print!("| {calls} | {} | {:.1} MiB | {:.1} MiB ", route.name, memory.resident, memory.heap);
         println!("| {:.1} MiB | {share:.3}% |", memory.peak);
     }
-    for way in [&silent, &polled] {
-        way.shows("the watch to be up still", |status| status["watch"] == "up").await;
+    for route in [&silent, &polled] {
+        route.shows("the watch to be up still", |status| status["watch"] == "up").await;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use crate::{
     api_server::ApiServer,
     kubelet, pod,
-    relay::{Memory, UNLIMITED, Way},
+    relay::{Memory, Route, UNLIMITED},
     runtime::{LARGEST, LARGEST_REPLY},
     support::client::frame,
 };
@@ -22,38 +22,39 @@ const READINGS: usize = 5;
 /// Pods on their way at once.
 const WIDTH: usize = 50;
 /// Pods that arrive at once, and limits under which they wait.
-const STORM: (usize, &str) = (2500, "max_starting = 1000\nrate = '100/s'\nadaptive = false");
+const STORM_PODS: usize = 2500;
+const STORM_SETTINGS: &str = "max_starting = 1000\nrate = '100/s'\nadaptive = false";
 /// Long enough for a storm to be closed and stored.
 const AFTERMATH: Duration = Duration::from_secs(60);
 
 pub async fn stream() -> Result<()> {
-    let runtime = Way::runtime().await?;
-    let (haproxy, cripace) = (Way::haproxy(&runtime).await?, Way::cripace(&runtime, "", None).await?);
-    let ways = [&runtime, &haproxy, &cripace];
+    let runtime = Route::runtime().await?;
+    let (haproxy, cripace) = (Route::haproxy(&runtime).await?, Route::cripace(&runtime, "", None).await?);
+    let routes = [&runtime, &haproxy, &cripace];
     // Whatever a process does as it starts is not the replies' doing.
     sleep(Duration::from_secs(2)).await;
-    let before = ways.iter().map(|way| way.memory()).collect::<Result<Vec<_>>>()?;
+    let before = routes.iter().map(|route| route.memory()).collect::<Result<Vec<_>>>()?;
     let mut took = [Duration::ZERO; 3];
     for _ in 0..REPLIES {
-        for (way, took) in ways.iter().zip(&mut took) {
-            let stalled = way.kubelet.send(LARGEST, frame(b"")).await?.await?.into_body();
+        for (route, took) in routes.iter().zip(&mut took) {
+            let stalled = route.kubelet.send(LARGEST, frame(b"")).await?.await?.into_body();
             sleep(STALL).await;
             ensure!(kubelet::read(stalled).await? > LARGEST_REPLY, "a reply was cut short");
             let began = Instant::now();
-            way.kubelet.ask(LARGEST).await?;
+            route.kubelet.ask(LARGEST).await?;
             *took += began.elapsed() / REPLIES;
         }
     }
     println!("| 16 MiB through | Time | Resident before | Peak | Growth |\n|---|---|---|---|---|");
     println!("| direct | {:.0?} | | | |", took[0]);
-    for ((way, before), took) in ways.iter().zip(before).zip(took).skip(1) {
-        let (before, peak) = (before.resident, way.memory()?.peak);
-        println!("| {} | {took:.0?} | {before:.1} MiB | {peak:.1} MiB | {:.1} MiB |", way.name, peak - before);
+    for ((route, before), took) in routes.iter().zip(before).zip(took).skip(1) {
+        let (before, peak) = (before.resident, route.memory()?.peak);
+        println!("| {} | {took:.0?} | {before:.1} MiB | {peak:.1} MiB | {:.1} MiB |", route.name, peak - before);
     }
     Ok(())
 }
 
-async fn lifecycle(cripace: &Way, server: Option<&ApiServer>, number: usize) -> Result<()> {
+async fn lifecycle(cripace: &Route, server: Option<&ApiServer>, number: usize) -> Result<()> {
     let pod = pod::numbered(number);
     let emit = async |kind, object: fn(_, _) -> _| match server {
         Some(server) => server.emit(kind, object(&pod, 0)).await,
@@ -72,8 +73,8 @@ pub async fn churn(lifecycles: usize) -> Result<()> {
     println!("| Resident after pods | {} |", steps().map(|it| (it + step).to_string()).collect::<Vec<_>>().join(" | "));
     println!("|---|{}", "---|".repeat(steps().count()));
     for server in [Some(ApiServer::start().await?), None] {
-        let (runtime, server) = (Way::runtime().await?, server.as_ref());
-        let cripace = Way::cripace(&runtime, UNLIMITED, server.map(ApiServer::kubeconfig)).await?;
+        let (runtime, server) = (Route::runtime().await?, server.as_ref());
+        let cripace = Route::cripace(&runtime, UNLIMITED, server.map(ApiServer::kubeconfig)).await?;
         let watch = if server.is_some() { "up" } else { "down" };
         print!("| The watch is {watch} |");
         for first in steps() {
@@ -89,19 +90,19 @@ pub async fn churn(lifecycles: usize) -> Result<()> {
 }
 
 pub async fn storm() -> Result<()> {
-    let (runtime, server) = (Way::runtime().await?, ApiServer::start().await?);
-    let cripace = Way::cripace(&runtime, STORM.1, Some(server.kubeconfig())).await?;
+    let (runtime, server) = (Route::runtime().await?, ApiServer::start().await?);
+    let cripace = Route::cripace(&runtime, STORM_SETTINGS, Some(server.kubeconfig())).await?;
     cripace.shows("the watch", |status| status["watch"] == "up").await;
     // One pod first, so that the code that a start runs through is resident in both readings.
-    lifecycle(&cripace, Some(&server), STORM.0).await?;
+    lifecycle(&cripace, Some(&server), STORM_PODS).await?;
     sleep(Duration::from_secs(2)).await;
     let Memory { resident: idle, heap: idle_heap, .. } = cripace.memory()?;
     println!(
         "| Storm of {} pods | Idle before | Peak | A minute after | Growth | Of that, heap |\n|---|---|---|---|---|---|",
-        STORM.0
+        STORM_PODS
     );
     for round in 1..=2 {
-        let pods = stream::iter(round * 2 * STORM.0..(round * 2 + 1) * STORM.0).map(Ok);
+        let pods = stream::iter(round * 2 * STORM_PODS..(round * 2 + 1) * STORM_PODS).map(Ok);
         pods.try_for_each_concurrent(None, |number| lifecycle(&cripace, Some(&server), number)).await?;
         sleep(AFTERMATH).await;
         let Memory { resident, heap, peak } = cripace.memory()?;

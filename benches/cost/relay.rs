@@ -1,4 +1,4 @@
-//! The ways to the runtime, each a process in one temporary folder, and what the kernel says that they cost.
+//! The routes to the runtime, each a process in one temporary folder, and what the kernel says that they cost.
 
 use std::{
     env, fs,
@@ -42,7 +42,7 @@ listen cri
 ";
 
 /// The process is killed when this is dropped.
-pub struct Way {
+pub struct Route {
     pub name: String,
     pub kubelet: Kubelet,
     socket: PathBuf,
@@ -50,7 +50,7 @@ pub struct Way {
     _folder: TempDir,
 }
 
-impl Way {
+impl Route {
     /// `command` is given a folder, and the socket to serve in it.
     async fn start(name: &str, command: impl FnOnce(&Path, &Path) -> Result<Command>) -> Result<Self> {
         let folder = tempfile::tempdir()?;

@@ -11,22 +11,22 @@ use libfuzzer_sys::fuzz_target;
 
 fn weights(data: &[u8]) {
     let (path, file) = (write("weights.json", data), WeightsFile::new(folder()));
-    let profiles = file.load();
+    let weights = file.load();
     if !path.exists() {
-        assert!(profiles.is_empty());
+        assert!(weights.is_empty());
         return assert_eq!(fs::read(path.with_added_extension("damaged")).unwrap(), data);
     }
-    file.save(profiles.clone()).unwrap();
+    file.save(weights.clone()).unwrap();
     let again = file.load();
-    assert_eq!(again.len(), profiles.len());
-    for (a, b) in profiles.iter().zip(&again) {
+    assert_eq!(again.len(), weights.len());
+    for (a, b) in weights.iter().zip(&again) {
         assert_eq!((&a.workload, &a.container, &a.image), (&b.workload, &b.container, &b.image));
-        for (a, b) in [(a.cost.weight, b.cost.weight), (a.cost.work, b.cost.work), (a.cost.idle, b.cost.idle)] {
+        for (a, b) in [(a.cost.want, b.cost.want), (a.cost.work, b.cost.work), (a.cost.idle, b.cost.idle)] {
             // JSON's numbers are not read to the last bit.
             assert!(a >= 0.0 && (a - b).abs() <= 1e-12 * a.max(1.0), "{a} became {b}");
         }
     }
-    starts_with_weights(Settings::default(), profiles);
+    starts_with_weights(Settings::default(), weights);
 }
 
 /// Whatever a recording holds, it can be drawn, and its names stay text.

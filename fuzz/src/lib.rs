@@ -14,7 +14,9 @@ use std::{
     time::Duration,
 };
 
-use cripace_core::pacer::{Call, ContainerSpec, Effect, Event, Pacer, PodSpec, Profile, Sample, Settings, Step, Usage};
+use cripace_core::pacer::{
+    Call, ContainerSpec, ContainerWeight, Effect, Event, Pacer, PodSpec, Sample, Settings, Step, Usage,
+};
 use tempfile::TempDir;
 
 /// This process's own folder.
@@ -46,13 +48,13 @@ pub fn starts_alone(mut pacer: Pacer, pod: PodSpec, container: ContainerSpec, sa
     assert!(pacer.next_wake().is_none_or(|wake| wake > 2 * second), "the pacer would spin");
 }
 
-/// The same, for the pod that the first of `profiles` describes.
-pub fn starts_with_weights(settings: Settings, profiles: Vec<Profile>) {
+/// The same, for the pod that the first of `weights` describes.
+pub fn starts_with_weights(settings: Settings, weights: Vec<ContainerWeight>) {
     let (mut pod, mut container) = (PodSpec::default(), ContainerSpec::default());
-    if let Some(first) = profiles.first().cloned() {
+    if let Some(first) = weights.first().cloned() {
         (pod.workload, container.name, container.image) = (first.workload, first.container, first.image);
     }
     let mut pacer = Pacer::new(settings, 4.0);
-    pacer.adopt(profiles);
+    pacer.adopt(weights);
     starts_alone(pacer, pod, container, None);
 }

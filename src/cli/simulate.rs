@@ -23,7 +23,7 @@ use cripace_core::{
 
 /// Columns that the picture takes.
 const WIDTH: usize = 100;
-/// Some hours of work.
+/// This many storms take some hours.
 const MAX_STORMS: u64 = 100_000;
 /// Between two lines that show progress.
 const PROGRESS: Duration = Duration::from_secs(2);

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use cripace_core::{
-    pacer::{Obstacle, Stage},
+    pacer::{Limit, Stage},
     text::{outcome, plain, rough, seconds, table},
 };
 use cripace_node::admin::{control, status};
@@ -97,7 +97,7 @@ fn describe(status: &status::Status, (most_pods, most_weights): (usize, usize)) 
 
 fn overview(status: &status::Status) -> Vec<String> {
     let starting = status.pods.iter().filter(|pod| pod.stage == Stage::Starting.into_str()).count();
-    let held = match status.limit.as_deref().and_then(|word| word.parse::<Obstacle>().ok()) {
+    let held = match status.limit.as_deref().and_then(|word| word.parse::<Limit>().ok()) {
         Some(limit) => format!("{}, waiting for {}", status.held_calls, limit.explanation()),
         None => "none".to_owned(),
     };

@@ -42,7 +42,7 @@ pub struct Outcome {
 pub fn run(storm: &Plan) -> Result<Outcome> {
     storm.pin()?;
     let tasks = daemon::runtime()?;
-    // Caught so that the folder is removed. The processes need no such help to end.
+    // Signals are caught so that the folder is removed. The processes end by themselves.
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
     let mut stops = tasks.block_on(async { kinds.map(signal).into_iter().collect::<Result<Vec<_>, _>>() })?;
 
@@ -54,7 +54,7 @@ pub fn run(storm: &Plan) -> Result<Outcome> {
     tasks.block_on(async {
         daemon.pacer.send(Event::WatchUp(true));
         let paced = node.run("With cripace", Some(&daemon.pacer), storm.paced_cut_off(), &mut stops).await;
-        let learned = daemon.pacer.ask(|pacer, _| pacer.profiles().first().map(|it| it.cost)).await.flatten();
+        let learned = daemon.pacer.ask(|pacer, _| pacer.weights().first().map(|it| it.cost)).await.flatten();
         daemon.stop().await;
         Ok(Outcome { direct, paced: paced?, learned })
     })

@@ -24,7 +24,7 @@ pub fn after(outcome: &Outcome) -> String {
         lines.push(format!(
             "cripace ran on its default settings. It learned by itself that such a pod wants\n\
              {:.1} cores until it has used {:.1} s of CPU time.",
-            cost.weight, cost.work
+            cost.want, cost.work
         ));
     }
     lines.join("\n\n")

@@ -72,7 +72,8 @@ pub fn compute(work: Duration) -> io::Result<()> {
     io::copy(&mut io::stdin(), &mut io::sink()).map(drop)
 }
 
-/// Counting CPU time, and not steps, makes the work the same on every processor and in a debug build.
+/// Burns so much CPU time. Counting that, and not steps, makes the work the same on every processor and in a debug
+/// build.
 fn spin(work: Duration) -> io::Result<()> {
     while Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?) < work {
         black_box((0..50_000).map(black_box).fold(0, u64::wrapping_add));

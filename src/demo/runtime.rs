@@ -26,7 +26,7 @@ pub struct Runtime {
 #[derive(Default)]
 struct State {
     sandboxes: HashMap<String, Sandbox>,
-    /// Whose each container is.
+    /// The sandbox of each container.
     containers: HashMap<String, String>,
 }
 

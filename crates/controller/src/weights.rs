@@ -7,7 +7,7 @@ use std::{
 
 use cripace_core::{
     config::Weight,
-    pacer::{Cost, Name, Profile},
+    pacer::{ContainerWeight, Cost, Name},
 };
 
 /// The table is sent in this many parts, so that a change costs each node a small part of it.
@@ -18,7 +18,7 @@ const PART_SIZE: usize = 400;
 const VOTERS: usize = 5;
 /// A weight is sent again only if it has changed by this share, and by more than a measurement's noise.
 const CHANGE: f64 = 0.25;
-const NOISE: Cost = Cost { weight: 0.25, work: 0.5, idle: 1.0 };
+const NOISE: Cost = Cost { want: 0.25, work: 0.5, idle: 1.0 };
 /// The bytes that each node may be sent in an hour, which is a third of what its own heartbeats take.
 pub const BYTES_PER_HOUR: f64 = 120_000.0;
 
@@ -49,7 +49,7 @@ fn part_of(workload: &str) -> usize {
 }
 
 fn split(weight: Weight) -> (Key, Cost) {
-    let Profile { workload, container, cost, .. } = weight.into();
+    let ContainerWeight { workload, container, cost, .. } = weight.into();
     ((workload, container), cost)
 }
 
@@ -70,7 +70,7 @@ impl Merger {
         let before: HashSet<_> = self.reports.remove(&node).into_iter().flatten().collect();
         let mut hashes = Vec::with_capacity(weights.len());
         for (key, cost) in weights.into_iter().map(split) {
-            let values = [cost.weight, cost.work, cost.idle].map(f64::to_bits);
+            let values = [cost.want, cost.work, cost.idle].map(f64::to_bits);
             let hash = (self.hasher.hash_one(&key) as u32, self.hasher.hash_one((&key, values)) as u32);
             hashes.push(hash);
             if !before.contains(&hash) {
@@ -126,7 +126,7 @@ impl Merger {
             workload: workload.clone(),
             container: container.clone(),
             image: Name::default(),
-            cores: entry.shared.weight,
+            cores: entry.shared.want,
             cpu_seconds: entry.shared.work,
             idle_seconds: entry.shared.idle,
         };
@@ -155,7 +155,7 @@ impl Entry {
             let middle = shared.clamp(at(values.len().saturating_sub(1) / 2), at(values.len() / 2));
             if (middle - shared).abs() > (CHANGE * shared).max(field(&NOISE)) { middle } else { shared }
         };
-        let settled = Cost { weight: middle(|it| it.weight), work: middle(|it| it.work), idle: middle(|it| it.idle) };
+        let settled = Cost { want: middle(|it| it.want), work: middle(|it| it.work), idle: middle(|it| it.idle) };
         std::mem::replace(&mut self.shared, settled) != settled
     }
 }

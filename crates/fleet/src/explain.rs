@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use cripace_core::{
-    pacer::Obstacle,
+    pacer::Limit,
     storm::{Change, KEPT, Phase, Pod, Storm},
     text::span,
     timeline::Moment,
@@ -24,7 +24,7 @@ use super::{
 const CLOCKS_DIFFER: i64 = 2;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Explanation {
+pub struct ClusterExplanation {
     pub namespace: String,
     pub name: String,
     pub node: String,
@@ -42,8 +42,9 @@ struct Identity {
 }
 
 /// Any one source is enough, so that a team that may read only its own namespace gets an answer too.
-pub async fn explain(client: &Client, namespace: &str, name: &str) -> Result<Explanation> {
-    let mut it = Explanation { namespace: namespace.to_owned(), name: name.to_owned(), ..Explanation::default() };
+pub async fn explain(client: &Client, namespace: &str, name: &str) -> Result<ClusterExplanation> {
+    let mut it =
+        ClusterExplanation { namespace: namespace.to_owned(), name: name.to_owned(), ..ClusterExplanation::default() };
     let object = if_available(ask(Api::<core::Pod>::namespaced(client.clone(), namespace).get(name)).await)?;
     let mut events = events(client, namespace, name).await.unwrap_or_else(|error| it.unread("events", &error));
     let identity = object.map_or_else(|| Identity::from_events(&events), Identity::of);
@@ -117,7 +118,11 @@ async fn events(client: &Client, namespace: &str, name: &str) -> Result<Vec<Even
 
 /// Every node's storms are searched only if the pod's node is not known. A pod that arrived before this one was
 /// `created` only had its name.
-async fn latest_storm(client: &Client, it: &Explanation, created: Option<Timestamp>) -> Result<Option<(Storm, Pod)>> {
+async fn latest_storm(
+    client: &Client,
+    it: &ClusterExplanation,
+    created: Option<Timestamp>,
+) -> Result<Option<(Storm, Pod)>> {
     let earliest = created.map_or(i64::MIN, |created| created.as_second() - CLOCKS_DIFFER);
     let mut found: Option<(Storm, Pod)> = None;
     let mut search = |record: StormRecord| {
@@ -141,7 +146,7 @@ async fn latest_storm(client: &Client, it: &Explanation, created: Option<Timesta
 }
 
 fn phrase(change: &Change) -> String {
-    let limit = change.limit.as_deref().and_then(|word| word.parse::<Obstacle>().ok());
+    let limit = change.limit.as_deref().and_then(|word| word.parse::<Limit>().ok());
     match (change.phase, limit) {
         (Phase::Waiting, Some(limit)) => format!("waited for {} (limit: {})", limit.explanation(), limit.into_str()),
         (Phase::Waiting, None) => "waited".to_owned(),
@@ -155,7 +160,7 @@ fn phrase(change: &Change) -> String {
     }
 }
 
-impl Explanation {
+impl ClusterExplanation {
     fn unread<T: Default>(&mut self, what: &str, error: &anyhow::Error) -> T {
         self.warnings.push(format!("The {what} could not be read: {error:#}."));
         T::default()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cripace_core::{
     config::{self, Weight},
-    pacer::{Name, Profile},
+    pacer::{ContainerWeight, Name},
 };
 
 /// For each container, the middle weight of those for the image that most nodes have.
@@ -17,7 +17,7 @@ pub fn merge(weights: Vec<Weight>) -> Vec<Weight> {
     let middle = |images: BTreeMap<Name, Vec<Weight>>| {
         let mut usual = images.into_values().max_by_key(Vec::len)?;
         usual.sort_by(|a, b| a.cpu_seconds.total_cmp(&b.cpu_seconds));
-        usual.get(usual.len() / 2).cloned().map(Profile::from)
+        usual.get(usual.len() / 2).cloned().map(ContainerWeight::from)
     };
     config::exportable(containers.into_values().filter_map(middle).collect())
 }

@@ -22,7 +22,7 @@ use tokio::{
 
 /// A driver that takes longer than this to answer a question is taken to be broken.
 const ANSWER: Duration = Duration::from_secs(2);
-/// Between the questions that show it to be at work.
+/// How often the driver is asked a question, to see that it still answers.
 const PULSE: Duration = Duration::from_secs(1);
 /// The pacer's clock starts here, so that containers that are older than the daemon have times too.
 const ORIGIN: Duration = Duration::from_secs(86_400);
@@ -121,7 +121,7 @@ impl Handle {
         loop {
             sleep(PULSE).await;
             let mut pulse = self.tell(|_, _| ());
-            // Two waits, since one also runs out when the whole machine is paused.
+            // It is given a second wait, since the first also runs out if the whole machine was paused.
             let mut answer = timeout(ANSWER, &mut pulse).await;
             if answer.is_err() {
                 answer = timeout(ANSWER, &mut pulse).await;

@@ -1,4 +1,5 @@
-//! The record, shared. The driver only drops effects in a queue, and whoever reads the record takes them in.
+//! Shares the record between threads. The driver only puts effects in a queue, and whoever reads the record applies
+//! them first.
 
 use std::{
     sync::{Arc, Mutex, PoisonError, mpsc},

@@ -99,7 +99,7 @@ pub async fn accept(listener: &UnixListener) -> UnixStream {
 pub struct Claim {
     path: PathBuf,
     identity: Option<(u64, u64)>,
-    /// While the socket is open, no other file can be given its inode.
+    /// This keeps the socket open, so that no other file can be given its inode.
     _open: net::UnixListener,
 }
 

@@ -183,7 +183,7 @@ impl Fleet {
                 self.set_open(node, false);
                 self.evict(node, FULL, dice)
             }),
-            Event::RollingDrain if second % 30 == 0 && second <= 180 => {
+            Event::RollingDrain if second.is_multiple_of(30) && second <= 180 => {
                 let first = second / 30 * 5;
                 (first.saturating_sub(5)..first).for_each(|node| self.set_open(node, true));
                 (first..first + 5).filter(|_| second < 180).for_each(|node| {
@@ -246,7 +246,7 @@ impl Fleet {
             machine.starting.push((start, at));
         }
         machine.storm.take_if(|_| machine.starting.is_empty());
-        if (now as usize + node) % 15 == 0 || now == 0 {
+        if (now as usize + node).is_multiple_of(15) || now == 0 {
             let ((began, released), waiting) = (machine.storm.unwrap_or((now, 0)), machine.queue.len());
             let storm = Overview { seconds: (now - began) as f64, pods: released + waiting, ..Overview::default() };
             let work: i64 = machine.queue.iter().map(|it| self.lengths[it.workload]).sum();
@@ -300,7 +300,7 @@ impl Fleet {
 fn run(event: Event, seed: u64, spreads: bool) -> Outcome {
     let mut dice = ChaCha8Rng::seed_from_u64(seed);
     let (mut fleet, mut spreader) = (Fleet::new(event, &mut dice), Spreader::default());
-    fleet.knows_weights = seed % 2 == 0;
+    fleet.knows_weights = seed.is_multiple_of(2);
     let (mut times, mut moves, mut last) = (Vec::new(), 0, 0);
     while fleet.now <= 180 || times.len() < fleet.made - moves {
         fleet.happen(event, &mut dice);

@@ -32,7 +32,7 @@ fn problem(key: &str, value: &DeValue<'_>) -> Option<&'static str> {
     }
 }
 
-/// Takes the doubtful values out of `table`. A weight goes whole, since it means nothing in part.
+/// Takes the ambiguous values out of `table`. A weight is taken out whole, since a part of one means nothing.
 pub fn sift(table: &mut DeTable<'_>) -> Vec<Doubt> {
     let mut doubts = Vec::new();
     for (key, mut value) in std::mem::take(table) {

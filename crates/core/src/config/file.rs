@@ -58,7 +58,7 @@ fn complaint(path: &Path, text: &str, line: usize, problem: &str) -> String {
     format!("{}, line {line}: {}\n    {source}", path.display(), plain(problem))
 }
 
-/// What is amiss in a line that looks right, as one that was pasted from a page may.
+/// Finds an invisible or look-alike character, such as a line that was pasted from a web page may have.
 fn unseen(line: &str) -> Option<String> {
     if line.contains('\r') {
         return Some("a line ends in a carriage return alone: save the file with LF or CRLF line ends".to_owned());

@@ -19,7 +19,7 @@ pub use self::{
     describe::describe,
     weights::{Weight, export_weights, exportable},
 };
-use crate::pacer::{Boost, MAX_PROFILES, Profile, Rule, Settings};
+use crate::pacer::{Boost, ContainerWeight, MAX_WEIGHTS, Rule, Settings};
 
 pub const DEFAULT_PATH: &str = "/etc/cripace/config.toml";
 pub const DEFAULT_TEXT: &str = include_str!("default.toml");
@@ -33,7 +33,7 @@ const MAX_PATTERNS: usize = 1000;
 pub struct Config {
     pub settings: Settings,
     /// Weights to begin from.
-    pub weights: Vec<Profile>,
+    pub weights: Vec<ContainerWeight>,
     /// What is in force but is unlikely to be meant, and what was left out.
     pub warnings: Vec<String>,
 }
@@ -49,7 +49,7 @@ struct Document {
     paused: bool,
     pacing: Pacing,
     boost: Lending,
-    #[schemars(length(max = MAX_PROFILES))]
+    #[schemars(length(max = MAX_WEIGHTS))]
     weights: Vec<Weight>,
     #[schemars(length(max = MAX_PATTERNS))]
     namespaces: Vec<NamespaceRule>,
@@ -186,7 +186,7 @@ impl Config {
         Document { mode: observe, paused, pacing, boost, weights, namespaces: rules }: Document,
     ) -> Result<Self> {
         let (name, count) = (path.display(), weights.len());
-        ensure!(count <= MAX_PROFILES, "{name}: {count} [[weights]]; keep at most {MAX_PROFILES}");
+        ensure!(count <= MAX_WEIGHTS, "{name}: {count} [[weights]]; keep at most {MAX_WEIGHTS}");
         let count: usize = rules.iter().map(|rule| rule.names.len().max(1)).sum();
         ensure!(
             count <= MAX_PATTERNS,
@@ -219,7 +219,7 @@ impl Config {
         let warning =
             r#"kube-system is not exempt, since exempt_namespaces replaces its default: add "kube-system" to it"#;
         let warnings = Vec::from_iter((!settings.exempts("kube-system")).then(|| warning.to_owned()));
-        Ok(Self { settings, weights: weights.into_iter().map(Profile::from).collect(), warnings })
+        Ok(Self { settings, weights: weights.into_iter().map(ContainerWeight::from).collect(), warnings })
     }
 }
 

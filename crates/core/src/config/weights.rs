@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{doubts::is_workload, file, schema, values};
-use crate::pacer::{Cost, MAX_PROFILES, Name, Profile};
+use crate::pacer::{ContainerWeight, Cost, MAX_WEIGHTS, Name};
 
 /// An export leaves this much of a file's limit for the other settings.
 const ROOM: usize = 64 << 10;
@@ -37,9 +37,9 @@ pub struct Weight {
     pub idle_seconds: f64,
 }
 
-impl From<Weight> for Profile {
+impl From<Weight> for ContainerWeight {
     fn from(Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight) -> Self {
-        let cost = Cost { weight: cores, work: cpu_seconds, idle: idle_seconds };
+        let cost = Cost { want: cores, work: cpu_seconds, idle: idle_seconds };
         Self { workload, container, image, cost, clean: true }
     }
 }
@@ -50,35 +50,35 @@ struct Export<'a> {
     weights: &'a [Weight],
 }
 
-/// Those of `profiles` that a configuration accepts, in order of their names. If they are too many, the cheapest go.
+/// Those of `weights` that a configuration accepts, in order of their names. If they are too many, the cheapest go.
 /// A given weight is believed, so one that is only a lower bound is left out.
-pub fn exportable(mut profiles: Vec<Profile>) -> Vec<Weight> {
+pub fn exportable(mut weights: Vec<ContainerWeight>) -> Vec<Weight> {
     let amount = |value: f64| (value.max(0.0).min(values::MAX_COUNT as f64) * 100.0).round() / 100.0;
-    let weight = |Profile { workload, container, image, cost, .. }: Profile| Weight {
+    let weight = |ContainerWeight { workload, container, image, cost, .. }: ContainerWeight| Weight {
         workload,
         container,
         image,
-        cores: amount(cost.weight),
+        cores: amount(cost.want),
         cpu_seconds: amount(cost.work),
         idle_seconds: amount(cost.idle),
     };
-    profiles.retain(|it| it.clean && is_workload(&it.workload) && values::is_namespace(&it.container));
-    profiles.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
+    weights.retain(|it| it.clean && is_workload(&it.workload) && values::is_namespace(&it.container));
+    weights.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
     let mut bytes = ROOM;
     let fits = |weight: &Weight| {
         bytes += toml::to_string(&Export { weights: std::slice::from_ref(weight) }).map_or(0, |text| text.len() + 1);
         bytes <= file::MAX_BYTES
     };
-    let mut weights: Vec<Weight> = profiles.into_iter().take(MAX_PROFILES).map(weight).take_while(fits).collect();
+    let mut weights: Vec<Weight> = weights.into_iter().take(MAX_WEIGHTS).map(weight).take_while(fits).collect();
     weights.sort_by(|a, b| (&a.workload, &a.container).cmp(&(&b.workload, &b.container)));
     weights
 }
 
-/// `profiles` as lines to add to a configuration file.
-pub fn export_weights(profiles: Vec<Profile>) -> Result<String> {
-    let unproven = profiles.iter().filter(|it| !it.clean && is_workload(&it.workload));
+/// `weights` as lines to add to a configuration file.
+pub fn export_weights(weights: Vec<ContainerWeight>) -> Result<String> {
+    let unproven = weights.iter().filter(|it| !it.clean && is_workload(&it.workload));
     let unproven: BTreeSet<&Name> = unproven.map(|it| &it.workload).collect();
     let note = |workload: &Name| format!("# Left out, since no start of it was seen to become Ready: {workload}\n");
     let notes: String = unproven.into_iter().take(MAX_NOTES).map(note).collect();
-    Ok(notes + &toml::to_string(&Export { weights: &exportable(profiles) })?)
+    Ok(notes + &toml::to_string(&Export { weights: &exportable(weights) })?)
 }

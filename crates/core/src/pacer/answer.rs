@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    Answer, Call, CallId, Effect, Kind, Name, Obstacle, Pacer, Refusal, Release, Role, Rule, Step, Time,
-    gate::{self, Fate, Forwarded, Held, Terms},
+    Answer, Call, CallId, Effect, Kind, Limit, Name, Pacer, Refusal, Release, Role, Rule, Step, Time,
+    gate::{self, Decision, Forwarded, Held, PodTerms},
     pods::{MAX_PODS, Pod},
     policy::{self, Class},
     rules::costs_a_token,
@@ -24,9 +24,10 @@ impl Pacer {
 
     /// Answers a call for which there is no room, in the way that costs its pod nothing.
     fn turn_away(&mut self, Call { id, pod, step, .. }: Call) {
-        let goes =
-            !self.may_refuse(step.kind(), &pod.uid) || self.gate.mode.lifted().is_some() || self.pods.is_exempt(&pod);
-        let answer = Answer { call: id, kind: step.kind(), pod, held: Duration::ZERO, obstacle: None };
+        let goes = !self.may_refuse(step.kind(), &pod.uid)
+            || self.gate.mode.unpaced_by().is_some()
+            || self.pods.is_exempt(&pod);
+        let answer = Answer { call: id, kind: step.kind(), pod, held: Duration::ZERO, limit: None };
         self.pods.effects.push(if goes {
             Effect::Release { answer, reason: Release::Full }
         } else {
@@ -44,41 +45,43 @@ impl Pacer {
 
     /// A refused start counts as a restart, and a refused create fails a task in the eyes of whoever runs it.
     fn may_refuse(&self, kind: Kind, uid: &Name) -> bool {
-        kind == Kind::Sandbox || (kind == Kind::Create && self.pods.facts.is_lasting(uid))
+        kind == Kind::Sandbox || (kind == Kind::Create && self.pods.facts.always_restarts(uid))
     }
 
-    /// When a pod goes whatever the load. Pods that came together are spread over the second half of their wait.
+    /// When a pod is released whatever the load. Pods that arrived together get times that are spread over the second
+    /// half of their longest wait, so that they do not all start at once.
     pub(super) fn overdue(&self, pod: &Pod) -> Time {
-        // The rest of an active deadline is the pod's own, for its work.
+        // A pod waits for at most a quarter of its active deadline, and keeps the rest for its work.
         let active =
             self.pods.facts.get(&pod.spec.uid).and_then(|facts| facts.active_deadline).map(|deadline| deadline / 4);
         // An operator who limits a namespace's pods means its tasks too.
         let rule = self.rule_of(pod);
         let hurries = self.settings.max_starting.is_none()
-            && self.pods.facts.completes(&pod.spec)
+            && self.pods.facts.is_task(&pod.spec)
             && !rule.is_some_and(Rule::limits);
         let task = hurries.then(|| Duration::from_secs_f64(self.tuning.task_wait));
         let longest = rule.and_then(|rule| rule.max_wait).unwrap_or(self.settings.max_wait);
         let wait = [active, task, longest].into_iter().flatten().min();
-        let share = 1.0 - gate::spread(pod.rank.arrival) / 2.0;
+        let share = 1.0 - gate::jitter(pod.rank.arrival) / 2.0;
         wait.map_or(Time::MAX, |wait| pod.arrived.saturating_add(wait.mul_f64(share)))
     }
 
-    /// Answers a held call if something other than its turn calls for that, and otherwise puts it in its place.
+    /// Releases or refuses a held call if its deadline, its pod or the node's mode calls for that. Otherwise it updates
+    /// the call's place in the queue.
     pub(super) fn reconsider(&mut self, id: CallId, now: Time) {
         let Some((held, pod)) = self.gate.calls.get(id).zip(self.pod_of(id)) else { return };
-        let terms = Terms {
+        let terms = PodTerms {
             exempt: self.never_waits(held, pod),
             deleted: self.pods.facts.get(&held.uid).is_some_and(|facts| facts.deleted),
             wrongly_ready: self.pods.facts.is_wrongly_ready(&held.uid),
             may_refuse: self.may_refuse(held.step.kind(), &held.uid),
             overdue: self.overdue(pod),
         };
-        match self.gate.fate(held, terms, now) {
-            Fate::Release(reason) => self.release(id, reason, now),
-            Fate::Expire(_) if self.stretches(id, now) => self.release(id, Release::Deadline, now),
-            Fate::Expire(reason) | Fate::Refuse(reason) => self.refuse(id, reason, now),
-            Fate::Wait(until) => {
+        match self.gate.decide(held, terms, now) {
+            Decision::Release(reason) => self.release(id, reason, now),
+            Decision::Expire(_) if self.admits_at_deadline(id, now) => self.release(id, Release::Deadline, now),
+            Decision::Expire(reason) | Decision::Refuse(reason) => self.refuse(id, reason, now),
+            Decision::Wait(until) => {
                 self.gate.calls.wake_at(id, until);
                 self.enqueue(id);
             }
@@ -91,28 +94,29 @@ impl Pacer {
         }
     }
 
-    /// Makes a change that bears on every held call, and that may lift pacing or bring it back.
-    pub(super) fn switch(&mut self, now: Time, change: impl FnOnce(&mut Self)) {
-        let was_lifted = self.gate.mode.lifted().is_some();
+    /// Makes a change that affects every held call, such as a pause or new settings, and then looks at each of them
+    /// again.
+    pub(super) fn change_mode(&mut self, now: Time, change: impl FnOnce(&mut Self)) {
+        let was_lifted = self.gate.mode.unpaced_by().is_some();
         change(self);
         self.gate.configure(&self.settings);
         self.pods.configure(&self.settings, !self.gate.mode.draining, now);
-        self.turns.ask_again();
+        self.search.ask_again();
         let ids = self.gate.calls.ids();
-        if self.gate.mode.lifted().is_some() != was_lifted {
-            // Starts, and pods that have a slot, are past the point where waiting does good.
+        if self.gate.mode.unpaced_by().is_some() != was_lifted {
+            // A `StartContainer`, or a call of a pod that has a slot, gains nothing by waiting, so it goes at once.
             let places = ids.iter().filter_map(|id| self.queue.place(*id));
             let mut backlog: Vec<_> = places.filter(|place| !was_lifted && place.class > Class::Admitted).collect();
             backlog.sort();
-            self.gate.calls.let_out(&backlog.iter().map(|place| place.call).collect::<Vec<_>>(), now);
+            self.gate.calls.release_at(&backlog.iter().map(|place| place.call).collect::<Vec<_>>(), now);
         }
         ids.into_iter().for_each(|id| self.reconsider(id, now));
     }
 
     fn unhold(&mut self, id: CallId, now: Time) -> Option<(Held, Answer)> {
         let held = self.gate.calls.get(id)?;
-        let obstacle = if self.gate.mode.lifted().is_none() || held.let_out.is_some() {
-            self.obstacle_of(id, now)
+        let limit = if self.gate.mode.unpaced_by().is_none() || held.release_at.is_some() {
+            self.limit_of(id, now)
         } else {
             self.would_hold(id, now)
                 .filter(|_| self.pods.get(&held.uid).is_some_and(|pod| !self.never_waits(held, pod)))
@@ -120,7 +124,7 @@ impl Pacer {
         self.queue.remove(id);
         let held = self.gate.calls.remove(id)?;
         let (pod, waited) = (self.pods.get(&held.uid)?.spec.clone(), now.saturating_sub(held.since));
-        let answer = Answer { call: id, kind: held.step.kind(), pod, held: waited, obstacle };
+        let answer = Answer { call: id, kind: held.step.kind(), pod, held: waited, limit };
         Some((held, answer))
     }
 
@@ -156,7 +160,7 @@ impl Pacer {
             Refusal::Deadline | Refusal::Full => format!(
                 "{pacing}: this pod, one of {waiting} in the queue, has waited {}s for {}. {retry}",
                 now.saturating_sub(pod.arrived).as_secs(),
-                answer.obstacle.unwrap_or(Obstacle::Slots).explanation(),
+                answer.limit.unwrap_or(Limit::Slots).explanation(),
             ),
             Refusal::Endpoints => {
                 format!("{pacing}, and handed this restart back so that the pod leaves its Services. {retry}")
@@ -172,7 +176,7 @@ impl Pacer {
         if let Some((held, _)) = self.unhold(id, now) {
             self.pods.withdrawn(&held.uid, now);
         }
-        if let Some(Forwarded { uid, step, .. }) = self.gate.rate.flight.land(id, succeeded, now) {
+        if let Some(Forwarded { uid, step, .. }) = self.gate.rate.flight.finish(id, succeeded, now) {
             self.pods.answered(&uid, &step, succeeded, now);
         }
     }

@@ -4,12 +4,12 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::{
-    CallId, Name, Obstacle, Pacer, Time,
+    CallId, Limit, Name, Pacer, Time,
     admit::LOOKAHEAD,
     pods::{Pod, PodStage},
     policy::{
-        Activity, Applicant, Claim, Class, Demand, Left, Line, Load, Place, Projected, Projection, Queue, Standing,
-        Starter, Supply,
+        Activity, Ahead, Applicant, Claim, Class, Demand, Load, Place, Projected, Projection, Queue, Standing, Starter,
+        Supply, TimeLeft,
     },
 };
 
@@ -21,10 +21,10 @@ const OVERHEAD: f64 = 1.0;
 const LEAST_FREE: f64 = 0.1;
 /// Starts that end within this time end together, which saves steps.
 const LEAST_STEP: f64 = 0.5;
-/// Bounds the cost of one play, in starts that are weighed. That is enough for a queue of several hundred pods. Any
-/// that are left are taken to go at the pace of those before them.
+/// The most work that one estimate of the queue may take, counted in starts that are weighed. That is enough for
+/// several hundred pods. Any further pods are taken to go at the pace of those before them.
 const MAX_EFFORT: usize = 200_000;
-/// What a question costs besides the starts that it weighs.
+/// What one question to the policy costs, besides the starts that it weighs.
 const QUESTION: usize = 10;
 /// A question that reaches the probes runs a projection of its own, and so costs this many times as much.
 const PROJECTION: usize = 4;
@@ -43,15 +43,15 @@ struct Waiter<'a> {
     place: Place,
     /// When the kubelet will be asking for it, and its image will be there.
     back: f64,
-    /// `back` is no guess.
+    /// `back` is known, and is not a guess.
     is_on_time: bool,
     applicant: Applicant<'a>,
 }
 
-struct Turn<'a> {
+struct ExpectedRelease<'a> {
     at: f64,
     pod: &'a Pod,
-    /// All that it waits for is of a known length.
+    /// The lengths of all the starts that it waits for are known.
     has_grounds: bool,
 }
 
@@ -82,13 +82,13 @@ impl Pacer {
         });
         let mut turns = self.play(&in_line, load);
         turns.extend(self.play_aside(&aside));
-        for Turn { at, pod, .. } in &mut turns {
+        for ExpectedRelease { at, pod, .. } in &mut turns {
             *at = at.min(self.overdue(pod).saturating_sub(now).as_secs_f64());
         }
         turns.sort_by(|a, b| a.at.total_cmp(&b.at));
 
-        let (of, is_paced) = (turns.len(), self.is_runtime_up() && self.gate.mode.lifted().is_none());
-        let position = |(place, Turn { at, pod, has_grounds }): (usize, Turn<'_>)| {
+        let (of, is_paced) = (turns.len(), self.is_runtime_up() && self.gate.mode.unpaced_by().is_none());
+        let position = |(place, ExpectedRelease { at, pod, has_grounds }): (usize, ExpectedRelease<'_>)| {
             let estimate = Duration::try_from_secs_f64(at).ok().filter(|_| is_paced && has_grounds);
             (pod.spec.uid.clone(), Position { place, of, estimate })
         };
@@ -99,10 +99,10 @@ impl Pacer {
         let class = Class::of(pod.waits_at?, pod.pod_stage());
         let held = self.gate.calls.of(&pod.spec.uid).first().and_then(|call| self.queue.place(*call));
         let back = if held.is_some() { 0.0 } else { RETRY - now.saturating_sub(pod.heard).as_secs_f64() };
-        let applicant = Applicant { sandbox: None, ..self.applicant(pod, None, Line::default(), now) };
+        let applicant = Applicant { sandbox: None, ..self.applicant(pod, None, Ahead::default(), now) };
         Some(Waiter {
             pod,
-            place: held.unwrap_or_else(|| Place::new(0, pod.rank, class, self.price(pod))),
+            place: held.unwrap_or_else(|| Place::new(0, pod.rank, class, self.queued_length(pod))),
             // One that is late is in a back-off, and is taken to be half way through.
             back: back.abs(),
             is_on_time: back >= 0.0,
@@ -138,7 +138,7 @@ impl Pacer {
 
     /// Lets `waiters`, which are in order, in as the policy would. Nothing says when a pull will end, so pods that are
     /// stuck are left out.
-    fn play<'a>(&self, waiters: &[Waiter<'a>], mut load: Load<'a>) -> Vec<Turn<'a>> {
+    fn play<'a>(&self, waiters: &[Waiter<'a>], mut load: Load<'a>) -> Vec<ExpectedRelease<'a>> {
         load.free = load.free.max(LEAST_FREE * load.cores);
         load.starters.retain(|it| it.standing != Standing::Stuck);
         load.starters
@@ -157,20 +157,20 @@ impl Pacer {
         while turns.len() < waiters.len() && effort < MAX_EFFORT {
             let clock = future.clock;
             while let Some((call, Waiter { pod, place, .. })) = away.pop_if(|(_, it)| it.back <= clock) {
-                queue.insert(call, pod.rank, &pod.revision, place.class, self.price(pod));
+                queue.insert(call, pod.rank, &pod.revision, place.class, self.queued_length(pod));
             }
             load.queued = queue.len();
             let applicant = |place: &Place| {
                 let applicant = &waiters.get(place.call as usize)?.applicant;
                 Some(Applicant { waited: applicant.waited + clock, ..applicant.clone() })
             };
-            let is_oldests = (self.turns.taken + turns.len() as u64).is_multiple_of(self.tuning.oldest_every);
+            let is_oldests = (self.search.taken + turns.len() as u64).is_multiple_of(self.tuning.oldest_every);
             let starves =
                 |place: &Place| is_oldests && applicant(place).is_some_and(|it| it.waited >= self.tuning.starving);
             let (cost, has_token) = (QUESTION + load.starters.len(), turns.len() as f64 + 1.0 <= tokens + rate * clock);
             let goes = |place: &Place| {
                 let answer = applicant(place).map(|it| self.policy(|policy| policy.room(&it, &load)));
-                let has_projected = is_auto && matches!(answer, Some(Ok(()) | Err(Obstacle::Probes)));
+                let has_projected = is_auto && matches!(answer, Some(Ok(()) | Err(Limit::Probes)));
                 effort += if has_projected { PROJECTION * cost } else { cost };
                 answer == Some(Ok(()))
             };
@@ -181,7 +181,11 @@ impl Pacer {
                 queue.remove(call);
                 future.add(self.projected(workload, request, &demand));
                 load.starters.push(Starter { uid, workload, request, demand, standing: Standing::Starting });
-                turns.push(Turn { at: clock, pod: waiter.pod, has_grounds: has_grounds && waiter.is_on_time });
+                turns.push(ExpectedRelease {
+                    at: clock,
+                    pod: waiter.pod,
+                    has_grounds: has_grounds && waiter.is_on_time,
+                });
             } else {
                 effort += cost;
                 has_grounds &=
@@ -200,13 +204,17 @@ impl Pacer {
         }
         let pace = (future.clock / turns.len().max(1) as f64).max(1.0 / rate);
         let at = |turn: u32| future.clock + f64::from(turn) * pace;
-        let late =
-            (1..).zip(left.into_iter().flatten()).map(|(turn, it)| Turn { at: at(turn), pod: it.pod, has_grounds });
+        let late = (1..).zip(left.into_iter().flatten()).map(|(turn, it)| ExpectedRelease {
+            at: at(turn),
+            pod: it.pod,
+            has_grounds,
+        });
         turns.into_iter().chain(late).collect()
     }
 
-    /// These go at the node's rate, and at their rule's rate and in waves of its size.
-    fn play_aside<'a>(&self, waiters: &[Waiter<'a>]) -> Vec<Turn<'a>> {
+    /// Estimates for the pods that do not wait for room. They go at the node's rate, and at their rule's rate in waves
+    /// of its size.
+    fn play_aside<'a>(&self, waiters: &[Waiter<'a>]) -> Vec<ExpectedRelease<'a>> {
         let ((rate, tokens), mut ahead) = (self.gate.rate.starts(), HashMap::<Option<usize>, f64>::new());
         let turn = |waiter: &Waiter<'a>| {
             let count = *ahead.entry(waiter.pod.rule).and_modify(|count| *count += 1.0).or_insert(1.0);
@@ -219,7 +227,7 @@ impl Pacer {
             });
             let is_known = rule.is_none_or(|rule| rule.max_starting.is_none() || waiter.applicant.demand.known);
             let at = ((count - tokens) / rate).max(by_rule).max(waiter.back);
-            Turn { at, pod: waiter.pod, has_grounds: is_known && waiter.is_on_time }
+            ExpectedRelease { at, pod: waiter.pod, has_grounds: is_known && waiter.is_on_time }
         };
         waiters.iter().map(turn).collect()
     }
@@ -229,9 +237,10 @@ impl Pacer {
 fn catch_up(starters: &mut Vec<Starter<'_>>, future: &mut Projection<'_>, since: f64) {
     let passed = future.clock - since;
     for (Starter { demand, .. }, start) in starters.iter_mut().zip(&future.starts) {
-        let Left { least, likely, most } = demand.left;
+        let TimeLeft { least, likely, most } = demand.left;
         let done = (likely - start.left).max(0.0);
-        demand.left = Left { least: (least - done).max(0.0), likely: start.left, most: (most - done).max(start.left) };
+        demand.left =
+            TimeLeft { least: (least - done).max(0.0), likely: start.left, most: (most - done).max(start.left) };
         demand.pause = start.pause;
         demand.deadline = demand.deadline.map(|deadline| deadline - passed).filter(|deadline| *deadline > 0.0);
         if matches!(demand.activity, Activity::Asleep { .. }) {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Annotations, Loan, Obstacle, Outcome, Refusal, Release, Repayment, Settings, Signal, Transition};
+use super::{Annotations, Limit, Loan, Outcome, Refusal, Release, Repayment, Settings, Signal, Transition};
 
 /// Time since an origin that the caller picks. It never runs backwards.
 pub type Time = Duration;
@@ -58,7 +58,7 @@ pub enum Event {
     RuntimeUp(bool),
     /// The runtime is being asked what it runs. Its answer may miss whatever happens from now on.
     Counting,
-    Counted(Vec<Present>),
+    Counted(Vec<RuntimePod>),
     Sampled(Sample),
     Configured(Settings),
     /// By a command on the node.
@@ -155,17 +155,17 @@ pub struct ContainerSpec {
     pub pinned: bool,
 }
 
-/// A pod that has a ready sandbox in the runtime.
+/// A pod as the runtime lists it. It has a ready sandbox.
 #[derive(Clone, Debug)]
-pub struct Present {
+pub struct RuntimePod {
     pub pod: Arc<PodSpec>,
     pub sandbox: Name,
-    pub containers: Vec<Live>,
+    pub containers: Vec<RuntimeContainer>,
 }
 
 /// A container that the runtime has created, and that has not ended.
 #[derive(Clone, Debug)]
-pub struct Live {
+pub struct RuntimeContainer {
     pub spec: ContainerSpec,
     pub id: Name,
     pub started: bool,
@@ -181,12 +181,12 @@ pub struct PodFacts {
     /// For a static pod's mirror, the UID by which the node knows that pod.
     pub mirror_of: Option<Name>,
     pub workload: Option<Name>,
-    pub owner: Option<Arc<Controller>>,
+    pub owner: Option<Arc<PodOwner>>,
     /// For a pod whose name says nothing of what it runs: a key that pods with the same images and containers share.
     pub template: Option<Name>,
     pub priority: i32,
     /// Its `restartPolicy` is Never or OnFailure.
-    pub completes: bool,
+    pub is_task: bool,
     /// A DaemonSet's pod, or one in a system-critical priority class.
     pub critical: bool,
     pub has_runtime_class: bool,
@@ -198,9 +198,9 @@ pub struct PodFacts {
     pub containers: Vec<ContainerFacts>,
 }
 
-/// The object that a pod's people look after: its Deployment, or else its controller.
+/// The object that a pod's owners look after: its Deployment, or else its controller.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Controller {
+pub struct PodOwner {
     pub api_version: String,
     pub kind: String,
     pub name: String,
@@ -358,7 +358,7 @@ pub enum Effect {
     },
     /// Pressure has brought the rate down while pods wait.
     Slowed(Signal),
-    Moved {
+    Changed {
         uid: Name,
         transition: Transition,
     },
@@ -378,5 +378,5 @@ pub struct Answer {
     pub pod: Arc<PodSpec>,
     pub held: Duration,
     /// What held it last or, if pacing is lifted, what would have held it.
-    pub obstacle: Option<Obstacle>,
+    pub limit: Option<Limit>,
 }

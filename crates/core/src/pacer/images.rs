@@ -13,9 +13,9 @@ const MAX_IMAGES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct Images {
-    /// Those that the runtime has been asked about since the queue was last empty.
+    /// The images that the runtime has been asked about since the queue was last empty.
     asked: HashSet<Name>,
-    /// Those of them that it lacks, and that no pod has been let go to pull.
+    /// The images that the runtime lacks, and that no released pod is about to pull.
     missing: HashSet<Name>,
     /// The latest pod whose sandbox went out of turn, for the sake of a pull.
     ahead: Option<Name>,
@@ -66,7 +66,7 @@ impl Pacer {
         }
         let goes = |(place, _): (Place, usize)| {
             let uid = &self.pod_of(place.call).filter(|_| place.class == Class::Sandbox)?.spec.uid;
-            let facts = self.pods.facts.get(uid).filter(|facts| !facts.completes)?;
+            let facts = self.pods.facts.get(uid).filter(|facts| !facts.is_task)?;
             let may = facts.images().any(|image| self.images.missing.contains(image))
                 && self.held_by_rule(place.call, now).is_none()
                 && self.gate.rate.check(Kind::Sandbox, uid, now).is_ok();

@@ -31,7 +31,7 @@ mod words;
 use std::{collections::HashMap, time::Duration};
 
 use self::{
-    admit::Turns,
+    admit::LastSearch,
     gate::Gate,
     images::Images,
     pods::{Pods, RuntimeLoad},
@@ -42,7 +42,7 @@ pub use self::{
     estimates::Position,
     event::*,
     gate::backstop,
-    pods::{Boost, Cost, Loan, MAX_PODS, MAX_PROFILES, Profile},
+    pods::{Boost, ContainerWeight, Cost, Loan, MAX_PODS, MAX_WEIGHTS},
     rules::Rule,
     settings::Settings,
     snapshot::{PodView, Snapshot},
@@ -61,7 +61,7 @@ pub struct Pacer {
     pods: Pods,
     gate: Gate,
     queue: Queue,
-    turns: Turns,
+    search: LastSearch,
     /// For each pod that a probe has kept waiting, how many pods have gone ahead of it.
     passed_over: HashMap<Name, u64>,
     images: Images,
@@ -82,7 +82,7 @@ impl Pacer {
             settings,
             tuning,
             queue: Queue::default(),
-            turns: Turns::default(),
+            search: LastSearch::default(),
             passed_over: HashMap::new(),
             images: Images::default(),
             reviewed: Time::ZERO,
@@ -107,9 +107,9 @@ impl Pacer {
 
     /// When to send `Event::Tick`, if nothing else happens before.
     pub fn next_wake(&self) -> Option<Time> {
-        let idle = self.pods.is_idle() && self.gate.rate.flight.is_empty() && !self.turns.has_refused();
+        let idle = self.pods.is_idle() && self.gate.rate.flight.is_empty() && !self.search.has_refused();
         let review = (!idle).then(|| self.reviewed.saturating_add(REVIEW));
-        [self.gate.calls.next_wake(), self.pods.next_wake(), self.turns.token_due, review].into_iter().flatten().min()
+        [self.gate.calls.next_wake(), self.pods.next_wake(), self.search.token_due, review].into_iter().flatten().min()
     }
 
     /// Frees the room that its largest tables no longer need.
@@ -139,32 +139,32 @@ impl Pacer {
     }
 
     /// Takes in weights from an earlier run or another node. What has been learned here is kept.
-    pub fn adopt(&mut self, profiles: impl IntoIterator<Item = Profile>) {
-        self.pods.profiles.adopt(profiles);
+    pub fn adopt(&mut self, weights: impl IntoIterator<Item = ContainerWeight>) {
+        self.pods.weights.adopt(weights);
     }
 
     /// Takes the configuration's weights, in place of those that it gave before. What has been learned is kept.
-    pub fn give(&mut self, profiles: Vec<Profile>) {
-        self.pods.profiles.give(profiles);
+    pub fn give(&mut self, weights: Vec<ContainerWeight>) {
+        self.pods.weights.give(weights);
     }
 
     /// Takes what other nodes have learned, in place of what it had from them. Its own and the given weights still win.
-    pub fn share(&mut self, profiles: Vec<Profile>) {
-        self.pods.profiles.fleet = pods::FleetWeights::new(profiles);
+    pub fn share(&mut self, weights: Vec<ContainerWeight>) {
+        self.pods.weights.fleet = pods::FleetWeights::new(weights);
     }
 
-    /// The profiles that are worth storing.
-    pub fn learned(&self) -> Vec<Profile> {
-        self.pods.profiles.learned()
+    /// The weights that are worth storing.
+    pub fn learned(&self) -> Vec<ContainerWeight> {
+        self.pods.weights.learned()
     }
 
-    pub fn profiles(&self) -> Vec<Profile> {
-        self.pods.profiles.all()
+    pub fn weights(&self) -> Vec<ContainerWeight> {
+        self.pods.weights.all()
     }
 
-    /// Changes whenever `profiles` does.
-    pub fn profiles_revision(&self) -> u64 {
-        self.pods.profiles.revision()
+    /// Changes whenever `weights` does.
+    pub fn weights_revision(&self) -> u64 {
+        self.pods.weights.revision()
     }
 
     fn apply(&mut self, event: Event, now: Time) {
@@ -172,13 +172,13 @@ impl Pacer {
             Event::Called(call) => self.hold(call, now),
             Event::Closed { call, succeeded } => self.close(call, succeeded, now),
             Event::Sampled(sample) if !sample.span.is_zero() => self.sampled(&sample, now),
-            Event::RuntimeUp(up) => self.switch(now, |pacer| pacer.gate.mode.runtime_away = !up),
-            Event::Configured(settings) => self.switch(now, |pacer| pacer.settings = settings),
-            Event::Paused(paused) => self.switch(now, |pacer| pacer.gate.mode.paused = paused),
-            Event::NodePaused(paused) => self.switch(now, |pacer| pacer.gate.mode.node_paused = paused),
-            Event::Evicting(evicting) => self.switch(now, |pacer| pacer.gate.mode.evicting = evicting),
-            Event::Draining => self.switch(now, |pacer| pacer.gate.mode.draining = true),
-            Event::WatchUp(up) => self.switch(now, |pacer| {
+            Event::RuntimeUp(up) => self.change_mode(now, |pacer| pacer.gate.mode.runtime_away = !up),
+            Event::Configured(settings) => self.change_mode(now, |pacer| pacer.settings = settings),
+            Event::Paused(paused) => self.change_mode(now, |pacer| pacer.gate.mode.paused = paused),
+            Event::NodePaused(paused) => self.change_mode(now, |pacer| pacer.gate.mode.node_paused = paused),
+            Event::Evicting(evicting) => self.change_mode(now, |pacer| pacer.gate.mode.evicting = evicting),
+            Event::Draining => self.change_mode(now, |pacer| pacer.gate.mode.draining = true),
+            Event::WatchUp(up) => self.change_mode(now, |pacer| {
                 let lost = &mut pacer.gate.mode.watch_lost;
                 *lost = (!up).then(|| lost.unwrap_or(now));
                 pacer.pods.hear(event, now);
@@ -194,11 +194,11 @@ impl Pacer {
         }
     }
 
-    /// News of pod `uid` from the API server may change its place, or the fate of its calls.
+    /// News of pod `uid` from the API server may change its place, or whether its calls are held.
     fn watched(&mut self, uid: &Name, news: Event, now: Time) {
         self.pods.hear(news, now);
         if !self.gate.calls.of(uid).is_empty() {
-            self.turns.ask_again();
+            self.search.ask_again();
             self.reconsider_pod(uid, now);
             self.pods.review(uid, now);
         }
@@ -215,11 +215,11 @@ impl Pacer {
 
     fn review(&mut self, now: Time) {
         self.reviewed = now;
-        self.turns.ask_again();
+        self.search.ask_again();
         self.gate.rate.flight.expire(now);
         self.pods.review_all(now);
         self.follow_pods();
         self.find_images();
-        self.reprice();
+        self.update_lengths();
     }
 }

@@ -46,8 +46,9 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// More than a runtime can start on that many cores, so a calm node is not slowed. Past 50 a second the
-    /// kubelet's own API limit binds, and a higher ceiling would only take longer to come down from.
+    /// The most starts in a second. The default is more than a runtime can start on that many cores, so a calm node is
+    /// not slowed. Past 50 a second, the kubelet's own API limit binds, and a higher ceiling would only take longer to
+    /// come down from.
     pub(super) fn ceiling(&self, cores: f64) -> f64 {
         self.rate.unwrap_or((4.0 * cores).min(50.0))
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use strum::VariantArray;
 
 use super::{
-    Annotations, Kind, Loan, Name, Obstacle, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
+    Annotations, Kind, Limit, Loan, Name, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
     pods::{Pod, PodStage},
     policy::{Auto, Standing},
 };
@@ -41,13 +41,13 @@ pub struct Snapshot {
     /// 1 is the threshold.
     pub pressure: Vec<(Signal, f64)>,
     /// What holds the foremost held call.
-    pub limit: Option<Obstacle>,
+    pub limit: Option<Limit>,
     pub held_calls: usize,
     /// Pods that are not up, the next to be first.
     pub pods: Vec<PodView>,
     /// Those that are for any cores now, each with its age.
     pub loans: Vec<(Loan, Duration)>,
-    /// Entries in all of the pacer's tables but the weights: none, once every pod is gone.
+    /// How many entries the pacer's tables have, apart from the weights. It must be zero once every pod is gone.
     pub records: usize,
 }
 
@@ -69,7 +69,7 @@ pub struct PodView {
     pub age: Duration,
     pub weight: f64,
     /// `None` if no call of the pod is held.
-    pub limit: Option<Obstacle>,
+    pub limit: Option<Limit>,
     /// One of its calls is in the runtime.
     pub in_flight: bool,
 }
@@ -117,7 +117,7 @@ impl Pacer {
             weight: counted.fold(0.0, |sum, it| sum + it.demand.want * it.demand.likelihood(self.tuning.fade)),
             capacity: Auto(&self.tuning).capacity(pressure.cores, pressure.free()),
             pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.level(*signal))).collect(),
-            limit: self.turns.foremost,
+            limit: self.search.foremost,
             held_calls: self.gate.calls.len(),
             pods: pods.into_iter().map(|pod| self.view(pod, positions.get(&pod.spec.uid).copied(), now)).collect(),
             loans: lent.map(|loan| (loan.clone(), now.saturating_sub(loan.since))).collect(),
@@ -145,7 +145,7 @@ impl Pacer {
             exempt: self.pods.is_exempt(&pod.spec),
             age: now.saturating_sub(since),
             weight: demand.want,
-            limit: self.gate.calls.of(uid).first().and_then(|call| self.obstacle_of(*call, now)),
+            limit: self.gate.calls.of(uid).first().and_then(|call| self.limit_of(*call, now)),
             in_flight: pod.forwarded > 0,
         }
     }

@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{ContainerSpec, Controller, Cost, Kind, Name, Outcome, PodSpec};
+use super::{ContainerSpec, Cost, Kind, Name, Outcome, PodOwner, PodSpec};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transition {
-    /// A call of it has arrived. It waits from now until a call of it is released.
+    /// One of the pod's calls has arrived. The pod waits from now until one of its calls is released.
     Held {
         pod: Arc<PodSpec>,
         workload: Name,
@@ -17,8 +17,8 @@ pub enum Transition {
         pod: Arc<PodSpec>,
         workload: Name,
     },
-    /// Such a pod gave up its slot.
-    Left(Outcome),
+    /// A pod that was found starting has given up its slot.
+    LeftSlot(Outcome),
     Pulling,
     /// The runtime started this container.
     Started(Name),
@@ -37,7 +37,7 @@ pub enum Transition {
 pub struct Run {
     pub pod: Arc<PodSpec>,
     pub workload: Name,
-    pub owner: Option<Arc<Controller>>,
+    pub owner: Option<Arc<PodOwner>>,
     pub container: ContainerSpec,
     pub killed: bool,
     pub took: Duration,

@@ -20,30 +20,34 @@ pub struct Tuning {
     pub least_want: f64,
     /// The guess halves with each unknown pod in a row that proves light, down to this.
     pub least_guess: f64,
-    /// The time that a sandbox takes. An init container or a sidecar takes twice that, until the kubelet notices it.
+    /// The time that making a sandbox takes. An init container or a sidecar takes twice as long, because the kubelet
+    /// must notice it first.
     pub set_up: f64,
 
     // Whether a start is safe
-    /// A start that other work slows to half speed may be slowed by half of this again, and likewise at other speeds.
+    /// How much further a start may be slowed when other work already slows it. At 1, a start that runs at half speed
+    /// may take half as long again.
     pub crowded: f64,
     /// This share of the cores is not counted on. When the node is only just full, the kernel takes the whole shortfall
     /// from the pod with the smallest request, so a small error about the cores is a large one about that pod.
     pub headroom: f64,
-    /// A pod does not wait, for its own probe's sake, for a start that has this many of its budgets still to go.
+    /// A pod does not wait for a start that will take this many times the pod's own budget, even if starting beside it
+    /// is a risk to its probe.
     pub endless: f64,
     /// The cores that are kept for a start that sleeps halve in this time, once it should have woken.
     pub fade: f64,
-    /// If its work is known, they halve in this share of its budget.
+    /// If the sleeping start's work is known, those cores halve in this share of its budget instead.
     pub sleeper_patience: f64,
 
-    // Whether a start is worthwhile
+    // Whether a start gets pods up sooner
     /// A known pod goes until starts want this many times the free cores. A JVM's compiler threads take idle cores and
     /// do not hasten its start in proportion, so on a real node a few more starts get more done. The simulator does not
     /// show that gain.
     pub margin: f64,
     /// A start that has this many times as long to go as a pod needs is not worth that pod's wait.
     pub outlasts: f64,
-    /// The last pods go together if starts then want this many times what they did, or what is free.
+    /// The last few pods go together if all starts would then want at most this many times the free cores, or this many
+    /// times what they want now.
     pub last_wave: f64,
     /// Beside other work, pods go until they get this share of the CPU that they would get unpaced.
     pub share: f64,
@@ -55,7 +59,7 @@ pub struct Tuning {
     // Pods that may be light, or awaited
     /// When no pod has been let in for this long, one more may be tried.
     pub patience: f64,
-    /// That wait grows by this factor for each time that the starting pods fill the node over again.
+    /// That wait is multiplied by this factor each time that the starting pods fill the node once more.
     pub reluctance: f64,
     /// It does not grow when there are this few pods left to try: in the whole queue, or among workloads' first pods.
     pub few: usize,
@@ -77,15 +81,17 @@ pub struct Tuning {
     pub ramp: f64,
     /// A pod that wants fewer cores is quiet. Exec probes and idle runtimes stay well under it.
     pub quiet: f64,
-    /// One that has been busy is also quiet at this share of its usual want: it may be serving.
+    /// A pod that has been busy also counts as quiet when its want falls to this share, since it may be serving
+    /// requests.
     pub serving: f64,
-    /// Less work than this is no start-up work: the container is light, or has not begun.
+    /// A container that has done less work than this is light, or has not begun its start.
     pub begun: f64,
     /// After this much quiet, a container that has begun has finished.
     pub settled: f64,
     /// A pod that is still busy this long after it is up is other work.
     pub warm_up: f64,
-    /// A new lesson moves a profile this share of the way up, and half as far down: guessing low gets pods killed.
+    /// A new measurement moves a weight this share of the way up, or half as far down. Guessing too low gets pods
+    /// killed.
     pub learning: f64,
     /// A container that wants this share of its limit is held back by it.
     pub at_limit: f64,

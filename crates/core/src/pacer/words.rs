@@ -11,9 +11,9 @@ pub enum Release {
     Exempt,
     /// It could be held no longer, and a refusal would have harmed its pod.
     Deadline,
-    /// `max_wait` or the pod's `activeDeadlineSeconds` brought it forward, or it is a task's.
+    /// The pod has waited as long as `max_wait`, its `activeDeadlineSeconds` or the limit for tasks allows.
     Overdue,
-    /// `mode`.
+    /// The mode is observe.
     Observed,
     /// Any of the off switches.
     Paused,
@@ -55,7 +55,7 @@ pub enum Outcome {
 /// What keeps a call held. Metrics, logs and JSON call it the `limit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray, EnumString)]
 #[strum(serialize_all = "snake_case", const_into_str)]
-pub enum Obstacle {
+pub enum Limit {
     /// The starting pods take up the slots, or the CPU.
     Slots,
     /// A probe might kill the pod, or one that is starting.
@@ -94,7 +94,7 @@ pub enum Stage {
     Settled,
 }
 
-impl Obstacle {
+impl Limit {
     /// Completes "the pod waits for ...".
     pub fn explanation(self) -> &'static str {
         match self {
@@ -114,7 +114,7 @@ impl Obstacle {
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Repayment {
     Up,
-    /// Its container did.
+    /// Its container has ended.
     Ended,
     Timeout,
     /// cripace observes or stops, or the pod may no longer borrow.

@@ -21,7 +21,7 @@ const TELLING_WORK: f64 = 2.0;
 /// A start that was killed in a crowd is given a probe for at least this many seconds. A generous one costs nothing.
 const CROWDED_START: f64 = 150.0;
 
-/// The kind is the reason of the event that carries it.
+/// A piece of advice. Its kind is used as the reason of the event that carries it.
 pub(super) struct Advice<'a> {
     pub kind: &'static str,
     pub text: String,
@@ -55,8 +55,8 @@ impl Record {
         workload.starts().flat_map(|starts| [probe(starts), self.throttled(starts)]).flatten().collect()
     }
 
-    /// A start in a crowd says little about a probe. So this takes one that had the node to itself, or work that no
-    /// number of cores could do in time.
+    /// Advice for a probe that is too short even on an idle node. A start in a crowd says little about that, so this
+    /// needs a start that had the node to itself, or one whose work no number of cores could do in time.
     fn short_probe<'a>(&self, starts: &'a Starts) -> Option<Advice<'a>> {
         let run = starts.solo.as_ref().unwrap_or(starts.model());
         let budget = run.budget?;
@@ -70,7 +70,7 @@ impl Record {
             }
             Some(solo) if solo.took <= budget => return None,
             Some(solo) => {
-                let needs = needs(solo.cost.work, solo.cost.weight)?;
+                let needs = needs(solo.cost.work, solo.cost.want)?;
                 (format!("needs about {} on an idle node", span(needs)), needs)
             }
             None => {
@@ -134,7 +134,8 @@ impl Record {
     }
 }
 
-/// A start that outlasted the budget and lived had passed the probe that kills, and was waiting for another.
+/// Advice for a start that used most of its budget. One that took longer and lived must have passed the probe that
+/// kills, so it gets none.
 fn tight_probe(starts: &Starts) -> Option<Advice<'_>> {
     let run = starts.up.as_ref().filter(|run| run.probed || run.cost.work >= TELLING_WORK)?;
     let (budget, name) = (run.budget?, &run.container.name);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::wait::Wait;
 use crate::{
-    pacer::{Kind, Name, Obstacle, Outcome, Release, Repayment},
+    pacer::{Kind, Limit, Name, Outcome, Release, Repayment},
     storm::Phase,
 };
 
@@ -13,7 +13,7 @@ pub enum Entry {
     /// It was starting before this daemon heard of it.
     Found,
     Waited(Box<Wait>),
-    WouldWait(Obstacle),
+    WouldWait(Limit),
     Sandbox(Release),
     Pull,
     Slot(Release),

@@ -29,7 +29,7 @@ impl Record {
     pub fn note(&mut self, effect: Effect, now: Time) -> Option<()> {
         self.owes = true;
         match effect {
-            Effect::Moved { uid, transition } => self.moved(&uid, transition, now)?,
+            Effect::Changed { uid, transition } => self.moved(&uid, transition, now)?,
             Effect::Release { answer, reason } => {
                 self.histories.get_mut(&answer.pod.uid)?.released(&answer, reason, now, &mut self.milestones);
             }
@@ -72,7 +72,7 @@ impl Record {
                 (history.admitted, history.found) = (true, true);
                 history.note(now, Entry::Found);
             }
-            Transition::Left(outcome) => history.settled(outcome, now, &mut self.milestones),
+            Transition::LeftSlot(outcome) => history.settled(outcome, now, &mut self.milestones),
             Transition::Pulling => history.note(now, Entry::Pull),
             Transition::Started(container) => {
                 history.launched.get_or_insert(now);
@@ -119,10 +119,10 @@ impl PodHistory {
 
     fn released(&mut self, answer: &Answer, reason: Release, now: Time, milestones: &mut Vec<Milestone>) {
         let passed = self.wait.is_some_and(|wait| !wait.is_noticeable(now));
-        self.end_wait(answer.obstacle, now);
+        self.end_wait(answer.limit, now);
         (self.heard, self.exempt) = (now, self.exempt || reason == Release::Exempt);
-        let lifted = matches!(reason, Release::Observed | Release::Paused);
-        if let Some(limit) = answer.obstacle.filter(|_| lifted && passed && self.would_hold.is_none()) {
+        let unpaced_by = matches!(reason, Release::Observed | Release::Paused);
+        if let Some(limit) = answer.limit.filter(|_| unpaced_by && passed && self.would_hold.is_none()) {
             self.would_hold = Some(limit);
             self.note(now, Entry::WouldWait(limit));
             milestones.push(Milestone::WouldHold { pod: self.spec.clone(), limit });
@@ -146,7 +146,7 @@ impl PodHistory {
         if reason == Refusal::Deleted {
             self.end(Entry::Deleted, now);
         } else if let Some(wait) = &mut self.wait {
-            wait.count(answer.obstacle, now);
+            wait.count(answer.limit, now);
             wait.refusals += usize::from(reason != Refusal::Shutdown);
         }
     }
@@ -157,7 +157,7 @@ impl PodHistory {
             return;
         }
         if let Some(wait) = self.wait {
-            // Another of its containers waits, and begins a new way up.
+            // Another of the pod's containers has to wait, so its waits are counted afresh.
             (self.waited, self.waited_for_slot) = (Waited::default(), false);
             return self.note(wait.since, Entry::Settled(outcome));
         }

@@ -7,7 +7,7 @@ use super::{
     wait::{Wait, Waited},
 };
 use crate::{
-    pacer::{Annotations, Name, Obstacle, Outcome, PodSpec, PodView, Position, Time},
+    pacer::{Annotations, Limit, Name, Outcome, PodSpec, PodView, Position, Time},
     storm::Phase,
 };
 
@@ -34,27 +34,27 @@ pub(super) struct Schedule {
 pub struct PodHistory {
     pub spec: Arc<PodSpec>,
     pub workload: Name,
-    /// When its latest way up began, and when it was last heard of.
+    /// When the pod last began to start, and when it was last heard of.
     pub began: Time,
     pub(super) heard: Time,
     pub(super) entries: Vec<(Time, Entry)>,
     pub(super) wait: Option<Wait>,
-    /// Its finished waits for its latest slot, and whether they have led to it.
+    /// The waits that have ended since it last needed a slot, and whether it has got that slot.
     pub(super) waited: Waited,
     pub(super) waited_for_slot: bool,
     /// It has got a slot, and has not settled since.
     pub(super) admitted: bool,
-    /// When the first container of its latest way up started.
+    /// When the first container of its latest start was started.
     pub(super) launched: Option<Time>,
     pub(super) schedule: Schedule,
     /// The IDs of its containers that have been lent CPU and have yet to return it.
     pub(super) loans: Vec<Name>,
-    /// Events that are owed about those, each with its time, reason and text.
+    /// The events about those loans that have yet to be written, each with its time, reason and text.
     pub(super) loan_events: Vec<(Time, &'static str, String)>,
-    pub would_hold: Option<Obstacle>,
+    pub would_hold: Option<Limit>,
     /// It was starting before this daemon heard of it, and has made no call since.
     pub(super) found: bool,
-    /// It was on its way at some time between the last two looks. A light pod comes and is up in less.
+    /// It was starting at some time between the last two snapshots. A light pod can arrive and be up between two.
     pub(super) lately_active: bool,
     /// As of the last look.
     pub(super) active: bool,
@@ -99,7 +99,7 @@ impl PodHistory {
     }
 
     /// What holds it now.
-    pub fn limit(&self) -> Option<Obstacle> {
+    pub fn limit(&self) -> Option<Limit> {
         self.wait.map(|wait| wait.limit)
     }
 
@@ -136,13 +136,13 @@ impl PodHistory {
             self.wait.iter_mut().for_each(|wait| wait.count(pod.limit, now));
             self.heard = if pod.active { now } else { self.heard };
         } else if matches!(self.phase(), Phase::Waiting | Phase::Starting) && now > self.heard + UNLISTED {
-            // The note of how it ended was dropped.
+            // The effect that said how its start ended was lost, because the record's buffer was full.
             self.admitted = false;
             self.end(Entry::Settled(Outcome::Quiet), now);
         }
     }
 
-    pub(super) fn end_wait(&mut self, limit: Option<Obstacle>, now: Time) {
+    pub(super) fn end_wait(&mut self, limit: Option<Limit>, now: Time) {
         let Some(mut wait) = self.wait.take() else { return };
         wait.count(limit, now);
         if wait.is_noticeable(now) {

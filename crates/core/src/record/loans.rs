@@ -66,7 +66,7 @@ impl PodHistory {
         let cores = if reason == Repayment::Failed { 0.0 } else { loan.peak };
         let repaid = Repaid { container: loan.container.clone(), cores, lasted, reason };
         if reason == Repayment::Failed {
-            // The quota was never raised, so what has not been told of it yet is untrue.
+            // The quota was never raised, so an event about the loan that has not been written yet would be untrue.
             let (since, untrue) = (loan.since, describe_loan(&loan.container, loan.limit));
             self.entries
                 .retain(|(at, it)| *at < since || !matches!(it, Entry::Lent(name, _) if *name == loan.container));

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    pacer::{Name, Obstacle, PodSpec},
+    pacer::{Limit, Name, PodSpec},
     storm::Storm,
 };
 
@@ -13,7 +13,7 @@ pub enum Milestone {
     Admitted { waited: Duration },
     Up { took: Duration },
     Expired { reason: &'static str },
-    WouldHold { pod: Arc<PodSpec>, limit: Obstacle },
+    WouldHold { pod: Arc<PodSpec>, limit: Limit },
     Killed { pod: Arc<PodSpec>, container: Name, after: Duration },
     StormBegan,
     StormOver(Storm),

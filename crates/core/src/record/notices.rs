@@ -1,4 +1,5 @@
-//! Which pod is owed a Kubernetes event. None is ever queued, so each is true when it is written.
+//! Decides which Kubernetes event to write next. Events are made when they are written and never queued, so each is
+//! true at that time.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,14 +9,16 @@ use super::{
     words,
 };
 use crate::{
-    pacer::{Controller, Name, PodSpec, Position, Release, Time},
+    pacer::{Name, PodOwner, PodSpec, Position, Release, Time},
     text::span,
 };
 
 /// A shorter wait is lost in a pod's ordinary start.
 const NOTABLE: Duration = Duration::from_secs(5);
-/// The gap before an event is brought up to date doubles between these. One that has become untrue waits only the first.
-const GAP: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(300));
+/// An event is first brought up to date after this long. One that has become untrue never waits longer.
+const SHORTEST_GAP: Duration = Duration::from_secs(15);
+/// Otherwise the gap doubles up to this.
+const LONGEST_GAP: Duration = Duration::from_secs(300);
 
 /// Between two events with the same kind of advice for one workload.
 const ADVICE_GAP: Duration = Duration::from_secs(86_400);
@@ -35,7 +38,7 @@ pub struct Notice {
 pub enum Subject {
     Pod,
     /// It is advice for the pod's whole workload.
-    Workload(Name, Option<Arc<Controller>>),
+    Workload(Name, Option<Arc<PodOwner>>),
 }
 
 impl PodHistory {
@@ -51,7 +54,8 @@ impl PodHistory {
         self.schedule = Schedule { release: message.map(|message| (now, message)), ..Schedule::default() };
     }
 
-    /// What a pod waited for its slot does not make every later hold of it a long one.
+    /// Whether the present wait is long enough for an event. An earlier long wait for the slot does not count towards
+    /// it.
     pub(super) fn waits_notably(&self) -> bool {
         self.wait.is_some_and(|wait| if self.admitted { wait.waited } else { self.waited() }.total() >= NOTABLE)
     }
@@ -59,12 +63,12 @@ impl PodHistory {
     /// Lower goes first: pods that have heard nothing, then those that were released, then updates.
     fn urgency(&self, now: Time) -> Option<(u8, Time)> {
         match &self.schedule.release {
-            Some((at, _)) if now < *at + GAP.1 => Some((1, *at)),
+            Some((at, _)) if now < *at + LONGEST_GAP => Some((1, *at)),
             _ if self.position.is_none() || !self.waits_notably() => None,
             _ if self.schedule.count == 0 => Some((0, self.began)),
             _ => {
                 let outdated = self.schedule.last.filter(|(at, told)| self.outdates(*told, now.saturating_sub(*at)));
-                let due = outdated.map_or(self.schedule.next, |(at, _)| at + GAP.0);
+                let due = outdated.map_or(self.schedule.next, |(at, _)| at + SHORTEST_GAP);
                 (now >= due).then_some((2, due))
             }
         }
@@ -115,7 +119,7 @@ impl Record {
     }
 
     fn notice_of_loan(&mut self, now: Time) -> Option<Notice> {
-        self.histories.values_mut().for_each(|history| history.loan_events.retain(|(at, ..)| now < *at + GAP.1));
+        self.histories.values_mut().for_each(|history| history.loan_events.retain(|(at, ..)| now < *at + LONGEST_GAP));
         let owed = self.histories.values_mut().filter_map(|history| Some((history.loan_events.first()?.0, history)));
         let (_, history) = owed.min_by_key(|(at, _)| *at)?;
         let (first, reason, text) = history.loan_events.remove(0);
@@ -143,7 +147,7 @@ impl Record {
         if schedule.count == 0 {
             schedule.first = now;
         }
-        schedule.next = now + GAP.0.saturating_mul(2_u32.saturating_pow(schedule.count)).min(GAP.1);
+        schedule.next = now + SHORTEST_GAP.saturating_mul(2_u32.saturating_pow(schedule.count)).min(LONGEST_GAP);
         (schedule.count, schedule.last) = (schedule.count + 1, position.map(|position| (now, position)));
         let sentences =
             ["cripace is pacing pod starts on this node.".to_owned()].into_iter().chain(waiting).chain(unheeded);

@@ -10,9 +10,9 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Recording {
     pub origin: Time,
-    /// All but the pods that it keeps.
+    /// The storm without its pods, which are kept as histories.
     pub storm: Storm,
-    /// Each with the time from which its history belongs to this storm.
+    /// The storm's pods, each with the time from which its history belongs to this storm.
     pub pods: HashMap<Name, Time>,
     /// Those that have been counted in `storm.omitted_pods` and still have a history.
     pub omitted: HashSet<Name>,

@@ -5,8 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use super::{history::PodHistory, milestone::Milestone, recorder::Recorder, workloads::Workloads};
 use crate::pacer::{Name, PodSpec, Settings, Time};
 
-/// Histories kept as a rule, and if all are of pods on their way or in the storm. The longest silent goes first.
-const MAX_HISTORIES: (usize, usize) = (600, 2000);
+/// How many histories are kept. That of the pod which has been silent longest goes first.
+const USUAL_HISTORIES: usize = 600;
+/// This many are kept if all their pods are starting, or are part of the storm.
+const MAX_HISTORIES: usize = 2000;
 
 #[derive(Debug, Default)]
 pub struct Record {
@@ -57,16 +59,16 @@ impl Record {
     }
 
     pub(super) fn open(&mut self, spec: Arc<PodSpec>, workload: Name, now: Time) -> &mut PodHistory {
-        if self.histories.len() >= MAX_HISTORIES.0 && !self.histories.contains_key(&spec.uid) {
-            self.forget_down_to(MAX_HISTORIES.0 - 1);
+        if self.histories.len() >= USUAL_HISTORIES && !self.histories.contains_key(&spec.uid) {
+            self.forget_down_to(USUAL_HISTORIES - 1);
         }
         self.histories.entry(spec.uid.clone()).or_insert_with(|| PodHistory::new(spec, workload, now))
     }
 
     /// Gives back the room that a storm took, once it is over.
     pub(super) fn shrink(&mut self) {
-        if !self.busy && self.histories.len() > MAX_HISTORIES.0 {
-            self.forget_down_to(MAX_HISTORIES.0);
+        if !self.busy && self.histories.len() > USUAL_HISTORIES {
+            self.forget_down_to(USUAL_HISTORIES);
             self.histories.shrink_to_fit();
         }
     }
@@ -77,7 +79,7 @@ impl Record {
             let worth = |history: &PodHistory| (self.recorder.has(&history.spec.uid), history.active, history.heard);
             match self.histories.values().map(|history| (worth(history), &history.spec.uid)).min() {
                 Some(((in_storm, active, _), uid))
-                    if !(in_storm || active) || self.histories.len() >= MAX_HISTORIES.1 =>
+                    if !(in_storm || active) || self.histories.len() >= MAX_HISTORIES =>
                 {
                     self.histories.remove(&uid.clone());
                 }

@@ -11,8 +11,8 @@ use crate::{
 
 /// This many pods on their way up between two looks are a storm. So is one that has waited long enough for an event.
 const CROWD: usize = 5;
-/// A storm is over after this long with no pod on its way. On a node where some always are, it is over after `TRICKLE`
-/// without a crowd or a wait, and after `LONGEST` in any case.
+/// A storm is over when no pod has been starting for this long. On a node where some always are, it is over after
+/// `TRICKLE` with no crowd and no wait, or after `LONGEST` in any case.
 const CALM: Duration = Duration::from_secs(5);
 const TRICKLE: Duration = Duration::from_secs(330);
 const LONGEST: Duration = Duration::from_secs(3600);
@@ -29,7 +29,8 @@ impl Record {
 
     pub(super) fn follow_storm(&mut self, state: &Snapshot, now: Time) {
         let mode = state.mode();
-        // A storm that was paced in part could be compared with nothing, so each mode has one of its own.
+        // A storm that was paced only in part could not be compared with anything, so a change of mode begins a new
+        // storm.
         if self.recorder.recording.as_ref().is_some_and(|recording| recording.storm.mode != mode) {
             self.end_storm(self.histories.values().any(|history| history.active), now);
         }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::{entry::Entry, history::PodHistory, loans::describe_loan, wait::Wait};
 use crate::{
-    pacer::{Kind, Obstacle, Outcome, Release, Time},
+    pacer::{Kind, Limit, Outcome, Release, Time},
     storm::Phase,
     text::{rough, span},
 };
 
 /// Completes "the pod waits for ...".
-pub(super) fn limit(limit: Obstacle) -> String {
+pub(super) fn limit(limit: Limit) -> String {
     format!("{} (limit: {})", limit.explanation(), limit.into_str())
 }
 
@@ -34,7 +34,7 @@ fn waited(wait: &Wait) -> String {
         Kind::Start => "starting a container",
     };
     let parts = wait.waited.parts();
-    let part = |(by, time): &(Obstacle, Duration)| match parts.len() {
+    let part = |(by, time): &(Limit, Duration)| match parts.len() {
         1 => format!(" for {}", limit(*by)),
         _ => format!(" {} for {}", span(*time), limit(*by)),
     };

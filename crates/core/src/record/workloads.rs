@@ -14,7 +14,7 @@ use crate::{
 const MAX_WORKLOADS: usize = 600;
 const MAX_CONTAINERS: usize = 32;
 
-/// Of one container, with the image, limit and probe that it last had.
+/// The starts of one container, with the image, the limit and the probe that it last had.
 #[derive(Debug)]
 pub(super) struct Starts {
     pub latest: Run,
@@ -105,7 +105,7 @@ impl Starts {
         if self.up.is_some() { self.usual_work } else { self.most_work }
     }
 
-    /// The one that says most about what a start costs.
+    /// The recorded start that says most about what one costs.
     pub fn model(&self) -> &Run {
         self.up.as_ref().unwrap_or(&self.latest)
     }
@@ -128,7 +128,7 @@ impl Workload {
         let run = main.model();
         Some(storm::Workload {
             name: name.to_owned(),
-            cores: storm::short(run.cost.weight),
+            cores: storm::short(run.cost.want),
             cpu_seconds: storm::short(self.starts().map(Starts::work).sum()),
             idle_seconds: storm::short(run.cost.idle),
             measured: main.up.is_some() && !run.init,

@@ -16,7 +16,7 @@ const BOTTOM: f32 = 26.0;
 const GAP: f32 = 20.0;
 const LINE: f32 = 26.0;
 
-/// In this order the waves show. Pods that never started come last.
+/// The pods in the order in which they started, which makes the waves show. Pods that never started come last.
 pub(super) fn in_order(storm: &Storm) -> Vec<&Pod> {
     let mut pods: Vec<&Pod> = storm.pods.iter().collect();
     pods.sort_by(|a, b| a.started_at().unwrap_or(f32::MAX).total_cmp(&b.started_at().unwrap_or(f32::MAX)));

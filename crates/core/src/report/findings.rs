@@ -3,10 +3,10 @@
 use strum::VariantArray;
 
 use super::words::{SIGNALS, count, duration, number, visible};
-use crate::pacer::Obstacle;
+use crate::pacer::Limit;
 use crate::storm::{Phase, Pod, Storm, Summary};
 
-/// The table has the rest.
+/// How many notes are given as sentences. The table has the rest.
 const MAX_NOTES: usize = 5;
 
 pub(super) fn findings(storm: &Storm, summary: &Summary) -> Vec<String> {
@@ -50,7 +50,7 @@ fn waits(limits: &[(String, f32)]) -> String {
     let total: f32 = limits.iter().map(|(_, seconds)| seconds).sum();
     let shares = limits.iter().map(|(word, seconds)| (word, (100.0 * seconds / total).round()));
     let shares = shares.filter(|(_, share)| *share >= 1.0).map(|(word, share)| {
-        let known = Obstacle::VARIANTS.iter().find(|limit| limit.into_str() == word);
+        let known = Limit::VARIANTS.iter().find(|limit| limit.into_str() == word);
         let meaning = known.map_or("a limit", |limit| limit.explanation());
         format!("{share}% for {meaning} ({})", visible(word))
     });

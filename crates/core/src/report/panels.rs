@@ -78,7 +78,7 @@ impl Panel {
         let values = self.curves.iter().flat_map(|curve| curve.values.iter().copied());
         let top = values.chain(self.mark).fold(0.1, f32::max);
         let y = |value: f32| number(HEIGHT * (1.0 - (value / top).clamp(0.0, 1.0)));
-        // A mark close to the top takes its label, since both would not fit.
+        // If a mark is close to the top, its label replaces the top's, since both would not fit.
         let labels =
             [0.0].into_iter().chain(self.mark).chain(Some(top).filter(|_| self.mark.is_none_or(|it| y(it) > 12.0)));
         let named = self.curves.iter().filter(|curve| !curve.name.is_empty());

@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets::NOTHING};
 
 use crate::storm::{Storm, Summary};
 
-/// A row a storm. A time is `-` if too few pods became Ready for it to exist.
+/// One row for each storm. A time is `-` if too few pods became Ready for it to exist.
 pub fn table(storms: &[Storm]) -> String {
     let seconds = |time: Option<Duration>| time.map_or("-".to_owned(), |time| format!("{:.1} s", time.as_secs_f64()));
     let mut table = Table::new();

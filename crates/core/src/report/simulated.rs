@@ -31,7 +31,7 @@ fn times(storms: &[&Figures]) -> String {
     format!("{kills}, and {ready}.{}", serving.unwrap_or_default())
 }
 
-/// Of storms that were all in one `mode`.
+/// The sentences for storms that were all in one `mode`.
 pub fn sentences(mode: &str, storms: &[&Comparison]) -> Vec<String> {
     let measured: Vec<&Figures> = storms.iter().filter_map(|it| it.measured.as_ref()).collect();
     let forecasts: Vec<&Forecast> = storms.iter().filter_map(|it| it.simulated.as_ref()).collect();

@@ -3,7 +3,7 @@
 use super::words::visible;
 use crate::storm::{Phase, Pod, Storm};
 
-/// Bars a storm: about what a terminal shows at once.
+/// How many bars one storm gets, which is about what a terminal shows at once.
 const MAX_BARS: usize = 40;
 /// In characters. A bar keeps its least width even if the terminal is narrower.
 const MIN_BAR: usize = 20;
@@ -11,7 +11,7 @@ const MAX_NAME: usize = 24;
 const BETWEEN_TICKS: usize = 8;
 const RESTART: char = 'X';
 
-/// Those of a storm that was watched from outside.
+/// The phases that a storm has if it was watched without a daemon.
 const PHASES: [Phase; 3] = [Phase::Waiting, Phase::Starting, Phase::Ready];
 
 fn glyph(phase: Phase) -> char {
@@ -23,7 +23,7 @@ fn glyph(phase: Phase) -> char {
     }
 }
 
-/// A bar a pod, on one time axis, in lines of `width` characters.
+/// One bar for each pod, on one time axis, in lines of `width` characters.
 pub fn text(storms: &[Storm], width: usize) -> String {
     let names = storms.iter().flat_map(|storm| &storm.pods).map(|pod| pod.name.chars().count());
     let margin = names.max().unwrap_or(0).min(MAX_NAME);

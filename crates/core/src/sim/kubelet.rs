@@ -87,7 +87,7 @@ pub(super) struct Surroundings<'a> {
 
 impl Worker {
     pub fn new(pod: &Pod<'_>) -> Self {
-        let phase = Phase::Resting { until: pod.fate.arrived + SET_UP };
+        let phase = Phase::Resting { until: pod.result.arrived + SET_UP };
         Self { phase, has_sandbox: pod.model.restarting, todo: VecDeque::new(), failed: false }
     }
 
@@ -115,8 +115,8 @@ impl Worker {
     /// After a refused create the kubelet goes on to the next container.
     pub fn refuse(&mut self, pod: &mut Pod<'_>, now: Time) {
         let unit = self.todo.pop_front().and_then(|index| pod.units.get_mut(index));
-        pod.fate.failed |= pod.model.task && unit.is_some();
-        pod.fate.refused_creates += usize::from(unit.is_some());
+        pod.result.failed |= pod.model.task && unit.is_some();
+        pod.result.refused_creates += usize::from(unit.is_some());
         if let Some(unit) = unit.filter(|unit| unit.has_crashed()) {
             unit.back_off(now);
         }

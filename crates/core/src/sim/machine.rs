@@ -53,7 +53,7 @@ impl Shares {
     }
 }
 
-/// Sums since the last sample, in seconds and core-seconds.
+/// Totals since the last sample, in seconds and core-seconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Account {
     used: f64,

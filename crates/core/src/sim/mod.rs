@@ -16,7 +16,7 @@ use self::{
     node::Node,
     pod::{Pod, Unit},
 };
-pub use self::{pod::Fate, replay::replay, scenario::Scenario};
+pub use self::{pod::PodResult, replay::replay, scenario::Scenario};
 use crate::{
     config::Weight,
     pacer::{Name, Pacer, Time},
@@ -27,7 +27,7 @@ use crate::{
 pub struct Run {
     pub storm: Storm,
     /// In the order of the storm's pods.
-    pub fates: Vec<Fate>,
+    pub results: Vec<PodResult>,
     /// How long one more thread would have waited for a CPU for each second that it ran, summed over the storm's seconds.
     pub crowding: f64,
 }
@@ -44,7 +44,7 @@ pub struct Progress<'a> {
 
 impl Run {
     pub fn kills(&self) -> usize {
-        self.fates.iter().map(|fate| fate.kills).sum()
+        self.results.iter().map(|result| result.kills).sum()
     }
 }
 
@@ -61,7 +61,7 @@ fn pods(scenario: &Scenario) -> Vec<Pod<'_>> {
 pub fn floor(scenario: &Scenario) -> Duration {
     let cores = scenario.shared_cores();
     let taken: f64 = scenario.loads.iter().map(|load| load.eases_to.unwrap_or(load.cores)).sum();
-    let costs = pods(scenario).into_iter().map(|pod| (pod.fate.work, pod.solo(cores)));
+    let costs = pods(scenario).into_iter().map(|pod| (pod.result.work, pod.solo(cores)));
     let (work, solo) = costs.fold((0.0, 0.0_f64), |(sum, most), (work, solo)| (sum + work, most.max(solo)));
     Duration::try_from_secs_f64((work / (cores - taken).max(0.0)).max(solo)).unwrap_or(Duration::MAX)
 }

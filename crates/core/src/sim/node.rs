@@ -17,8 +17,10 @@ use crate::{
     storm::Storm,
 };
 
-/// While the runtime works on a call, and otherwise.
-const STEP: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(200));
+/// The length of a step while the runtime works on a call.
+const FINE_STEP: Duration = Duration::from_millis(50);
+/// The length of any other step.
+const COARSE_STEP: Duration = Duration::from_millis(200);
 /// How long the daemon has been watching the node when the storm comes.
 const LEAD_IN: Duration = Duration::from_secs(10);
 
@@ -68,7 +70,7 @@ impl<'a> Node<'a> {
             .iter()
             .zip(0..)
             .filter(|((pod, _), _)| pod.follows.is_none())
-            .map(|((pod, _), number)| (LEAD_IN + pod.fate.arrived, number))
+            .map(|((pod, _), number)| (LEAD_IN + pod.result.arrived, number))
             .collect();
         coming.sort_by(|a, b| b.cmp(a));
         let mut leaving: Vec<(Time, usize)> =
@@ -84,7 +86,7 @@ impl<'a> Node<'a> {
                 events.extend(self.delete(number));
             }
             let calling = self.active.iter().filter_map(|number| self.pods.get(*number)).any(|it| it.1.is_in_runtime());
-            let step = if calling { STEP.0 } else { STEP.1 };
+            let step = if calling { FINE_STEP } else { COARSE_STEP };
             let were_ready = self.ready;
             clock += step;
             self.step(step, clock.saturating_sub(LEAD_IN), &mut events);
@@ -94,24 +96,24 @@ impl<'a> Node<'a> {
             self.deliver(std::mem::take(&mut events), clock);
             look(Progress { pacer: self.pacer.as_deref(), now: clock, ready: self.ready, pods: self.pods.len() });
         }
-        let (pods, fates) = self.pods.into_iter().map(|(pod, _)| pod.into_result()).unzip();
-        Run { storm: Storm::of(title, clock.saturating_sub(LEAD_IN), pods), fates, crowding: self.crowding }
+        let (pods, results) = self.pods.into_iter().map(|(pod, _)| pod.into_result()).unzip();
+        Run { storm: Storm::of(title, clock.saturating_sub(LEAD_IN), pods), results, crowding: self.crowding }
     }
 
     /// Adds the pods whose disruption budgets now let them come. `coming` has the earliest last.
     fn send_followers(&mut self, clock: Time, coming: &mut Vec<(Time, usize)>) {
         for number in 0..self.pods.len() {
             let Some((follows, workload)) =
-                self.pods.get(number).and_then(|(it, _)| Some((it.follows?, it.fate.workload)))
+                self.pods.get(number).and_then(|(it, _)| Some((it.follows?, it.result.workload)))
             else {
                 continue;
             };
             let ready =
-                self.pods.iter().filter(|(it, _)| it.fate.workload == workload && it.fate.ready.is_some()).count();
+                self.pods.iter().filter(|(it, _)| it.result.workload == workload && it.result.ready.is_some()).count();
             if let Some((pod, worker)) =
                 self.pods.get_mut(number).filter(|(pod, _)| ready >= follows.ready && !pod.is_deleted)
             {
-                (pod.follows, pod.fate.arrived) = (None, clock.saturating_sub(LEAD_IN) + follows.after);
+                (pod.follows, pod.result.arrived) = (None, clock.saturating_sub(LEAD_IN) + follows.after);
                 *worker = Worker::new(pod);
                 coming.push((clock + follows.after, number));
                 coming.sort_by(|a, b| b.cmp(a));
@@ -120,7 +122,7 @@ impl<'a> Node<'a> {
     }
 
     fn delete(&mut self, number: usize) -> Option<Event> {
-        let (pod, _) = self.pods.get_mut(number).filter(|(pod, _)| pod.fate.ready.is_none())?;
+        let (pod, _) = self.pods.get_mut(number).filter(|(pod, _)| pod.result.ready.is_none())?;
         (pod.is_deleted, self.ready) = (true, self.ready + 1);
         self.active.remove(&number);
         Some(Event::Removed { uid: pod.spec.uid.clone() })
@@ -150,9 +152,9 @@ impl<'a> Node<'a> {
         for (number, want) in active.iter().zip(&wants) {
             let Some((pod, worker)) = self.pods.get_mut(*number) else { continue };
             self.machine.account(&pod.spec.uid, *want, &shares);
-            let was_ready = pod.fate.ready.is_some();
+            let was_ready = pod.result.ready.is_some();
             let changed = pod.run(*want, &shares, now);
-            if !was_ready && pod.fate.ready.is_some() {
+            if !was_ready && pod.result.ready.is_some() {
                 self.ready += 1;
                 self.serving.insert(&pod.model.name);
             }
@@ -218,7 +220,7 @@ impl<'a> Node<'a> {
                     self.lend(&loan, loan.cores);
                 }
                 Effect::Repay { loan, .. } => self.lend(&loan, 0.0),
-                Effect::Moved { .. } | Effect::Settled { .. } | Effect::Slowed(_) => {}
+                Effect::Changed { .. } | Effect::Settled { .. } | Effect::Slowed(_) => {}
             }
         }
     }
@@ -230,9 +232,9 @@ impl<'a> Node<'a> {
 
     fn answer(&mut self, answer: &Answer) -> Option<&mut (Pod<'a>, Worker)> {
         let entry = self.wake(&answer.pod.uid)?;
-        entry.0.fate.waited += answer.held;
-        if entry.0.fate.hold.is_none_or(|(longest, _)| answer.held > longest) {
-            entry.0.fate.hold = answer.obstacle.map(|obstacle| (answer.held, obstacle));
+        entry.0.result.waited += answer.held;
+        if entry.0.result.hold.is_none_or(|(longest, _)| answer.held > longest) {
+            entry.0.result.hold = answer.limit.map(|limit| (answer.held, limit));
         }
         Some(entry)
     }

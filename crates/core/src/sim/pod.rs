@@ -10,13 +10,15 @@ use super::{
 };
 use crate::{
     pacer::{
-        ContainerFacts, ContainerSpec, ContainerUsage, Liveness, Name, Obstacle, PodFacts, PodSpec, Role, State, Time,
+        ContainerFacts, ContainerSpec, ContainerUsage, Limit, Liveness, Name, PodFacts, PodSpec, Role, State, Time,
     },
     storm,
 };
 
-/// The kubelet's crash back-off doubles between these.
-const BACK_OFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(300));
+/// The kubelet's crash back-off begins at this.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+/// It doubles up to this.
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 /// The kubelet lists containers once a second, so it learns of a change up to this much later.
 const RELIST: Duration = Duration::from_secs(1);
 
@@ -38,7 +40,7 @@ pub(super) struct Unit<'a> {
 
 /// What became of a pod.
 #[derive(Clone, Debug, Default)]
-pub struct Fate {
+pub struct PodResult {
     /// Its workload's place in the scenario.
     pub workload: usize,
     pub arrived: Time,
@@ -53,7 +55,7 @@ pub struct Fate {
     /// The time for which its calls were held.
     pub waited: Duration,
     /// The longest that one of its calls was held, and by what.
-    pub hold: Option<(Duration, Obstacle)>,
+    pub hold: Option<(Duration, Limit)>,
 }
 
 #[derive(Debug)]
@@ -61,7 +63,7 @@ pub(super) struct Pod<'a> {
     pub model: &'a Workload,
     pub spec: Arc<PodSpec>,
     pub units: Vec<Unit<'a>>,
-    pub fate: Fate,
+    pub result: PodResult,
     pub has_started: bool,
     /// When it is to be deleted, and whether it has been.
     pub leaves: Option<Time>,
@@ -85,7 +87,7 @@ impl Unit<'_> {
 
     pub fn back_off(&mut self, now: Time) {
         self.not_before = now + RELIST + self.back_off;
-        self.back_off = (self.back_off * 2).clamp(BACK_OFF.0, BACK_OFF.1);
+        self.back_off = (self.back_off * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
     }
 
     /// The sync that kills a container restarts it too, unless the run before it ended less than a back-off ago.
@@ -162,7 +164,7 @@ impl<'a> Pod<'a> {
                     .then(|| ("old".into(), if container.init { State::Succeeded } else { State::Failed })),
                 not_before: Time::ZERO,
                 failed_at: model.restarting.then_some(Time::ZERO),
-                back_off: if model.restarting { BACK_OFF.0 } else { Duration::ZERO },
+                back_off: if model.restarting { FIRST_BACK_OFF } else { Duration::ZERO },
             }
         };
         let units: Vec<Unit<'_>> = model.containers.iter().enumerate().map(unit).collect();
@@ -174,11 +176,11 @@ impl<'a> Pod<'a> {
             model,
             main: lasting.max_by(|a, b| a.1.work.total_cmp(&b.1.work)).map_or(0, |(index, _)| index),
             starts: Vec::new(),
-            fate: Fate {
+            result: PodResult {
                 workload,
                 arrived: stay.map_or(model.arrives_at + model.arrives_over.mul_f64(place), |stay| stay.arrives),
                 work: units.iter().map(|unit| unit.work).sum(),
-                ..Fate::default()
+                ..PodResult::default()
             },
             has_started: false,
             leaves: stay.and_then(|stay| stay.leaves),
@@ -205,8 +207,8 @@ impl<'a> Pod<'a> {
             uid: self.spec.uid.clone(),
             priority: self.model.priority,
             critical: self.model.daemon_set,
-            completes: self.model.task,
-            ended: self.model.task && self.fate.ready.is_some(),
+            is_task: self.model.task,
+            ended: self.model.task && self.result.ready.is_some(),
             containers: self.units.iter().map(Unit::facts).collect(),
             ..PodFacts::default()
         }
@@ -286,7 +288,7 @@ impl<'a> Pod<'a> {
             changed |= end.is_some() || before != (process.noticed, process.started, process.ready);
             if let Some(state) = end {
                 (unit.ended, unit.process) = (Some((process.id.clone(), state)), None);
-                self.fate.kills += usize::from(!alive);
+                self.result.kills += usize::from(!alive);
                 if state == State::Failed {
                     unit.crashes = unit.crashes.saturating_sub(usize::from(alive));
                     unit.fail(!alive, now);
@@ -298,25 +300,25 @@ impl<'a> Pod<'a> {
         let up = |unit: &Unit<'_>| {
             unit.is_done() || (!unit.model.init && (!self.model.task || unit.model.sidecar) && serves(unit))
         };
-        if self.fate.ready.is_none() && self.units.iter().all(up) {
-            self.fate.ready = Some(now);
+        if self.result.ready.is_none() && self.units.iter().all(up) {
+            self.result.ready = Some(now);
         }
         changed
     }
 
     /// Nothing more will happen to it.
     pub fn is_finished(&self) -> bool {
-        self.fate.ready.is_some() && self.units.iter().filter_map(|unit| unit.process.as_ref()).all(Process::is_warm)
+        self.result.ready.is_some() && self.units.iter().filter_map(|unit| unit.process.as_ref()).all(Process::is_warm)
     }
 
     /// A task that is late runs on all the same, so that the storm's work is the same under every policy.
-    pub fn into_result(mut self) -> (storm::Pod, Fate) {
-        let due = self.model.deadline.map(|deadline| self.fate.arrived + deadline);
-        self.fate.failed |= due.is_some_and(|due| self.fate.ready.is_none_or(|done| done > due));
-        let mut pod = storm::Pod::of(&self.spec.name, self.fate.arrived, &self.starts, self.fate.ready);
+    pub fn into_result(mut self) -> (storm::Pod, PodResult) {
+        let due = self.model.deadline.map(|deadline| self.result.arrived + deadline);
+        self.result.failed |= due.is_some_and(|due| self.result.ready.is_none_or(|done| done > due));
+        let mut pod = storm::Pod::of(&self.spec.name, self.result.arrived, &self.starts, self.result.ready);
         if let Some(at) = self.leaves.filter(|_| self.is_deleted) {
             pod.enter(at.as_secs_f32(), storm::Phase::Deleted, None);
         }
-        (pod, self.fate)
+        (pod, self.result)
     }
 }

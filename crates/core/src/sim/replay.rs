@@ -17,8 +17,10 @@ use crate::{
 const HORIZON: Duration = Duration::from_secs(1800);
 /// The timeout that the kubelet's hook sets.
 const CALL_TIMEOUT: Duration = Duration::from_secs(900);
-/// The model may miss a recorded figure by this share, or by this many kills or seconds if that is more.
-const TOLERANCE: (f32, f32) = (1.0 / 3.0, 3.0);
+/// The model may miss a recorded figure by this share.
+const TOLERATED_SHARE: f32 = 1.0 / 3.0;
+/// It may always miss by this many kills or seconds.
+const TOLERATED_AMOUNT: f32 = 3.0;
 /// A drain asks again every 5 s to evict a pod that a disruption budget protects, and the replacement takes a moment.
 const EVICTION_RETRY: f32 = 6.5;
 /// The core-seconds of a start of which nothing is known.
@@ -70,7 +72,7 @@ impl<'a> Replay<'a> {
     fn forecast(mut self, measured: &Figures) -> Result<Forecast, String> {
         // The control is cut off where the record is, and loses the pods that were deleted.
         if !self.storm.ongoing {
-            self.scenario.give_up_after += self.scenario.give_up_after.mul_f32(TOLERANCE.0);
+            self.scenario.give_up_after += self.scenario.give_up_after.mul_f32(TOLERATED_SHARE);
         }
         let control = self.run(self.storm.mode == "enforce");
         check(&figures(&control, None), measured)?;
@@ -85,7 +87,7 @@ impl<'a> Replay<'a> {
             Forecast { unpaced: figures(&unpaced, scale), paced: figures(&paced, scale), ..Forecast::default() };
         for (place, (name, pods)) in self.pods.iter().enumerate() {
             let recorded = pods.iter().map(|pod| pod.probe_kills).fold(0, usize::saturating_add);
-            let left = recorded.min(paced.fates.iter().filter(|it| it.workload == place).map(|it| it.kills).sum());
+            let left = recorded.min(paced.results.iter().filter(|it| it.workload == place).map(|it| it.kills).sum());
             forecast.kills_prevented = forecast.kills_prevented.saturating_add(recorded - left);
             forecast.kills_left.extend((left > 0).then(|| ((*name).to_owned(), left)));
             forecast.guessed.extend(cost(self.storm, name).is_none_or(|it| !it.measured).then(|| (*name).to_owned()));
@@ -101,7 +103,7 @@ fn cost<'a>(storm: &'a Storm, workload: &str) -> Option<&'a storm::Workload> {
 /// Says how the model's run differs from the recorded one, if it does so by too much. Once probes kill, the times
 /// are those of the kubelet's back-offs, and say little about the model.
 fn check(model: &Figures, real: &Figures) -> Result<(), String> {
-    let misses = |model: f32, real: f32| (model - real).abs() > (TOLERANCE.0 * real).max(TOLERANCE.1);
+    let misses = |model: f32, real: f32| (model - real).abs() > (TOLERATED_SHARE * real).max(TOLERATED_AMOUNT);
     if misses(model.kills as f32, real.kills as f32) {
         return Err(format!("the model has {} where there were {}", count(model.kills, "kill"), real.kills));
     }
@@ -123,7 +125,7 @@ fn check(model: &Figures, real: &Figures) -> Result<(), String> {
 
 /// `serving_wait` is in seconds for each unit of the run's crowding.
 fn figures(run: &Run, serving_wait: Option<f64>) -> Figures {
-    let longest_wait = run.fates.iter().map(|fate| fate.waited).max().unwrap_or_default();
+    let longest_wait = run.results.iter().map(|result| result.waited).max().unwrap_or_default();
     Figures {
         kills: run.kills(),
         longest_wait_seconds: short(longest_wait.as_secs_f64()),

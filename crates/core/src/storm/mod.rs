@@ -22,14 +22,14 @@ pub use self::{
     workload::{Advice, Workload},
 };
 
-/// With these a storm takes about 1 MiB at worst.
+/// With these limits, a storm takes about 1 MiB at most.
 pub const MAX_PODS: usize = 500;
 const MAX_CHANGES: usize = 32;
 const MAX_POINTS: usize = 400;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Storm {
-    /// For one that is shown beside others: how it was run.
+    /// How the storm was run, for one that is shown beside others.
     #[serde(skip)]
     pub title: String,
     pub node: String,
@@ -138,7 +138,7 @@ pub fn short(value: f64) -> f32 {
 }
 
 impl Storm {
-    /// One that was watched from outside for `length`.
+    /// A storm that was watched for `length` without a daemon, as the simulator and the benchmarks do.
     pub fn of(title: &str, length: Duration, pods: Vec<Pod>) -> Self {
         Self { title: title.to_owned(), seconds: length.as_secs_f32(), pods, ..Self::default() }
     }
@@ -148,7 +148,8 @@ impl Storm {
         self.thin_to(MAX_POINTS);
     }
 
-    /// The two neighbours that cover the least time become one, again and again, so the whole storm stays in view.
+    /// Cuts the series down to so many `points`. The two neighbours that cover the least time are merged again and
+    /// again, so the whole storm stays in view.
     pub fn thin_to(&mut self, points: usize) {
         while self.series.len() > points.max(1) {
             let from = |index: usize| index.checked_sub(1).map_or(0.0, |before| self.series[before].at);
@@ -178,7 +179,8 @@ impl Point {
 }
 
 impl Pod {
-    /// One that was watched from outside. `starts` are its main container's, so each after the first is a restart.
+    /// A pod that was watched without a daemon. `starts` are those of its main container, so each after the first is a
+    /// restart.
     pub fn of(name: &str, arrived: Duration, starts: &[Duration], ready: Option<Duration>) -> Self {
         let mut pod = Self { name: name.to_owned(), ..Self::default() };
         pod.enter(arrived.as_secs_f32(), Phase::Waiting, None);
@@ -187,7 +189,7 @@ impl Pod {
         pod
     }
 
-    /// For one that is watched from outside.
+    /// Notes a start of a pod that is watched without a daemon.
     pub fn started(&mut self, at: f32) {
         if self.started_at().is_some() { self.restarted(at) } else { self.enter(at, Phase::Starting, None) }
     }

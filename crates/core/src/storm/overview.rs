@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::Storm;
-use crate::pacer::Obstacle;
+use crate::pacer::Limit;
 
 /// The largest figure that a record in the cluster may hold, and the most characters of a word or a time in one.
 pub const MAX_FIGURE: u32 = 1_000_000_000;
@@ -42,7 +42,7 @@ pub struct Overview {
 
 fn count_by_limit(_: &mut SchemaGenerator) -> Schema {
     let count = json_schema!({"type": "integer", "minimum": 0, "maximum": MAX_FIGURE});
-    let counts: BTreeMap<_, _> = Obstacle::VARIANTS.iter().map(|limit| (limit.into_str(), &count)).collect();
+    let counts: BTreeMap<_, _> = Limit::VARIANTS.iter().map(|limit| (limit.into_str(), &count)).collect();
     json_schema!({"type": "object", "properties": counts})
 }
 

@@ -5,7 +5,8 @@ use super::{Overview, Storm};
 pub const KEPT: usize = 8;
 /// The latest are kept whatever they were like.
 const LATEST: usize = 4;
-/// Seconds for which the others are kept for their harm and size, so that hourly CronJobs do not push them out.
+/// For this many seconds, an older storm is kept if it was large or harmful. So hourly CronJobs do not push a real
+/// incident out.
 const SPARED: i64 = 7 * 86_400;
 
 /// Adds `storm` to `kept`, which has the oldest first. It takes the place of an earlier copy of itself.

@@ -73,8 +73,8 @@ fn the_owner_of_a_start_that_was_killed_in_a_crowd_is_told_of_a_startup_probe_an
     stop(&mut node);
     uids.iter().for_each(|uid| node.tell(fragile(uid, State::Failed)));
     node.wait(3.0);
-    let cost = node.pacer.profiles()[0].cost;
-    assert!(cost.work / cost.weight > 10.0, "what was learned must look too slow for the probe");
+    let cost = node.pacer.weights()[0].cost;
+    assert!(cost.work / cost.want > 10.0, "what was learned must look too slow for the probe");
     let expected = "Its probe has killed 1 start of container app on a busy node, where 10s was not enough. \
                     Give it a startupProbe with periodSeconds: 5 and failureThreshold: 61.";
     assert_eq!(warnings(&mut node, "web-1"), [expected]);
@@ -147,7 +147,7 @@ fn a_pod_that_asks_for_a_loan_in_vain_is_told_why() {
 #[test]
 fn advice_goes_to_the_owner_once_a_day_for_all_of_its_pods() {
     let mut node = recorded(slots(1), 4.0);
-    let owner = Controller { api_version: "apps/v1".into(), kind: "Deployment".into(), name: "web".into(), uid: None };
+    let owner = PodOwner { api_version: "apps/v1".into(), kind: "Deployment".into(), name: "web".into(), uid: None };
     let owner = Some(std::sync::Arc::new(owner));
     let advised = |node: &mut Node, uid: &str, later: u64| {
         launch(node, uid, 1.0);

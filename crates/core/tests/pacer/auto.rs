@@ -13,9 +13,9 @@ pub fn auto(cores: f64) -> Node {
 }
 
 /// As clean starts taught it.
-pub fn profile(workload: &str, weight: f64, work: f64) -> Profile {
-    let (workload, cost) = (format!("default/{workload}").into(), Cost { weight, work, idle: 0.0 });
-    Profile { workload, container: "app".into(), image: "v1".into(), cost, clean: true }
+pub fn weight(workload: &str, want: f64, work: f64) -> ContainerWeight {
+    let (workload, cost) = (format!("default/{workload}").into(), Cost { want, work, idle: 0.0 });
+    ContainerWeight { workload, container: "app".into(), image: "v1".into(), cost, clean: true }
 }
 
 /// `count` pods of `workload` ask to start, and would each use `cpu` cores.
@@ -92,7 +92,7 @@ fn a_cpu_limit_caps_what_a_pod_is_taken_to_want() {
 fn starts_leave_serving_pods_what_they_request_and_take_what_others_do_not() {
     let admitted = |served: f64, own: f64| {
         let mut node = auto(16.0);
-        node.pacer.adopt([profile("web", 1.0, 30.0)]);
+        node.pacer.adopt([weight("web", 1.0, 30.0)]);
         beside(&mut node, 12, 12.0, served);
         storm_of(&mut node, "web", 40, 0.0, None, |call| {
             call.pod = PodSpec { cpu_request: own, ..(*call.pod).clone() }.into()
@@ -107,7 +107,7 @@ fn starts_leave_serving_pods_what_they_request_and_take_what_others_do_not() {
 #[test]
 fn a_node_that_its_own_services_fill_is_not_flooded_for_the_crumbs_that_idle_pods_use() {
     let mut node = auto(2.0);
-    node.pacer.adopt([profile("web", 1.0, 10.0)]);
+    node.pacer.adopt([weight("web", 1.0, 10.0)]);
     beside(&mut node, 7, 0.14, 0.0);
     node.weather.busy = Some(2.0);
     node.wait(10.0);
@@ -119,7 +119,7 @@ fn a_node_that_its_own_services_fill_is_not_flooded_for_the_crumbs_that_idle_pod
 #[test]
 fn requests_take_no_cpu_from_other_starting_pods() {
     let mut node = auto(4.0);
-    node.pacer.adopt([profile("web", 2.0, 30.0)]);
+    node.pacer.adopt([weight("web", 2.0, 30.0)]);
     storm_of(&mut node, "web", 40, 0.0, None, |call| {
         call.pod = PodSpec { cpu_request: 0.1, ..(*call.pod).clone() }.into()
     });
@@ -129,7 +129,7 @@ fn requests_take_no_cpu_from_other_starting_pods() {
 #[test]
 fn a_node_that_was_saturated_is_not_overfilled_once_it_is_idle() {
     let mut node = auto(4.0);
-    node.pacer.adopt([profile("web", 2.0, 30.0)]);
+    node.pacer.adopt([weight("web", 2.0, 30.0)]);
     beside(&mut node, 8, 4.0, 0.0);
     beside(&mut node, 8, 1.0, 1.0);
     storm(&mut node, "web", 40, 2.0);
@@ -141,7 +141,7 @@ fn a_node_that_was_saturated_is_not_overfilled_once_it_is_idle() {
 fn a_pod_makes_room_once_it_has_done_its_work_or_is_ready_and_not_before() {
     for (cpu, state, more) in [(0.0, State::Running, 1), (2.0, State::Ready, 1), (2.0, State::Running, 0)] {
         let mut node = auto(2.0);
-        node.pacer.adopt([profile("web", 2.0, 30.0)]);
+        node.pacer.adopt([weight("web", 2.0, 30.0)]);
         storm(&mut node, "web", 9, 2.0);
         node.wait(10.0);
         let before = started(&node, "web");
@@ -155,7 +155,7 @@ fn a_pod_makes_room_once_it_has_done_its_work_or_is_ready_and_not_before() {
 #[test]
 fn a_learned_pause_keeps_cores_for_the_work_that_follows_it() {
     let mut node = auto(4.0);
-    node.pacer.adopt([Profile { cost: Cost { weight: 2.0, work: 60.0, idle: 20.0 }, ..profile("web", 0.0, 0.0) }]);
+    node.pacer.adopt([ContainerWeight { cost: Cost { want: 2.0, work: 60.0, idle: 20.0 }, ..weight("web", 0.0, 0.0) }]);
     storm(&mut node, "web", 20, 0.0);
     node.wait(18.0);
     assert!(started(&node, "web") <= 3, "{}", started(&node, "web"));
@@ -165,14 +165,11 @@ fn a_learned_pause_keeps_cores_for_the_work_that_follows_it() {
 fn the_pod_that_overfills_the_node_waits_if_a_probe_is_tight_but_not_if_it_is_hopeless() {
     let admitted = |budget: u64| {
         let mut node = auto(4.0);
-        node.pacer.adopt([profile("web", 3.0, 30.0)]);
+        node.pacer.adopt([weight("web", 3.0, 30.0)]);
         storm_of(&mut node, "web", 40, 3.0, Some(budget), |_| ());
         (started(&node, "web"), node.snapshot().limit)
     };
-    assert_eq!(
-        [60, 13, 5].map(admitted),
-        [(2, Some(Obstacle::Slots)), (1, Some(Obstacle::Probes)), (2, Some(Obstacle::Slots))]
-    );
+    assert_eq!([60, 13, 5].map(admitted), [(2, Some(Limit::Slots)), (1, Some(Limit::Probes)), (2, Some(Limit::Slots))]);
 }
 
 #[test]
@@ -204,19 +201,20 @@ fn a_sidecars_generous_probe_does_not_stand_for_its_applications() {
         budget: Some(Duration::from_secs(seconds)),
         ..probed(name, State::Absent)
     };
-    node.pacer.adopt([profile("web", 2.0, 40.0), Profile { container: "mesh".into(), ..profile("web", 0.1, 0.1) }]);
+    node.pacer
+        .adopt([weight("web", 2.0, 40.0), ContainerWeight { container: "mesh".into(), ..weight("web", 0.1, 0.1) }]);
     for uid in ["web-0", "web-1", "web-2", "web-3"] {
         node.tell(facts(uid, &[probe("mesh", Role::Sidecar, 600), probe("app", Role::Main, 25)]));
         node.sandbox(uid);
     }
-    assert_eq!((node.through(Kind::Sandbox).len(), node.snapshot().limit), (1, Some(Obstacle::Probes)));
+    assert_eq!((node.through(Kind::Sandbox).len(), node.snapshot().limit), (1, Some(Limit::Probes)));
 }
 
 #[test]
 fn a_startup_probe_that_has_passed_leaves_only_the_liveness_probes_budget() {
     for (has_passed, expected) in [(false, 2), (true, 1)] {
         let mut node = auto(3.0);
-        node.pacer.adopt([profile("web", 2.0, 40.0), profile("other", 2.0, 40.0)]);
+        node.pacer.adopt([weight("web", 2.0, 40.0), weight("other", 2.0, 40.0)]);
         let liveness = Some(Liveness { delay: Duration::ZERO, grace: Duration::from_secs(25) });
         let app = ContainerFacts {
             budget: Some(Duration::from_secs(600)),
@@ -248,7 +246,7 @@ fn a_workloads_first_pod_is_tried_beside_pods_that_never_end() {
 #[test]
 fn cheap_pods_pass_costly_ones_that_wait_for_room() {
     let mut node = auto(2.0);
-    node.pacer.adopt([profile("light", 0.05, 0.05), profile("heavy", 1.0, 100.0)]);
+    node.pacer.adopt([weight("light", 0.05, 0.05), weight("heavy", 1.0, 100.0)]);
     storm(&mut node, "heavy", 10, 1.0);
     storm(&mut node, "light", 10, 0.0);
     assert_eq!(started(&node, "light"), 10);
@@ -258,7 +256,7 @@ fn cheap_pods_pass_costly_ones_that_wait_for_room() {
 #[test]
 fn a_heavy_container_after_a_light_one_asks_for_room_again() {
     let mut node = auto(2.0);
-    node.pacer.adopt([Profile { container: "mesh".into(), ..profile("web", 0.05, 0.05) }]);
+    node.pacer.adopt([ContainerWeight { container: "mesh".into(), ..weight("web", 0.05, 0.05) }]);
     for name in ["mesh", "app"] {
         (0..10).for_each(|number| _ = node.create(&format!("web-{number}"), name));
     }
@@ -288,7 +286,7 @@ fn a_task_waits_half_a_minute_at_most_and_is_never_refused() {
         let mut node = Node::new(Settings { rate: Some(0.2), burst: Some(3), ..Settings::default() }, 2.0);
         storm(&mut node, "web", 2, 2.0);
         for uid in (0..40).map(|number| format!("job-{number}")) {
-            watch.then(|| node.tell(PodFacts { completes: true, ..facts(&uid, &[]) }));
+            watch.then(|| node.tell(PodFacts { is_task: true, ..facts(&uid, &[]) }));
             node.call(PodSpec { job: !watch, ..pod(&uid) }, Step::Create(container(&uid, "app")));
         }
         assert_eq!(started(&node, "job"), 1);
@@ -304,7 +302,7 @@ fn a_burst_of_tasks_goes_in_waves_whatever_probes_they_have() {
         for uid in (0..24).map(|number| format!("job-{number}")) {
             node.burn(&uid, 1.0);
             node.tell(PodFacts {
-                completes: true,
+                is_task: true,
                 ..facts(&uid, &[ContainerFacts { budget, ..probed("app", State::Running) }])
             });
             node.create(&uid, "app");
@@ -321,7 +319,7 @@ fn a_short_task_passes_a_queue_of_long_starts() {
     let mut node = auto(2.0);
     storm_of(&mut node, "web", 20, 2.0, Some(60), |_| ());
     node.wait(5.0);
-    node.tell(PodFacts { completes: true, ..facts("job", &[probed("app", State::Absent)]) });
+    node.tell(PodFacts { is_task: true, ..facts("job", &[probed("app", State::Absent)]) });
     node.create("job", "app");
     assert_eq!((started(&node, "web"), started(&node, "job")), (1, 1));
 }
@@ -330,7 +328,7 @@ fn a_short_task_passes_a_queue_of_long_starts() {
 fn a_tasks_load_counts() {
     let beside = |cores: f64| {
         let mut node = auto(8.0);
-        node.pacer.adopt([profile("web", 1.0, 30.0)]);
+        node.pacer.adopt([weight("web", 1.0, 30.0)]);
         node.burn("job", cores);
         node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
         node.wait(5.0);
@@ -375,7 +373,7 @@ fn a_start_that_has_run_for_a_moment_does_not_make_its_replicas_seem_light() {
 #[test]
 fn a_first_sample_that_reads_low_frees_no_cores() {
     let mut node = auto(4.0);
-    node.pacer.adopt([profile("web", 1.0, 48.0)]);
+    node.pacer.adopt([weight("web", 1.0, 48.0)]);
     storm_of(&mut node, "web", 12, 0.5, Some(60), |_| ());
     let before = started(&node, "web");
     node.wait(0.4);

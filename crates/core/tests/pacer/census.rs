@@ -33,15 +33,20 @@ fn pods_that_are_found_busy_hold_the_next_back_until_they_are_quiet() {
 #[test]
 fn young_pods_that_are_up_cost_under_two_seconds_and_teach_nothing() {
     let mut node = restarted(slots(1), false);
-    let cost = Cost { weight: 2.0, work: 30.0, idle: 0.0 };
-    let profile =
-        Profile { workload: "default/jvm".into(), container: "app".into(), image: "v1".into(), cost, clean: true };
-    node.pacer.adopt([profile.clone()]);
+    let cost = Cost { want: 2.0, work: 30.0, idle: 0.0 };
+    let weight = ContainerWeight {
+        workload: "default/jvm".into(),
+        container: "app".into(),
+        image: "v1".into(),
+        cost,
+        clean: true,
+    };
+    node.pacer.adopt([weight.clone()]);
     node.count(&[("jvm-1", 40.0), ("jvm-2", 20.0), ("new-1", 10.0)]);
     node.create("jvm-3", "app");
     node.wait(1.9);
     assert_eq!(node.started(), ["jvm-3"]);
-    assert_eq!((node.pacer.profiles(), node.settled.len()), (vec![profile], 0));
+    assert_eq!((node.pacer.weights(), node.settled.len()), (vec![weight], 0));
 }
 
 #[test]
@@ -72,7 +77,7 @@ fn only_the_first_census_gives_slots() {
 
 #[test]
 fn a_slot_is_freed_when_the_sandbox_or_the_container_has_gone_unseen() {
-    let emptied = Present { pod: pod("lost").into(), sandbox: "lost".into(), containers: Vec::new() };
+    let emptied = RuntimePod { pod: pod("lost").into(), sandbox: "lost".into(), containers: Vec::new() };
     for found in [vec![], vec![emptied]] {
         let mut node = restarted(slots(1), true);
         node.launch("lost");

@@ -105,7 +105,7 @@ fn calls_stay_held_while_the_runtime_is_away() {
     node.sandbox("a");
     node.sandbox("kube-system/dns");
     node.wait(30.0);
-    assert_eq!((node.released.len(), node.snapshot().limit), (0, Some(Obstacle::Runtime)));
+    assert_eq!((node.released.len(), node.snapshot().limit), (0, Some(Limit::Runtime)));
     node.send(Event::RuntimeUp(true));
     assert_eq!(node.through(Kind::Sandbox), ["kube-system/dns", "a"]);
 }
@@ -166,7 +166,7 @@ fn create_is_refused(facts: Option<PodFacts>, event: Event) -> bool {
 fn a_create_is_refused_only_to_a_pod_that_is_known_to_last() {
     for event in [Event::Tick, Event::Draining, Event::Evicting(true)] {
         assert!(create_is_refused(Some(facts("a", &[])), event.clone()), "{event:?}");
-        assert!(!create_is_refused(Some(PodFacts { completes: true, ..facts("a", &[]) }), event.clone()), "{event:?}");
+        assert!(!create_is_refused(Some(PodFacts { is_task: true, ..facts("a", &[]) }), event.clone()), "{event:?}");
         assert!(!create_is_refused(None, event.clone()), "{event:?}");
     }
 }

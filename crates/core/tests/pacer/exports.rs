@@ -4,17 +4,17 @@ use std::path::Path;
 
 use cripace_core::{
     config::{Config, export_weights},
-    pacer::{Cost, MAX_PROFILES, Profile},
+    pacer::{ContainerWeight, Cost, MAX_WEIGHTS},
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 
-fn accepted(profiles: Vec<Profile>) -> usize {
-    Config::parse(Path::new("export"), &export_weights(profiles).unwrap()).unwrap().weights.len()
+fn accepted(weights: Vec<ContainerWeight>) -> usize {
+    Config::parse(Path::new("export"), &export_weights(weights).unwrap()).unwrap().weights.len()
 }
 
-fn profile(workload: &str, container: &str, image: &str, [weight, work, idle]: [f64; 3]) -> Profile {
+fn weight(workload: &str, container: &str, image: &str, [want, work, idle]: [f64; 3]) -> ContainerWeight {
     let (workload, container, image) = (workload.into(), container.into(), image.into());
-    Profile { workload, container, image, cost: Cost { weight, work, idle }, clean: true }
+    ContainerWeight { workload, container, image, cost: Cost { want, work, idle }, clean: true }
 }
 
 proptest! {
@@ -27,13 +27,13 @@ proptest! {
         image in "(?s).{0,12}",
         cost in prop::array::uniform3(prop::num::f64::ANY),
     ) {
-        let sound = profile("shop/cart-1.200", "app", &image, cost);
-        prop_assert!(accepted(vec![profile(&workload, &container, &image, cost), sound]) >= 1);
+        let sound = weight("shop/cart-1.200", "app", &image, cost);
+        prop_assert!(accepted(vec![weight(&workload, &container, &image, cost), sound]) >= 1);
     }
 }
 
 #[test]
 fn an_export_of_the_most_weights_with_the_longest_names_fits_in_a_file() {
-    let long = |number| profile(&format!("shop/{number:a>253}"), &"c".repeat(63), &"i".repeat(400), [1.0; 3]);
-    assert!(accepted((0..MAX_PROFILES).map(long).collect()) > 1000);
+    let long = |number| weight(&format!("shop/{number:a>253}"), &"c".repeat(63), &"i".repeat(400), [1.0; 3]);
+    assert!(accepted((0..MAX_WEIGHTS).map(long).collect()) > 1000);
 }

@@ -5,8 +5,8 @@ use cripace_core::{config::Config, pacer::*};
 use crate::{auto::*, node::*};
 
 fn learned(node: &Node) -> (Cost, bool) {
-    let profile = node.pacer.profiles().pop().unwrap();
-    (profile.cost, profile.clean)
+    let weight = node.pacer.weights().pop().unwrap();
+    (weight.cost, weight.clean)
 }
 
 fn is_near(value: f64, expected: f64) -> bool {
@@ -23,7 +23,7 @@ fn a_starved_start_teaches_what_it_wanted_and_not_what_it_got() {
     node.show("web", State::Ready);
     node.wait(3.0);
     let (cost, clean) = learned(&node);
-    assert!(clean && is_near(cost.weight, 2.0) && is_near(cost.work, 4.0), "{cost:?}");
+    assert!(clean && is_near(cost.want, 2.0) && is_near(cost.work, 4.0), "{cost:?}");
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn starts_that_were_killed_in_observe_mode_leave_the_next_storm_paced() {
 fn a_start_that_was_cut_short_can_only_raise_what_was_learned() {
     for (seconds, expected) in [(2.0, 10.0), (30.0, 30.0)] {
         let mut node = auto(2.0);
-        node.pacer.adopt([profile("web", 1.0, 10.0)]);
+        node.pacer.adopt([weight("web", 1.0, 10.0)]);
         storm(&mut node, "web", 1, 1.0);
         node.wait(seconds);
         node.show("web-0", State::Failed);
@@ -63,7 +63,7 @@ fn the_work_after_a_port_has_opened_is_learned_too() {
     node.wait(1.0);
     node.tell(facts("web-0", &[ContainerFacts { ready_early: true, ..probed("app", State::Ready) }]));
     node.wait(9.0);
-    assert_eq!(node.pacer.profiles(), []);
+    assert_eq!(node.pacer.weights(), []);
     node.burn("web-0", 0.0);
     node.wait(3.0);
     assert!(learned(&node).1 && is_near(learned(&node).0.work, 10.0), "{:?}", learned(&node));
@@ -92,8 +92,8 @@ fn an_idle_sidecar_is_not_learned_at_its_applications_cost() {
             [("mesh", 0.01), ("app", 1.99)].into_iter().filter(|_| are_told_apart).map(used).collect();
         node.wait(10.0);
         show(&mut node, State::Ready);
-        let work = |name: &str| node.pacer.profiles().iter().find(|it| &*it.container == name).unwrap().cost.work;
-        assert!(work("mesh") < 0.5 && is_near(work("app"), 20.0), "{:?}", node.pacer.profiles());
+        let work = |name: &str| node.pacer.weights().iter().find(|it| &*it.container == name).unwrap().cost.work;
+        assert!(work("mesh") < 0.5 && is_near(work("app"), 20.0), "{:?}", node.pacer.weights());
     }
 }
 
@@ -122,14 +122,14 @@ fn without_the_watch_a_pod_that_does_nothing_teaches_nothing() {
     node.send(Event::WatchUp(false));
     node.create("web", "app");
     node.wait(60.0);
-    assert_eq!((node.settled.len(), node.pacer.profiles()), (1, vec![]));
+    assert_eq!((node.settled.len(), node.pacer.weights()), (1, vec![]));
 }
 
 #[test]
 fn a_light_weight_lets_a_workload_through_only_if_it_is_clean_and_for_the_same_image() {
     for (clean, image, expected) in [(true, "v1", 30), (false, "v1", 1), (true, "v0", 1)] {
         let mut node = auto(2.0);
-        node.pacer.adopt([Profile { clean, image: image.into(), ..profile("web", 0.05, 0.05) }]);
+        node.pacer.adopt([ContainerWeight { clean, image: image.into(), ..weight("web", 0.05, 0.05) }]);
         storm(&mut node, "web", 30, 2.0);
         assert_eq!(started(&node, "web"), expected);
     }
@@ -148,7 +148,7 @@ fn one_ready_light_pod_lets_its_whole_workload_through() {
 #[test]
 fn a_workload_that_has_turned_heavy_is_found_out_while_its_first_pod_starts() {
     let mut node = auto(4.0);
-    node.pacer.adopt([profile("web", 0.05, 0.05)]);
+    node.pacer.adopt([weight("web", 0.05, 0.05)]);
     storm(&mut node, "web", 1, 3.0);
     node.wait(0.6);
     (1..30).for_each(|number| _ = node.launch(&format!("web-{number}")));
@@ -189,7 +189,7 @@ fn one_off_pods_learn_from_each_other_by_their_kin() {
 #[test]
 fn the_least_recently_learned_weights_are_dropped_at_the_limit() {
     let mut node = auto(2.0);
-    node.pacer.adopt((0..MAX_PROFILES + 5).map(|number| profile(&number.to_string(), 1.0, 1.0)));
-    let profiles = node.pacer.profiles();
-    assert_eq!((profiles.len(), &*profiles[0].workload), (MAX_PROFILES, "default/5"));
+    node.pacer.adopt((0..MAX_WEIGHTS + 5).map(|number| weight(&number.to_string(), 1.0, 1.0)));
+    let weights = node.pacer.weights();
+    assert_eq!((weights.len(), &*weights[0].workload), (MAX_WEIGHTS, "default/5"));
 }

@@ -88,10 +88,10 @@ fn observe_mode_says_which_limit_would_have_held_a_call() {
         node.prompt = prompt;
         ["a", "b", "kube-system/c"].into_iter().for_each(|uid| _ = node.launch(uid));
         let creates = node.released.iter().filter(|(_, answer, _)| answer.kind == Kind::Create);
-        creates.map(|(_, answer, _)| answer.obstacle).collect::<Vec<_>>()
+        creates.map(|(_, answer, _)| answer.limit).collect::<Vec<_>>()
     };
     assert_eq!(limits(slots(9), true), [None; 3]);
-    assert_eq!(limits(slots(1), true), [None, Some(Obstacle::Slots), None]);
-    assert_eq!(limits(Settings { rate: Some(0.1), ..slots(9) }, true), [None, Some(Obstacle::Tokens), None]);
-    assert_eq!(limits(Settings { max_in_flight: Some(1), ..slots(9) }, false), [None, Some(Obstacle::InFlight), None]);
+    assert_eq!(limits(slots(1), true), [None, Some(Limit::Slots), None]);
+    assert_eq!(limits(Settings { rate: Some(0.1), ..slots(9) }, true), [None, Some(Limit::Tokens), None]);
+    assert_eq!(limits(Settings { max_in_flight: Some(1), ..slots(9) }, false), [None, Some(Limit::InFlight), None]);
 }

@@ -66,7 +66,7 @@ fn only_those_borrow_whom_the_operator_and_their_owners_allow() {
     assert!(borrows(opt_in(), "pay-eu/a", |pod, _| pod.annotations.boost = Some(true)));
     assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.has_runtime_class = true));
     assert!(borrows(on(), "pay-eu/a", |pod, _| (pod.has_runtime_class, pod.annotations.boost) = (true, Some(true))));
-    assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.completes = true));
+    assert!(!borrows(on(), "pay-eu/a", |pod, _| pod.is_task = true));
     assert!(!borrows(on(), "pay-eu/a", |_, container| container.pinned = true));
     assert!(!borrows(on(), "pay-eu/a", |_, container| container.cpu_limit = None));
 }
@@ -185,9 +185,15 @@ fn a_neighbour_that_waits_now_and_then_lets_in_no_more_borrowers() {
         node.tell(facts(uid, &[app]));
         node.call(pod(uid), limited(uid, "app", 0.25));
     }
-    let weight = |work| Cost { weight: 1.0, work, idle: 0.0 };
+    let weight = |work| Cost { want: 1.0, work, idle: 0.0 };
     let (workload, container) = ("default/web".into(), "app".into());
-    node.pacer.adopt([Profile { workload, container, cost: weight(30.0), clean: true, ..Profile::default() }]);
+    node.pacer.adopt([ContainerWeight {
+        workload,
+        container,
+        cost: weight(30.0),
+        clean: true,
+        ..ContainerWeight::default()
+    }]);
     for step in 0..100 {
         let waiting = if step % 20 < 10 { 0.0 } else { 0.95 };
         node.weather.neighbours =

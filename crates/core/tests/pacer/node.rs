@@ -134,7 +134,7 @@ impl Node {
                     assert!(self.lent.remove(&(loan.pod.uid.clone(), loan.container)).is_some());
                     self.repaid.push(reason);
                 }
-                Effect::Moved { .. } => {}
+                Effect::Changed { .. } => {}
                 Effect::FindImage(image) => self.sought.push(image),
                 Effect::Slowed(signal) => self.slowed.push(signal),
                 Effect::Measure(pod) => assert!(self.measured.insert(pod.uid.clone())),
@@ -203,8 +203,8 @@ impl Node {
     pub fn count(&mut self, pods: &[(&str, f64)]) {
         let present = |(uid, age): &(&str, f64)| {
             let age = Duration::from_secs_f64(*age);
-            let live = Live { spec: container(uid, "app"), id: "app".into(), started: true, age };
-            Present { pod: Arc::new(pod(uid)), sandbox: (*uid).into(), containers: vec![live] }
+            let live = RuntimeContainer { spec: container(uid, "app"), id: "app".into(), started: true, age };
+            RuntimePod { pod: Arc::new(pod(uid)), sandbox: (*uid).into(), containers: vec![live] }
         };
         self.send(Event::Counting);
         self.send(Event::Counted(pods.iter().map(present).collect()));

@@ -137,7 +137,7 @@ fn calls_in_flight_are_capped_and_hung_ones_stop_counting() {
     node.prompt = false;
     let calls: Vec<CallId> = (0..10).map(|number| node.sandbox(&format!("web-{number}"))).collect();
     node.wait(5.0);
-    assert_eq!((node.released.len(), node.snapshot().limit), (2, Some(Obstacle::InFlight)));
+    assert_eq!((node.released.len(), node.snapshot().limit), (2, Some(Limit::InFlight)));
     node.finish(calls[0]);
     assert_eq!(node.released.len(), 3);
     node.wait(31.0);

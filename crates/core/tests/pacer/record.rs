@@ -153,7 +153,7 @@ fn expiries_are_told_apart() {
     let mut node = recorded(Settings { slot_timeout: Duration::from_secs(90), max_starting: None, ..slots(1) }, 64.0);
     ["never", "kube-system/dns", "job"].into_iter().for_each(|uid| _ = node.launch(uid));
     node.tell(PodFacts {
-        completes: true,
+        is_task: true,
         ..facts("job", &[ContainerFacts { probed: false, ..probed("app", State::Ready) }])
     });
     node.burn("job", 1.0);

@@ -17,7 +17,7 @@ fn a_rules_slots_are_shared_by_its_namespaces_and_keep_no_other_pod_waiting() {
     (0..3).for_each(|number| _ = node.launch(&format!("shop/cart-{number}")));
     assert_eq!(node.started(), ["ci-0/build", "ci-1/build", "shop/cart-0", "shop/cart-1", "shop/cart-2"]);
     let state = node.snapshot();
-    assert_eq!((state.limit, state.pods.last().unwrap().limit), (Some(Obstacle::Namespace), Some(Obstacle::Namespace)));
+    assert_eq!((state.limit, state.pods.last().unwrap().limit), (Some(Limit::Namespace), Some(Limit::Namespace)));
     node.show("ci-0/build", State::Ready);
     assert_eq!(node.started().len(), 6);
 }

@@ -32,7 +32,7 @@ fn paced_run(scenario: &Scenario) -> Run {
 fn does_no_harm(name: &str) -> [Summary; 2] {
     let scenario = load(name);
     let (unpaced, paced) = (sim::run(&scenario, None, ""), paced_run(&scenario));
-    assert!(paced.fates.iter().all(|fate| fate.kills + fate.refused_creates == 0 && !fate.failed), "{name}");
+    assert!(paced.results.iter().all(|result| result.kills + result.refused_creates == 0 && !result.failed), "{name}");
     let [unpaced, paced] = [unpaced, paced].map(|run| run.storm.summary());
     assert!(paced.last.unwrap() <= unpaced.last.unwrap().mul_f64(1.25) + PERIOD, "{name}: {paced:?}, {unpaced:?}");
     [unpaced, paced]

@@ -1,7 +1,7 @@
 //! Weights from the fleet: what they gain when they are right, and how little they can harm when they are not.
 
 use cripace_core::{
-    pacer::{Cost, Pacer, Profile, Settings},
+    pacer::{ContainerWeight, Cost, Pacer, Settings},
     sim::{
         self,
         random::{Family, Recipe},
@@ -10,13 +10,16 @@ use cripace_core::{
 
 /// The kills and the sum of the last pods' times, over some generated evacuations. `change` makes each fleet's weight
 /// from its number and the true cost, and `keep` says how the node gets them.
-fn evacuate(change: impl Fn(usize, Cost) -> Cost, keep: fn(&mut Pacer, Vec<Profile>)) -> (usize, f32) {
+fn evacuate(change: impl Fn(usize, Cost) -> Cost, keep: fn(&mut Pacer, Vec<ContainerWeight>)) -> (usize, f32) {
     let recipe = Recipe { cores: Some(8), ..Recipe::new(Family::Evacuation, 3) };
     (0..8).fold((0, 0.0), |(kills, seconds), number| {
         let scenario = recipe.storm(number).scenario;
-        let truth = sim::true_weights(&scenario).into_iter().map(Profile::from);
+        let truth = sim::true_weights(&scenario).into_iter().map(ContainerWeight::from);
         let mut pacer = Pacer::new(Settings::default(), 8.0);
-        keep(&mut pacer, truth.enumerate().map(|(place, it)| Profile { cost: change(place, it.cost), ..it }).collect());
+        keep(
+            &mut pacer,
+            truth.enumerate().map(|(place, it)| ContainerWeight { cost: change(place, it.cost), ..it }).collect(),
+        );
         let run = sim::run(&scenario, Some(&mut pacer), "");
         (kills + run.kills(), seconds + run.storm.seconds)
     })
@@ -30,9 +33,9 @@ fn true_weights_from_the_fleet_serve_as_well_as_the_nodes_own() {
 
 #[test]
 fn the_nodes_own_weights_win_and_the_fleets_are_never_stored_as_its_own() {
-    let both = |pacer: &mut Pacer, truth: Vec<Profile>| {
-        pacer.share(truth.iter().map(|it| Profile { cost: Cost::default(), ..it.clone() }).collect());
-        assert!(pacer.profiles().is_empty());
+    let both = |pacer: &mut Pacer, truth: Vec<ContainerWeight>| {
+        pacer.share(truth.iter().map(|it| ContainerWeight { cost: Cost::default(), ..it.clone() }).collect());
+        assert!(pacer.weights().is_empty());
         pacer.adopt(truth);
     };
     assert_eq!(evacuate(|_, cost| cost, both), evacuate(|_, cost| cost, |pacer, truth| pacer.adopt(truth)));
@@ -45,7 +48,7 @@ fn no_weight_from_the_fleet_stalls_a_node_or_turns_its_pacing_off() {
     let unpaced = evacuate(|_, cost| cost, observe);
     for corner in 0..24 {
         let lie = |place: usize, truth: Cost| Cost {
-            weight: [0.0, 1e6][corner % 2],
+            want: [0.0, 1e6][corner % 2],
             work: truth.work * [0.0, 0.6, 2.0, 1e6][corner / 2 % 4],
             idle: [0.0, 1e6, 3.0 * place as f64][corner / 8],
         };

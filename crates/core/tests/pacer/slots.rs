@@ -31,7 +31,7 @@ fn a_slot_is_held_until_the_pod_is_ready_however_quiet_it_is() {
     let mut node = contended();
     node.wait(70.0);
     assert_eq!(node.started(), ["a"]);
-    assert_eq!(node.snapshot().limit, Some(Obstacle::Slots));
+    assert_eq!(node.snapshot().limit, Some(Limit::Slots));
     node.show("a", State::Ready);
     assert_eq!(node.started(), ["a", "b"]);
 }

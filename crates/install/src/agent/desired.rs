@@ -59,7 +59,8 @@ impl Desired {
         if self.is_paused() { with_pause(text, true).ok() } else { Some(text.clone()) }
     }
 
-    /// The same, and failing that where the switch stands, which works whatever is wrong with the settings.
+    /// The configuration if it is known, and otherwise only whether to pause. So the off switch works whatever is wrong
+    /// with the settings.
     pub fn wanted(&self) -> Option<Wanted> {
         self.config().map(Wanted::Config).or(self.is_known.then(|| Wanted::Pause(self.is_paused())))
     }

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use cripace_core::storm::{KEPT, Overview, Storm, least_worth_keeping};
 use cripace_fleet::resources::{Kind, MAX_NAME, MAX_REASON, NodeWeights, PacedNode, StormRecord, storm_name};
-use cripace_node::admin::{answers::Glance, control};
+use cripace_node::admin::{answers::NodeSummary, control};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Client, Resource, ResourceExt};
@@ -21,8 +21,8 @@ use tokio::{sync::watch, time::sleep};
 use super::{api::call, on_node, phase::Report};
 use crate::node::Node;
 
-/// In rounds of 5 s: between two writes of the node's state or of finished storms, and between two of a storm that
-/// is going on, or of the weights.
+/// These are counted in rounds of 5 s. `SMALL` is the time between two writes of the node's state or of finished
+/// storms. `LARGE` is that between two writes of a storm that is going on, or of the weights.
 const SMALL: u64 = 3;
 const LARGE: u64 = 12;
 /// The same for a state that has not changed, and for weights that have changed outside a storm.
@@ -72,17 +72,18 @@ impl Publisher {
 
     async fn round(&self, round: u64, published: &mut Published) -> Result<()> {
         let Some(object) = self.object.borrow().clone() else { return Ok(()) };
-        let glance = self.ask::<Glance>(control::GLANCE.to_owned()).await.ok();
-        let state = self.write_state(&object, glance.as_ref().unwrap_or(&Glance::default()), round, published).await;
-        let Some(glance) = glance else { return state };
-        let storms = self.write_storms(&object.name_any(), glance.storm, round, published).await;
+        let summary = self.ask::<NodeSummary>(control::GLANCE.to_owned()).await.ok();
+        let state =
+            self.write_state(&object, summary.as_ref().unwrap_or(&NodeSummary::default()), round, published).await;
+        let Some(summary) = summary else { return state };
+        let storms = self.write_storms(&object.name_any(), summary.storm, round, published).await;
         let is_due = |(old, then): (u64, u64)| {
-            old != glance.weights_revision && (published.has_learned || round >= then + WEIGHTS)
+            old != summary.weights_revision && (published.has_learned || round >= then + WEIGHTS)
         };
-        if round.is_multiple_of(LARGE) && glance.weights_revision > 0 && published.weights.is_none_or(is_due) {
+        if round.is_multiple_of(LARGE) && summary.weights_revision > 0 && published.weights.is_none_or(is_due) {
             let weights = NodeWeights::new(self.ask(control::LEARNED.to_owned()).await?)?;
             weights.write(&self.client, &object.name_any(), object.owner_ref(&())).await?;
-            (published.weights, published.has_learned) = (Some((glance.weights_revision, round)), false);
+            (published.weights, published.has_learned) = (Some((summary.weights_revision, round)), false);
         }
         state.and(storms)
     }
@@ -90,7 +91,7 @@ impl Publisher {
     async fn write_state(
         &self,
         object: &core::Node,
-        glance: &Glance,
+        summary: &NodeSummary,
         round: u64,
         published: &mut Published,
     ) -> Result<()> {
@@ -98,19 +99,19 @@ impl Publisher {
         let detail = Some(report.detail.clone()).filter(|_| !report.phase.is_well());
         let reasons = [report.rejected.clone(), report.warning.clone(), detail].into_iter().flatten();
         // The daemon's warnings are the agent's own again, unless a person wrote its file.
-        let problems = glance.problems.iter().filter(|_| report.warning.is_none()).cloned();
+        let problems = summary.problems.iter().filter(|_| report.warning.is_none()).cloned();
         let reason = reasons.chain(problems).collect::<Vec<_>>().join("; ");
         let state = PacedNode {
             node: object.name_any(),
             pool: self.pool(),
             state: report.state().word().to_owned(),
             reason: reason.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_REASON).collect(),
-            mode: glance.mode.clone(),
-            waiting: glance.waiting,
-            starting: glance.starting,
-            queue_seconds: glance.queue_seconds,
-            back_of_queue: glance.back_of_queue.clone(),
-            version: glance.version.clone(),
+            mode: summary.mode.clone(),
+            waiting: summary.waiting,
+            starting: summary.starting,
+            queue_seconds: summary.queue_seconds,
+            back_of_queue: summary.back_of_queue.clone(),
+            version: summary.version.clone(),
             updated: String::new(),
         };
         if published.state.as_ref().is_none_or(|(old, then)| *old != state || round >= then + HEARTBEAT) {
@@ -172,7 +173,8 @@ impl Publisher {
     }
 }
 
-/// Its own, a free one, or that of the storm least worth keeping. `None` if it is there as it is, or is that storm.
+/// The place to which `storm` is written: its own, a free one, or that of the storm least worth keeping. It is `None`
+/// if the storm is there unchanged, or is itself the least worth keeping.
 fn place_for(storm: &Overview, places: &[Option<Overview>]) -> Option<usize> {
     let place_of = |began: &str| places.iter().position(|it| it.as_ref().is_some_and(|it| it.began == began));
     if let Some(place) = place_of(&storm.began) {

@@ -23,12 +23,12 @@ pub fn install(node: &Node, options: &Options, steps: &mut Steps) -> Result<()> 
     doctor::refuse_unsafe(node, &survey, options.switch)?;
     install_service(node, &survey, options, steps)?;
 
-    let way = drop_in::check(node, &survey);
-    if way.is_ok() && (drop_in::exists(node) || released::has_switched(node, &survey)) {
+    let placement = drop_in::check(node, &survey);
+    if placement.is_ok() && (drop_in::exists(node) || released::has_switched(node, &survey)) {
         drop_in::install(node, &mut survey, steps)?;
         released::hand_over(node, &mut survey, steps)?;
     }
-    let switched = match (options.switch, way) {
+    let switched = match (options.switch, placement) {
         (Switch::Never, _) => return Ok(()),
         (Switch::AtStart, Err(problem)) => {
             (steps.say)(&format!("the kubelet is NOT switched: {problem}"));

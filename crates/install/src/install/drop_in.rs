@@ -9,7 +9,7 @@ use crate::{
     node::Node,
     platform::{
         Kubelet, Platform,
-        switch::{self, Way},
+        switch::{self, FlagPlacement},
     },
 };
 
@@ -48,9 +48,9 @@ pub fn has_traces(node: &Node, platform: Platform) -> bool {
 }
 
 /// Says why the kubelet cannot be switched. One that has no unit yet may well turn out to be fit.
-pub fn check(node: &Node, survey: &Survey) -> Result<Option<Way>> {
+pub fn check(node: &Node, survey: &Survey) -> Result<Option<FlagPlacement>> {
     ensure!(is_ours(survey.platform) || exists(node), "on OpenShift, the kubelet's drop-in comes from a MachineConfig");
-    survey.kubelet.as_ref().map(Way::of).transpose()
+    survey.kubelet.as_ref().map(FlagPlacement::of).transpose()
 }
 
 /// The folders that may have to be made, each before its parent.

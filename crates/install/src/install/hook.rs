@@ -9,7 +9,7 @@ use crate::{
     node::{Node, SOCKET, wait},
     platform::{
         Kubelet,
-        switch::{self, Way},
+        switch::{self, FlagPlacement},
     },
 };
 
@@ -38,8 +38,8 @@ fn switch(node: &Node, timeout: Duration) -> Result<()> {
     ensure!(!was_never_well, "it was not healthy in {LATELY_SECONDS} s with cripace");
     wait(timeout.min(PATIENCE), || serves(node, &record))?;
 
-    let way = Way::of(&kubelet)?;
-    way.prepare(node, &kubelet)?;
+    let placement = FlagPlacement::of(&kubelet)?;
+    placement.prepare(node, &kubelet)?;
     // Afresh, since an old copy of its command may have hidden a change.
     let kubelet = find()?;
     ensure!(kubelet.version(node).is_none_or(|version| version >= OLDEST_KUBELET), "it is too old");
@@ -49,7 +49,7 @@ fn switch(node: &Node, timeout: Duration) -> Result<()> {
         start_watch(node)?;
     }
     service::note_awake(node)?;
-    way.add_flags(node, &kubelet, &record.runtime)
+    placement.add_flags(node, &kubelet, &record.runtime)
 }
 
 /// This hook does not run again when a supervised kubelet fails, so it cannot count the failures. `watch` takes over.

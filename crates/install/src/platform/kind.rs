@@ -26,7 +26,7 @@ pub enum Platform {
 const CLOUDS: [(&str, Platform); 3] =
     [("/etc/eks", Platform::Eks), ("/opt/azure/containers", Platform::Aks), ("/home/kubernetes", Platform::Gke)];
 
-/// These count only where no kubelet is found, since a node can keep them from an earlier life.
+/// These marks count only where no kubelet is found, since they can be left from something that was installed earlier.
 const DISTRIBUTIONS: [(&str, Platform); 9] = [
     ("/var/lib/k0s", Platform::K0s),
     ("/etc/k0s", Platform::K0s),
@@ -59,7 +59,7 @@ impl Platform {
         }
     }
 
-    /// A system that takes no host service, by its name in `os-release` or in a Node's `osImage`.
+    /// Recognises a system to which no service can be added, by its name in `os-release` or in a Node's `osImage`.
     pub fn sealed(system: &str) -> Option<Self> {
         [Self::Bottlerocket, Self::Talos].into_iter().find(|it| system.to_lowercase().contains(it.word()))
     }

@@ -26,7 +26,7 @@ const CRIO_SOCKET: &str = "/run/cripace/run/crio/crio.sock";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Where the flags go.
-pub enum Way {
+pub enum FlagPlacement {
     /// After the platform's own value of the variable that the unit's command ends in.
     Variable(String),
     /// In a variable of our own, at the end of a copy of a command that ends in none.
@@ -34,7 +34,7 @@ pub enum Way {
     KubeletArg(Rancher),
 }
 
-impl Way {
+impl FlagPlacement {
     pub fn of(kubelet: &Kubelet) -> Result<Self> {
         if let Some(rancher) = kubelet.rancher {
             let mut late = kubelet.command.values("--kubelet-arg");
@@ -98,7 +98,7 @@ impl Way {
     }
 }
 
-impl fmt::Display for Way {
+impl fmt::Display for FlagPlacement {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Variable(name) => write!(out, "${name}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use cripace_core::{
     config::{self, Weight},
-    pacer::{Obstacle, PodView, Stage},
+    pacer::{Limit, PodView, Stage},
     storm::{MAX_FIGURE, Overview, Storm},
 };
 use cripace_fleet::resources::MAX_QUEUED;
@@ -29,9 +29,9 @@ pub struct Switched {
     pub unsaved: Option<String>,
 }
 
-/// What the agent asks for every few seconds, which must cost less than a status.
+/// What the agent asks for every few seconds. It must cost less to make than a status.
 #[derive(Debug, Default, Deserialize, Serialize)]
-pub struct Glance {
+pub struct NodeSummary {
     pub version: String,
     pub mode: String,
     pub waiting: usize,
@@ -49,19 +49,19 @@ pub struct Glance {
 
 /// A pod that its namespace's rule holds, or that waits for the runtime, says nothing of how busy the node is.
 fn waits_for_room(pod: &PodView) -> bool {
-    pod.position.is_some() && !matches!(pod.limit, Some(Obstacle::Namespace | Obstacle::Runtime))
+    pod.position.is_some() && !matches!(pod.limit, Some(Limit::Namespace | Limit::Runtime))
 }
 
 impl AdminState {
-    pub async fn glance(&self) -> Result<Glance> {
-        let asked = self.pacer.ask(|pacer, now| (pacer.snapshot(now), pacer.profiles_revision()));
+    pub async fn summary(&self) -> Result<NodeSummary> {
+        let asked = self.pacer.ask(|pacer, now| (pacer.snapshot(now), pacer.weights_revision()));
         let (state, weights_revision) = asked.await.context(BROKEN)?;
         let warnings = self.health.config_warnings.borrow().clone();
         let (storm, queue) = (self.latest_storm(), Vec::from_iter(state.pods.iter().filter(|pod| waits_for_room(pod))));
         let at_this_pace = storm.as_ref().filter(|it| it.ongoing).map_or(0.0, |it| it.seconds_to_release(queue.len()));
         let estimate = queue.last().and_then(|pod| pod.position?.estimate).map(|time| time.as_secs_f64());
         let back = queue.iter().rev().filter(|pod| pod.awaits_sandbox).take(MAX_QUEUED);
-        Ok(Glance {
+        Ok(NodeSummary {
             queue_seconds: estimate.unwrap_or(at_this_pace).min(MAX_FIGURE.into()) as u32,
             back_of_queue: back.map(|pod| pod.spec.uid.to_string()).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -76,8 +76,8 @@ impl AdminState {
 
     /// From starts that were seen through on this node.
     pub async fn learned(&self) -> Result<Vec<Weight>> {
-        let profiles = self.pacer.ask(|pacer, _| pacer.learned()).await.context(BROKEN)?;
-        Ok(config::exportable(profiles))
+        let weights = self.pacer.ask(|pacer, _| pacer.learned()).await.context(BROKEN)?;
+        Ok(config::exportable(weights))
     }
 
     fn latest_storm(&self) -> Option<Overview> {
@@ -87,8 +87,8 @@ impl AdminState {
 
     pub async fn status(&self) -> Result<Status> {
         let state = self.look().await.context(BROKEN)?;
-        let profiles = self.pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?;
-        let status = self.record.read(|record, _| Status::new(&state, &profiles, &self.health, record));
+        let weights = self.pacer.ask(|pacer, _| pacer.weights()).await.context(BROKEN)?;
+        let status = self.record.read(|record, _| Status::new(&state, &weights, &self.health, record));
         Ok(Status {
             paused_until: self.pause.end().map(|end| end.to_string()),
             storm: self.latest_storm(),

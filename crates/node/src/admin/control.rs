@@ -54,8 +54,8 @@ async fn answer(request: &str, admin: &AdminState) -> Result<Value> {
     Ok(match word {
         STATUS => to_value(admin.status().await?)?,
         STOPPING => admin.health.is_stopping().into(),
-        WEIGHTS => config::export_weights(admin.pacer.ask(|pacer, _| pacer.profiles()).await.context(BROKEN)?)?.into(),
-        GLANCE => to_value(admin.glance().await?)?,
+        WEIGHTS => config::export_weights(admin.pacer.ask(|pacer, _| pacer.weights()).await.context(BROKEN)?)?.into(),
+        GLANCE => to_value(admin.summary().await?)?,
         LEARNED => to_value(admin.learned().await?)?,
         EXPLAIN => to_value(admin.explain(argument).await?)?,
         PAUSE => to_value(admin.pause(argument).await?)?,

@@ -57,14 +57,14 @@ pub fn milestone(milestone: &Milestone) {
 
 pub fn effect(effect: &Effect) {
     match effect {
-        Effect::Release { answer: Answer { kind, pod, held, obstacle, .. }, reason }
+        Effect::Release { answer: Answer { kind, pod, held, limit, .. }, reason }
             if *held >= NOTABLE || matches!(reason, Release::Deadline | Release::Overdue) =>
         {
-            let (call, reason, limit) = (kind.method(), reason.into_str(), obstacle.map(|it| it.into_str()));
+            let (call, reason, limit) = (kind.method(), reason.into_str(), limit.map(|it| it.into_str()));
             tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "released");
         }
-        Effect::Refuse { answer: Answer { kind, pod, held, obstacle, .. }, reason, .. } => {
-            let (call, reason, limit) = (kind.method(), reason.into_str(), obstacle.map(|it| it.into_str()));
+        Effect::Refuse { answer: Answer { kind, pod, held, limit, .. }, reason, .. } => {
+            let (call, reason, limit) = (kind.method(), reason.into_str(), limit.map(|it| it.into_str()));
             tracing::info!(pod = name(pod), call, held_seconds = seconds(held), reason, limit, "refused");
         }
         Effect::Settled { pod, outcome: Outcome::Expired, took } => {

@@ -16,15 +16,22 @@ use crate::{
     signals::{Consumer, Group, Roots, Survey},
 };
 
-/// Other work is looked into from this share of the cores, or this much of the disk's threshold.
+/// Other work is looked into only when it uses this share of the cores, or when the disk's pressure is this share of
+/// its threshold.
 const CORES: f64 = 0.3;
 const DISK: f64 = 0.7;
-/// Less than these cores and these bytes a second is not worth a name.
-const LEAST: (f64, f64) = (0.1, 1e6);
-/// Names given for the CPUs, and further ones for the disk.
-const MOST: (usize, usize) = (5, 3);
-/// Two surveys are this far apart at least, and at most.
-const SPAN: (Duration, Duration) = (Duration::from_millis(300), Duration::from_secs(10));
+/// A pod or a service that uses fewer cores is not named.
+const LEAST_CORES: f64 = 0.1;
+/// Nor is one that moves fewer bytes a second on the disk.
+const LEAST_BYTES: f64 = 1e6;
+/// How many users of the CPUs are named.
+const MOST_FOR_CPU: usize = 5;
+/// How many further users of the disk are named.
+const MOST_FOR_DISK: usize = 3;
+/// Use is measured between two surveys that are at least this far apart.
+const SHORTEST_SPAN: Duration = Duration::from_millis(300);
+/// An older survey than this is taken anew.
+const LONGEST_SPAN: Duration = Duration::from_secs(10);
 /// An answer is given again for this long.
 const FRESH: Duration = Duration::from_millis(900);
 /// Reads can hang on a sick node.
@@ -49,8 +56,9 @@ impl Surveyor {
     fn consumers(&mut self) -> Vec<Consumer> {
         if self.last.as_ref().is_none_or(|(taken, _)| taken.elapsed() >= FRESH) {
             let take = || (Instant::now(), Survey::take(&self.roots));
-            let (then, earlier) = self.last.take().filter(|(taken, _)| taken.elapsed() <= SPAN.1).unwrap_or_else(take);
-            thread::sleep(SPAN.0.saturating_sub(then.elapsed()));
+            let (then, earlier) =
+                self.last.take().filter(|(taken, _)| taken.elapsed() <= LONGEST_SPAN).unwrap_or_else(take);
+            thread::sleep(SHORTEST_SPAN.saturating_sub(then.elapsed()));
             let (now, survey) = take();
             self.found = survey.since(&earlier, now - then);
             self.last = Some((now, survey));
@@ -66,7 +74,7 @@ impl Finder {
         Self(Arc::new(Mutex::new(Surveyor { roots, last: None, found: Vec::new() })))
     }
 
-    /// The most first, and none on a node that other work leaves alone.
+    /// The biggest user comes first. The list is empty on a node that has little other work.
     pub async fn find(&self, state: &Snapshot, pacer: &Handle, record: &SharedRecord) -> Vec<Culprit> {
         let on_disk = state.pressure.iter().any(|(signal, level)| *signal == Signal::Disk && *level >= DISK);
         if state.other_cores < CORES * state.cores && !on_disk {
@@ -79,9 +87,9 @@ impl Finder {
         let Ok(Ok(mut all)) = timeout(PATIENCE, survey).await else { return Vec::new() };
         all.retain(|it| !matches!(&it.group, Group::Pod(uid) if state.measured.iter().any(|own| **own == **uid)));
         all.sort_by(|a, b| b.cores.total_cmp(&a.cores));
-        let mut rest = all.split_off(all.iter().take(MOST.0).filter(|it| it.cores >= LEAST.0).count());
+        let mut rest = all.split_off(all.iter().take(MOST_FOR_CPU).filter(|it| it.cores >= LEAST_CORES).count());
         rest.sort_by(|a, b| b.disk_bytes_per_second.total_cmp(&a.disk_bytes_per_second));
-        all.extend(rest.into_iter().take(MOST.1).filter(|it| it.disk_bytes_per_second >= LEAST.1));
+        all.extend(rest.into_iter().take(MOST_FOR_DISK).filter(|it| it.disk_bytes_per_second >= LEAST_BYTES));
         let uids: Vec<String> = all
             .iter()
             .filter_map(|it| if let Group::Pod(uid) = &it.group { Some(uid.clone()) } else { None })

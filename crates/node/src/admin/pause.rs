@@ -27,7 +27,7 @@ use crate::{
 const SAVE: Duration = Duration::from_secs(3);
 
 pub struct Switch {
-    /// Locked while the file is written, so that it ends up with the last word.
+    /// This is locked while the file is written, so that the latest change is the one that stays.
     path: Arc<Mutex<PathBuf>>,
     pacer: Handle,
     boot_id: String,
@@ -86,7 +86,7 @@ impl Switch {
             let left = changes.borrow_and_update().as_ref().and_then(|pause| pause.left(&self.now()));
             match left {
                 None => drop(changes.changed().await),
-                // A file that is left behind names a time that is past.
+                // If the file cannot be removed, that does no harm, since the time in it is past.
                 Some(Duration::ZERO) => drop(self.set(None).await),
                 Some(left) => drop(timeout(left, changes.changed()).await),
             }

@@ -23,7 +23,7 @@ pub enum Format {
 
 pub fn open(format: Format) -> Sink {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFER).finish(std::io::stderr());
-    // Libraries are kept out of the log: what they print of a request is not ours to vouch for.
+    // Libraries are kept out of the log, since they could print a request with its secrets.
     let ours = Targets::new().with_target(TARGET, Level::INFO);
     let lines = tracing_subscriber::fmt().with_writer(writer).with_target(false);
     match format {

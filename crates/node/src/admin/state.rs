@@ -23,7 +23,7 @@ use super::{health::Health, log, other_work::Finder, pause::Switch};
 use crate::shared_record::SharedRecord;
 use crate::{driver::Handle, metrics::Metrics, signals::Roots, store::StormsFile};
 
-/// Between looks at the pacer while pods are on their way. While none is, there are no looks.
+/// How often the pacer's state is copied into the record while pods are starting. While none is, it is not copied.
 const LOOK: Duration = Duration::from_secs(1);
 /// In a storm: between searches for other work, and between copies on disk, which are for a node that dies in it.
 const SEARCH: Duration = Duration::from_secs(5);
@@ -87,7 +87,7 @@ impl AdminState {
         Some(state)
     }
 
-    /// The latest first, each after whether it is going on now.
+    /// The latest storm comes first. Each is paired with whether it is still going on.
     pub async fn storms(&self) -> Result<Vec<(bool, Storm)>> {
         self.look().await;
         let (file, live) = (self.storms.clone(), self.live_storm());

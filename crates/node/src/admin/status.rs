@@ -6,7 +6,7 @@ use std::{
 };
 
 use cripace_core::{
-    pacer::{self, PodView, Profile, Snapshot},
+    pacer::{self, ContainerWeight, PodView, Snapshot},
     record::{PodHistory, Record},
     storm::{Overview, Phase},
 };
@@ -92,7 +92,7 @@ fn round(value: f64) -> f64 {
 }
 
 impl Status {
-    pub fn new(state: &Snapshot, profiles: &[Profile], health: &Health, record: &Record) -> Self {
+    pub fn new(state: &Snapshot, weights: &[ContainerWeight], health: &Health, record: &Record) -> Self {
         let up = |up: bool| if up { "up" } else { "down" }.to_owned();
         Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -123,7 +123,7 @@ impl Status {
                 .iter()
                 .map(|(signal, level)| (signal.into_str().to_owned(), round(*level)))
                 .collect(),
-            weights: weights(state, profiles),
+            weights: most_relevant(state, weights),
             pods: state.pods.iter().map(|pod| Pod::new(pod, record)).collect(),
             loans: state.loans.iter().map(|(loan, age)| Loan::new(loan, *age)).collect(),
             ..Self::default()
@@ -132,18 +132,18 @@ impl Status {
 }
 
 /// Those of the pods that are on their way up, then the costliest.
-fn weights(state: &Snapshot, profiles: &[Profile]) -> Vec<Weight> {
+fn most_relevant(state: &Snapshot, weights: &[ContainerWeight]) -> Vec<Weight> {
     let present: HashSet<_> = state.pods.iter().map(|pod| &pod.workload).collect();
-    let mut profiles: Vec<&Profile> = profiles.iter().collect();
-    profiles.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
-    profiles.sort_by_cached_key(|profile| !present.contains(&profile.workload));
-    let weight = |profile: &Profile| Weight {
-        workload: profile.workload.to_string(),
-        container: profile.container.to_string(),
-        cores: round(profile.cost.weight),
-        cpu_seconds: round(profile.cost.work),
+    let mut weights: Vec<&ContainerWeight> = weights.iter().collect();
+    weights.sort_by(|a, b| b.cost.work.total_cmp(&a.cost.work));
+    weights.sort_by_cached_key(|weight| !present.contains(&weight.workload));
+    let weight = |weight: &ContainerWeight| Weight {
+        workload: weight.workload.to_string(),
+        container: weight.container.to_string(),
+        cores: round(weight.cost.want),
+        cpu_seconds: round(weight.cost.work),
     };
-    profiles.into_iter().take(MAX_WEIGHTS).map(weight).collect()
+    weights.into_iter().take(MAX_WEIGHTS).map(weight).collect()
 }
 
 impl Loan {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cripace_core::{
     annotations,
-    pacer::{ContainerFacts, Controller, Liveness, PodFacts, PodSpec, Role, State},
+    pacer::{ContainerFacts, Liveness, PodFacts, PodOwner, PodSpec, Role, State},
     workload,
 };
 use k8s_openapi::{
@@ -185,7 +185,7 @@ impl Pod {
             owner: owner.map(|owner| controller(owner, metadata).into()),
             template: (!programs.is_empty()).then(|| format!("{namespace}{programs}").into()),
             priority: spec.priority,
-            completes: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
+            is_task: matches!(spec.restart_policy.as_str(), "Never" | "OnFailure"),
             critical: matches!(spec.priority_class_name.as_str(), "system-node-critical" | "system-cluster-critical")
                 || owner.is_some_and(|owner| owner.kind == "DaemonSet"),
             has_runtime_class: !spec.runtime_class_name.is_empty(),
@@ -198,12 +198,12 @@ impl Pod {
 }
 
 /// Nobody looks at the ReplicaSet of a Deployment, whose name is that of the Deployment and a hash.
-fn controller(owner: &OwnerReference, pod: &ObjectMeta) -> Controller {
+fn controller(owner: &OwnerReference, pod: &ObjectMeta) -> PodOwner {
     let OwnerReference { api_version, kind, name, uid, .. } = owner.clone();
     let hash = pod.labels.as_ref().and_then(|labels| labels.get("pod-template-hash")).filter(|_| kind == "ReplicaSet");
     match hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-')) {
-        Some(name) => Controller { api_version, kind: "Deployment".to_owned(), name: name.to_owned(), uid: None },
-        None => Controller { api_version, kind, name, uid: Some(uid) },
+        Some(name) => PodOwner { api_version, kind: "Deployment".to_owned(), name: name.to_owned(), uid: None },
+        None => PodOwner { api_version, kind, name, uid: Some(uid) },
     }
 }
 

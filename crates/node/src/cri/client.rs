@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use cripace_core::pacer::{ContainerSpec, Live, Name, PodSpec, Present};
+use cripace_core::pacer::{ContainerSpec, Name, PodSpec, RuntimeContainer, RuntimePod};
 use tonic::{
     Code,
     transport::{Channel, Endpoint},
@@ -67,14 +67,15 @@ pub async fn owner(client: &mut Client, id: &str) -> Option<(PodSpec, ContainerS
 }
 
 /// The pods that have a ready sandbox, with their containers that have not ended.
-pub async fn census(client: &mut Client) -> Option<Vec<Present>> {
+pub async fn census(client: &mut Client) -> Option<Vec<RuntimePod>> {
     let lists = async {
         let ready = api::PodSandboxStateValue { state: api::PodSandboxState::SandboxReady.into() };
         let filter = Some(api::PodSandboxFilter { state: Some(ready) });
         let sandboxes = client.list_pod_sandbox(api::ListPodSandboxRequest { filter }).await.ok()?.into_inner().items;
-        let mut pods: HashMap<Name, Present> =
+        let mut pods: HashMap<Name, RuntimePod> =
             sandboxes.into_iter().filter_map(present).map(|pod| (pod.sandbox.clone(), pod)).collect();
-        // In this order, so that a container that is started between the two lists is in both, and not in neither.
+        // Created containers are listed before running ones. So one that is started between the two lists is in both,
+        // and is never missed.
         for state in [api::ContainerState::ContainerCreated, api::ContainerState::ContainerRunning] {
             let state = Some(api::ContainerStateValue { state: state.into() });
             let filter = Some(api::ContainerFilter { id: String::new(), state });
@@ -91,16 +92,18 @@ pub async fn census(client: &mut Client) -> Option<Vec<Present>> {
     tokio::time::timeout(CENSUS_TIMEOUT, lists).await.ok()?
 }
 
-fn present(api::PodSandbox { id, metadata, state, labels, annotations }: api::PodSandbox) -> Option<Present> {
+fn present(api::PodSandbox { id, metadata, state, labels, annotations }: api::PodSandbox) -> Option<RuntimePod> {
     let pod = decode::pod(api::PodSandboxConfig { metadata, labels, annotations, linux: None })?.into();
-    (state == i32::from(api::PodSandboxState::SandboxReady)).then(|| Present {
+    (state == i32::from(api::PodSandboxState::SandboxReady)).then(|| RuntimePod {
         pod,
         sandbox: id.into(),
         containers: Vec::new(),
     })
 }
 
-fn live(api::Container { id, pod_sandbox_id, metadata, image, state, created_at }: api::Container) -> Option<Live> {
+fn live(
+    api::Container { id, pod_sandbox_id, metadata, image, state, created_at }: api::Container,
+) -> Option<RuntimeContainer> {
     let started = match state.try_into() {
         Ok(api::ContainerState::ContainerCreated) => false,
         Ok(api::ContainerState::ContainerRunning) => true,
@@ -109,5 +112,5 @@ fn live(api::Container { id, pod_sandbox_id, metadata, image, state, created_at 
     let created = SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(created_at.try_into().ok()?))?;
     let spec = decode::container(api::ContainerConfig { metadata, image, linux: None }, &pod_sandbox_id);
     // After the clock was set back a container looks young, which costs a second at most if it is quiet.
-    Some(Live { spec, id: id.into(), started, age: created.elapsed().unwrap_or_default() })
+    Some(RuntimeContainer { spec, id: id.into(), started, age: created.elapsed().unwrap_or_default() })
 }

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use super::{Options, parts::Parts, run_on, runtime};
 use crate::{
     cri::client::client,
-    onlooker::Onlooker,
+    inferred_calls::InferredCalls,
     socket::{self, Claim},
 };
 
@@ -26,7 +26,7 @@ impl Observer {
         let parts = Parts::start(options, &listen, listener, admin_side)?;
 
         let (relay, news) = unbounded_channel();
-        run_on("onlooker", following, Onlooker::new(parts.admin.pacer.clone()).run(client, news))?;
+        run_on("calls", following, InferredCalls::new(parts.admin.pacer.clone()).run(client, news))?;
         run_on("watch", runtime()?, parts.watch(Some(kubeconfig), Some(node)).relayed(relay).run())?;
         Ok(Self { parts, control })
     }

@@ -65,13 +65,13 @@ pub fn start(
     let mut pacer = Pacer::new(config.settings, cores);
     pacer.adopt(weights.load());
     pacer.give(config.weights);
-    let saved = pacer.profiles_revision();
+    let saved = pacer.weights_revision();
 
     let ((requests, requested), (lender, lent)) = (mpsc::channel(), mpsc::channel());
     let (asked, images) = unbounded_channel();
     let listeners = Listeners { record, metrics, sampler: requests, lender: lender.clone(), images: asked };
     let pacer = driver::spawn(pacer, move |effect| listeners.effect(effect))?;
-    // Until the proxy has reached it.
+    // The runtime counts as away until the proxy has reached it.
     pacer.send(Event::RuntimeUp(false));
     sampler.spawn(requested, pacer.clone())?;
     Lender::new(roots, loans, pacer.clone()).spawn(lent)?;

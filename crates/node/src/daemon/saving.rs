@@ -19,7 +19,7 @@ pub async fn keep_saved(file: &WeightsFile, pacer: &Handle, mut saved: u64) {
     let mut failing = false;
     loop {
         sleep(SAVE).await;
-        let Some(revision) = pacer.ask(|pacer, _| pacer.profiles_revision()).await.filter(|it| *it != saved) else {
+        let Some(revision) = pacer.ask(|pacer, _| pacer.weights_revision()).await.filter(|it| *it != saved) else {
             continue;
         };
         match save(file, pacer).await {
@@ -36,9 +36,9 @@ pub async fn save_at_exit(file: &WeightsFile, pacer: &Handle) {
 }
 
 async fn save(file: &WeightsFile, pacer: &Handle) -> Result<()> {
-    let Some(profiles) = pacer.ask(|pacer, _| pacer.learned()).await else { return Ok(()) };
+    let Some(weights) = pacer.ask(|pacer, _| pacer.learned()).await else { return Ok(()) };
     let file = file.clone();
-    spawn_blocking(move || file.save(profiles)).await?
+    spawn_blocking(move || file.save(weights)).await?
 }
 
 fn warn_unsaved(error: &anyhow::Error) {

@@ -20,8 +20,8 @@ pub async fn follow(file: PathBuf, pacer: &Handle) {
             let written = file.metadata().and_then(|it| it.modified()).ok();
             if written != read {
                 let weights = SharedWeights::load(&file).into_iter().flat_map(|it| it.weights);
-                let profiles = weights.map(Into::into).collect();
-                pacer.tell(|pacer, _| pacer.share(profiles));
+                let weights = weights.map(Into::into).collect();
+                pacer.tell(|pacer, _| pacer.share(weights));
             }
             written
         });

@@ -15,12 +15,14 @@ use crate::{
     socket::{self, Claim},
 };
 
-/// A predecessor that was signalled an instant ago may not have begun to stop yet.
-const PATIENCE: (usize, Duration) = (20, Duration::from_millis(50));
+/// A predecessor that was signalled an instant ago may not have begun to stop yet, so it is asked this many times.
+const TRIES: usize = 20;
+/// The pause after each of those questions.
+const BETWEEN_TRIES: Duration = Duration::from_millis(50);
 
 pub struct Sockets {
     pub path: PathBuf,
-    /// With no claim if it is systemd's.
+    /// It has no claim if systemd owns the socket.
     pub cri: (UnixListener, Option<Claim>),
     pub control: (UnixListener, Claim),
 }
@@ -51,12 +53,12 @@ impl Sockets {
 }
 
 fn is_being_given_up(listen: &Path) -> bool {
-    for _ in (0..PATIENCE.0).take_while(|_| socket::is_served(listen)) {
+    for _ in (0..TRIES).take_while(|_| socket::is_served(listen)) {
         match control::ask(listen, control::STOPPING) {
             Ok(true) => return true,
             // It is stuck, and asking again would only take as long.
             Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(is_timeout) => return false,
-            _ => thread::sleep(PATIENCE.1),
+            _ => thread::sleep(BETWEEN_TRIES),
         }
     }
     false

@@ -103,7 +103,8 @@ impl Account {
         self.quotas().any(Quota::is_resized)
     }
 
-    /// On cgroup v1 no container's quota may exceed its pod's, so those that shrink go before it and the rest after.
+    /// On cgroup v1, no container's quota may exceed its pod's. So the containers' quotas that shrink are written
+    /// before the pod's, and the rest after it.
     pub fn write(&mut self) -> Result<()> {
         let wanted = self.borrowers.values().flat_map(Borrower::wanted);
         let (shrinking, growing): (Vec<_>, Vec<_>) = wanted.partition(|(quota, wanted)| quota.ours() >= Some(*wanted));

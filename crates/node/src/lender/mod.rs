@@ -74,7 +74,8 @@ impl Lender {
     }
 
     fn lend(&mut self, loan: &Loan) {
-        // The pacer opens each loan at nothing. A later change of one that is not here has crossed its end.
+        // The pacer opens each loan with no cores. A later change to a loan that is not here was sent before that loan
+        // ended, and is ignored.
         let opened = if loan.peak == 0.0 { self.open(loan) } else { Ok(()) };
         if let Some(account) = self.accounts.get_mut(&loan.pod.uid) {
             account.set(&loan.id, loan.cores);
@@ -123,7 +124,8 @@ impl Lender {
             account.write().ok();
         }
         if account.is_empty() {
-            // A line that stays is harmless: only a quota that is still lent is ever put back.
+            // If this fails, a stale line stays in the file. That is harmless, since only a quota that is still marked
+            // as lent is ever put back.
             self.save().ok();
         } else {
             self.accounts.insert(uid.clone(), account);

@@ -1,7 +1,8 @@
 //! One cgroup's CPU quota, on v1 or v2, in microseconds.
 //!
-//! A lent quota always ends in 99, which none of the kubelet's does: it gives 100 µs for each millicore. So whoever
-//! reads a quota can tell whether it is still lent, and a resize to the very amount that is lent is still a change.
+//! cripace marks its own quotas: their last two digits are 99. None of the kubelet's ends so, since it gives 100 µs for
+//! each millicore. So whoever reads a quota can tell whether it is still lent, even after a resize to the very amount
+//! that was lent.
 
 use std::{
     fs,
@@ -60,7 +61,8 @@ impl Quota {
         (hundreds * 100).saturating_sub(1).max(self.own)
     }
 
-    /// Its value, unless somebody else has given it a new one. systemd writes the old one again when it reloads.
+    /// The present quota, or `None` if the kubelet has set a new one in a resize. systemd writes the original one again
+    /// when it reloads, which still counts as ours.
     pub fn ours(&self) -> Option<u64> {
         current(&self.file).filter(|quota| is_lent(*quota) || *quota == self.own)
     }

@@ -8,7 +8,7 @@ use super::Metrics;
 
 /// Methods that get series of their own. CRI has 43, and gains some in most releases.
 const MAX_METHODS: usize = 64;
-/// Their series exist from the start, so that a kubelet that has never called shows as a rate of zero.
+/// These methods have their series from the start, so that a kubelet that has never called shows as a rate of zero.
 pub(super) const USUAL: [&str; 5] = ["RunPodSandbox", "CreateContainer", "StartContainer", "Status", OTHER];
 const OTHER: &str = "other";
 

@@ -7,7 +7,7 @@ mod state;
 use std::sync::{Arc, Mutex};
 
 use cripace_core::{
-    pacer::{Effect, Kind, Obstacle, Outcome, Refusal, Release, Repayment, Snapshot},
+    pacer::{Effect, Kind, Limit, Outcome, Refusal, Release, Repayment, Snapshot},
     record::Milestone,
 };
 use prometheus_client::{
@@ -154,7 +154,7 @@ impl Default for Metrics {
                 "would_hold",
                 "Pods that a limit would have held, had pacing been on",
                 "limit",
-                &words::<Obstacle>(),
+                &words::<Limit>(),
             ),
             probe_kills: all.add(
                 "probe_kills",

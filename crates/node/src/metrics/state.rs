@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use cripace_core::pacer::{Obstacle, Snapshot, Stage};
+use cripace_core::pacer::{Limit, Snapshot, Stage};
 use prometheus_client::{
     metrics::{
         family::Family,
@@ -56,6 +56,6 @@ pub(super) fn register(registry: &mut Registry, state: &Snapshot) {
     labelled("pods", "Pods on their way up", "stage", stages.map(count).collect());
     let pressure = state.pressure.iter().map(|(signal, level)| (signal.into_str(), *level));
     labelled("pressure_ratio", "Each signal against its threshold", "signal", pressure.collect());
-    let binding = Obstacle::VARIANTS.iter().map(|limit| (limit.into_str(), f64::from(state.limit == Some(*limit))));
+    let binding = Limit::VARIANTS.iter().map(|limit| (limit.into_str(), f64::from(state.limit == Some(*limit))));
     labelled("binding_limit", "Whether this limit holds the foremost call", "limit", binding.collect());
 }

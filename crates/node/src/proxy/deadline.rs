@@ -77,7 +77,7 @@ impl Deadline {
         self.left().map(|left| left.min(self.unraised.unwrap_or(left)))
     }
 
-    /// The same, if it is the proxy that must end the call then, because the caller would wait on.
+    /// The same timeout, but only if the proxy must enforce it because the kubelet would go on waiting.
     pub fn to_enforce(self) -> Option<Duration> {
         self.unraised.and(self.for_runtime())
     }

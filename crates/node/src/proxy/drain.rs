@@ -14,17 +14,17 @@ const PREPARING: Duration = Duration::from_secs(10);
 /// The same for all other calls, after GOAWAY. The kubelet dials again at once, and gives up if nobody accepts for 5 s.
 const LAST_CALLS: Duration = Duration::from_secs(1);
 
-/// Counts things that are going on.
+/// Counts the calls of one kind that a stop must wait for.
 #[derive(Default)]
-pub struct Open(watch::Sender<usize>);
+pub struct OpenCalls(watch::Sender<usize>);
 
-/// One of them.
-pub struct Stake(watch::Sender<usize>);
+/// One such call. It counts until it is dropped.
+pub struct OpenCall(watch::Sender<usize>);
 
-impl Open {
-    pub fn stake(&self) -> Stake {
+impl OpenCalls {
+    pub fn open_call(&self) -> OpenCall {
         self.0.send_modify(|count| *count += 1);
-        Stake(self.0.clone())
+        OpenCall(self.0.clone())
     }
 
     async fn none(&self) {
@@ -32,7 +32,7 @@ impl Open {
     }
 }
 
-impl Drop for Stake {
+impl Drop for OpenCall {
     fn drop(&mut self) {
         self.0.send_modify(|count| *count = count.saturating_sub(1));
     }
@@ -48,11 +48,11 @@ enum Phase {
 
 #[derive(Default)]
 pub struct Drain {
-    /// Creates, starts and hooks, open or about to come. Cutting one fails a task or restarts a container.
-    pub vital: Open,
+    /// The creates, starts and hooks that are open or about to come. Cutting one fails a task or restarts a container.
+    pub vital: OpenCalls,
     /// Sandboxes.
-    pub preparing: Open,
-    pub connections: Open,
+    pub preparing: OpenCalls,
+    pub connections: OpenCalls,
     phase: watch::Sender<Phase>,
 }
 
@@ -62,7 +62,8 @@ impl Drain {
         self.phase.subscribe().wait_for(|phase| (*phase != Phase::Closing) == accepting).await.ok();
     }
 
-    /// Completes when the process can exit. `succeeded` completes if another process begins to accept in its place.
+    /// Completes when the process can exit. `succeeded` completes if a new daemon has begun to accept calls in this
+    /// one's place.
     pub async fn run(&self, succeeded: impl Future<Output = ()>) {
         let began = Instant::now();
         let settle = async || {

@@ -131,7 +131,7 @@ fn note_reply(proxy: &Proxy, pod: &Arc<PodSpec>, step: &Step, reply: &[u8]) -> O
         }
         Step::Create(container) => {
             let api::CreateContainerResponse { container_id } = decode::message(reply)?;
-            proxy.owners.note(container_id, (pod.clone(), container.clone()), proxy.drain.vital.stake());
+            proxy.owners.note(container_id, (pod.clone(), container.clone()), proxy.drain.vital.open_call());
         }
         Step::Start { .. } => {}
     }

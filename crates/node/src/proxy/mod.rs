@@ -28,7 +28,7 @@ use tokio::{
 pub use self::deadline::RaisedTimeout;
 use self::{
     deadline::Deadline,
-    drain::{Drain, Stake},
+    drain::{Drain, OpenCall},
     forward::Call,
     owners::Owners,
     upstream::Upstream,
@@ -46,7 +46,7 @@ use crate::{
 const STREAM_WINDOW: u32 = 1 << 20;
 /// So large that streams that are not being read never stall the others.
 const CONNECTION_WINDOW: u32 = 1 << 30;
-/// Calls that the kubelet may cancel at once, as it does when it stops.
+/// How many calls the kubelet may cancel at once, as it does when it stops, before `h2` takes that for an attack.
 const RESETS: usize = 1 << 16;
 /// What the requests of held calls may take together: a thousand pods with a hundred times the usual environment.
 const HELD_BYTES: usize = 128 << 20;
@@ -88,7 +88,7 @@ impl Proxy {
                     biased;
                     () = self.drain.until_accepting(false) => {}
                     stream = socket::accept(&listener) => {
-                        tokio::spawn(connection(self.clone(), stream, self.drain.connections.stake()));
+                        tokio::spawn(connection(self.clone(), stream, self.drain.connections.open_call()));
                     }
                 }
             }
@@ -110,18 +110,19 @@ impl Proxy {
         self.drain.run(succeeded).await;
     }
 
-    /// What a stop must wait for in `call`. The kubelet gives an exec probe a deadline, and a hook none.
-    fn stake(&self, method: Method, call: &Call) -> Option<Stake> {
+    /// Counts `call` if a stop must wait for it. An exec is a hook if it has no deadline, since the kubelet gives every
+    /// exec probe one.
+    fn open_call(&self, method: Method, call: &Call) -> Option<OpenCall> {
         match method {
-            Method::RunPodSandbox => Some(self.drain.preparing.stake()),
-            Method::CreateContainer | Method::StartContainer => Some(self.drain.vital.stake()),
-            Method::ExecSync => call.deadline.left().is_none().then(|| self.drain.vital.stake()),
+            Method::RunPodSandbox => Some(self.drain.preparing.open_call()),
+            Method::CreateContainer | Method::StartContainer => Some(self.drain.vital.open_call()),
+            Method::ExecSync => call.deadline.left().is_none().then(|| self.drain.vital.open_call()),
             Method::StopContainer | Method::StopPodSandbox | Method::PullImage => None,
         }
     }
 }
 
-async fn connection(proxy: Arc<Proxy>, stream: UnixStream, _open: Stake) -> Result<()> {
+async fn connection(proxy: Arc<Proxy>, stream: UnixStream, _open: OpenCall) -> Result<()> {
     let mut connection = h2::server::Builder::new()
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
@@ -156,7 +157,7 @@ fn dispatch(proxy: Arc<Proxy>, method: Option<Method>, call: Call) {
             ended();
         }));
     };
-    let stake = proxy.stake(method, &call);
+    let open_call = proxy.open_call(method, &call);
     tokio::spawn(async move {
         // Boxed, so that its memory is free during the wait for a hook.
         let unserved = Box::pin(hold::inspect(&proxy, method, call)).await;
@@ -164,7 +165,7 @@ fn dispatch(proxy: Arc<Proxy>, method: Option<Method>, call: Call) {
         if method == Method::StartContainer {
             sleep(HOOK_FOLLOWS).await;
         }
-        drop(stake);
+        drop(open_call);
         if let Some(mut call) = unserved {
             // After the GOAWAY the kubelet sends it again on a new connection, which the successor accepts.
             proxy.drain.until_accepting(false).await;

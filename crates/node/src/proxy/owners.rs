@@ -1,4 +1,4 @@
-//! Whose each created container is, since `StartContainer` carries only its ID.
+//! Remembers the pod of each created container, since `StartContainer` carries only the container's ID.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,7 @@ use std::{
 use cripace_core::pacer::{ContainerSpec, PodSpec};
 use tokio::{sync::oneshot, time::timeout};
 
-use super::drain::Stake;
+use super::drain::OpenCall;
 
 /// Containers that were created and never started are forgotten at this many. The runtime still knows them.
 const MAX_OWNERS: usize = 4096;
@@ -22,8 +22,8 @@ pub type Owner = (Arc<PodSpec>, ContainerSpec);
 pub struct Owners(Mutex<HashMap<String, (Owner, oneshot::Sender<()>)>>);
 
 impl Owners {
-    /// `stake` is kept until the container's start comes.
-    pub fn note(&self, id: String, owner: Owner, stake: Stake) {
+    /// `open_call` is kept until the container's start comes.
+    pub fn note(&self, id: String, owner: Owner, open_call: OpenCall) {
         let Ok(mut owners) = self.0.lock() else { return };
         if owners.len() >= MAX_OWNERS {
             owners.clear();
@@ -32,7 +32,7 @@ impl Owners {
         owners.insert(id, (owner, taken));
         tokio::spawn(async move {
             timeout(START_FOLLOWS, awaited).await.ok();
-            drop(stake);
+            drop(open_call);
         });
     }
 

@@ -60,7 +60,7 @@ impl Upstream {
         Ok(async move { _ = alive.changed().await })
     }
 
-    /// Whether that is news.
+    /// Returns whether this has changed anything.
     pub fn set_serving(&self, serving: bool) -> bool {
         self.serving.send_if_modified(|known| known.replace(serving) != Some(serving))
     }
@@ -85,7 +85,7 @@ impl Upstream {
             return Ok(Link { sender, alive });
         }
         *current = None;
-        // A link that was made after the start would send every call round for ever.
+        // If the runtime's path has become a link to our own socket, every call would go round for ever.
         if socket::is_same(&self.socket, &self.own) {
             return Err(io::Error::other("that is cripace's own socket"));
         }

@@ -17,7 +17,8 @@ const GATHERED: usize = 128 << 10;
 /// for that only while it is full.
 pub struct Wire {
     reader: AsyncFd<UnixStream>,
-    /// The same socket under another number, so that it can be watched on its own. It is in one of these two.
+    /// A duplicate of the socket, so that room to write can be watched separately. It is in exactly one of these two
+    /// fields.
     unwatched: Option<UnixStream>,
     full: Option<AsyncFd<UnixStream>>,
     gathered: Vec<u8>,
@@ -67,7 +68,7 @@ impl AsyncRead for Wire {
             let room = buffer.initialize_unfilled();
             let Ok(length) = readable.try_io(|socket| socket.get_ref().read(room)) else { continue };
             let length = length?;
-            // A read that leaves room has emptied the socket, which saves another to find that out.
+            // A read that does not fill the buffer has emptied the socket, which saves a second read to find that out.
             if length < room.len() {
                 readable.clear_ready();
             }

@@ -20,7 +20,7 @@ pub(super) struct Cpuset {
     /// `None` stands for all.
     allowed: Option<BTreeSet<usize>>,
     isolated: BTreeSet<usize>,
-    /// `allowed` is less than what the cgroup of all pods has.
+    /// `allowed` is only a part of the CPUs that all pods together have.
     is_pool: bool,
 }
 

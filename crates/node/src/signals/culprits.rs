@@ -15,7 +15,7 @@ use super::{
 
 /// Cgroups looked at, which bounds the cost: several times a full node's pods and services.
 const MAX_GROUPS: usize = 2000;
-/// Cgroups, besides systemd's slices, that only hold others.
+/// These cgroups only contain others, as systemd's slices do, so they are never named as users of the node.
 const HOLDERS: [&str; 4] = ["kubepods", "burstable", "besteffort", "kubelet"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]

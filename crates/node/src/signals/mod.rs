@@ -35,8 +35,10 @@ use crate::driver::Handle;
 /// Between samples while pods are starting, and while none is.
 const FAST: Duration = Duration::from_millis(200);
 const SLOW: Duration = Duration::from_secs(1);
-/// Pods can be waiting for a CPU from this share of busy cores up, and for the disk from this share of stalls.
-const CONTENDED: (f64, f64) = (0.8, 0.05);
+/// Pods can be waiting for a CPU only when this share of the cores is busy.
+const CPU_CONTENDED: f64 = 0.8;
+/// They can be waiting for the disk only when it stalls for this share of the time.
+const DISK_CONTENDED: f64 = 0.05;
 /// A sample looks at this many threads, in this many pods. Pods take turns.
 const THREADS: usize = 512;
 const PODS: usize = 32;
@@ -51,7 +53,7 @@ pub struct Sampler {
     counters: Counters,
     taken: Instant,
     pods: BTreeMap<Name, PodCgroup>,
-    /// The place among them of the first whose threads are looked at next.
+    /// The place of the pod whose threads are looked at first in the next sample.
     turn: usize,
     neighbours: Neighbours,
 }
@@ -83,9 +85,9 @@ impl Sampler {
             self.neighbours = Neighbours::default();
             return sample;
         }
-        let cpu = sample.busy.zip(sample.cores).is_some_and(|(busy, cores)| busy >= CONTENDED.0 * cores);
+        let cpu = sample.busy.zip(sample.cores).is_some_and(|(busy, cores)| busy >= CPU_CONTENDED * cores);
         sample.neighbours = self.neighbours.sample(&self.roots, span, cpu, |uid| self.pods.contains_key(uid));
-        let disk = sample.disk_stall.is_some_and(|stall| stall >= CONTENDED.1);
+        let disk = sample.disk_stall.is_some_and(|stall| stall >= DISK_CONTENDED);
         let count = self.pods.len();
         for (place, (uid, pod)) in self.pods.iter_mut().enumerate() {
             let has_turn = (place + count - self.turn % count) % count < PODS;
@@ -104,7 +106,8 @@ impl Sampler {
     /// Sends samples to the pacer from a thread of its own, since a read can hang on a sick node.
     pub fn spawn(mut self, requests: Receiver<Request>, pacer: Handle) -> io::Result<()> {
         let run = move || {
-            // The rest is counted from a sample's end, so that slow samples leave time for requests and for the node.
+            // The pause is counted from the end of a sample, so that slow samples leave time for requests and for the
+            // node's own work.
             let mut ended = Instant::now();
             loop {
                 let interval = if self.pods.is_empty() { SLOW } else { FAST };

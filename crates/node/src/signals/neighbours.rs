@@ -22,8 +22,10 @@ use crate::cri::decode::cpu_request;
 const EVERY: Duration = Duration::from_secs(1);
 /// The largest nodes run about this many.
 const MAX_PODS: usize = 1000;
-/// Waits are read for this many of the busiest pods, and this many threads of each.
-const WAITS: (usize, usize) = (8, 64);
+/// Waits are read for this many of the busiest pods.
+const WATCHED_PODS: usize = 8;
+/// They are read from this many threads of each.
+const WATCHED_THREADS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Neighbours {
@@ -57,8 +59,8 @@ impl Neighbours {
         let mut all: Vec<_> = self.last.iter().flat_map(|(now, _)| now).filter_map(neighbour).collect();
         all.sort_by(|a, b| b.1.cpu.total_cmp(&a.1.cpu));
         let (mut followed, look) =
-            (std::mem::take(&mut self.waits), Look { cpu: contended, disk: false, threads: WAITS.1 });
-        for (place, pod) in all.iter_mut().filter(|(_, pod)| !is_measured(&pod.uid)).take(WAITS.0) {
+            (std::mem::take(&mut self.waits), Look { cpu: contended, disk: false, threads: WATCHED_THREADS });
+        for (place, pod) in all.iter_mut().filter(|(_, pod)| !is_measured(&pod.uid)).take(WATCHED_PODS) {
             let spec = || Arc::new(PodSpec { cgroup: place.to_string_lossy().into(), ..PodSpec::default() });
             let mut known = followed.remove(place);
             pod.waiting = known.as_mut().and_then(|it| it.usage(roots, age, look)).map_or(0.0, |it| it.waiting);

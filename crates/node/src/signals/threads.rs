@@ -13,7 +13,7 @@ use super::{
 /// A pod with more threads has them read a part at a time.
 const AT_A_TIME: usize = 64;
 
-/// What a sample looks into.
+/// Which of a pod's waits one sample measures.
 #[derive(Clone, Copy)]
 pub(super) struct Look {
     /// Whether pods can be waiting for a CPU, and for the disk. A wait on idle CPUs comes from the pod's own limit.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use cripace_core::pacer::{Cost, Name, Profile};
+use cripace_core::pacer::{ContainerWeight, Cost, Name};
 use serde::{Deserialize, Serialize};
 
 use super::Stored;
@@ -47,30 +47,31 @@ impl WeightsFile {
         Self { path: state_dir.join("weights.json") }
     }
 
-    pub fn load(&self) -> Vec<Profile> {
-        let profile = |Entry { workload, container, image, cores, cpu_seconds, idle_seconds, clean }: Entry| Profile {
-            workload,
-            container,
-            image,
-            cost: Cost { weight: cores, work: cpu_seconds, idle: idle_seconds },
-            clean,
-        };
-        Weights::load(&self.path).into_iter().flat_map(|stored| stored.weights).map(profile).collect()
+    pub fn load(&self) -> Vec<ContainerWeight> {
+        let weight =
+            |Entry { workload, container, image, cores, cpu_seconds, idle_seconds, clean }: Entry| ContainerWeight {
+                workload,
+                container,
+                image,
+                cost: Cost { want: cores, work: cpu_seconds, idle: idle_seconds },
+                clean,
+            };
+        Weights::load(&self.path).into_iter().flat_map(|stored| stored.weights).map(weight).collect()
     }
 
-    pub fn save(&self, profiles: Vec<Profile>) -> Result<()> {
-        if profiles.is_empty() {
+    pub fn save(&self, weights: Vec<ContainerWeight>) -> Result<()> {
+        if weights.is_empty() {
             return Ok(());
         }
-        let entry = |Profile { workload, container, image, cost, clean }: Profile| Entry {
+        let entry = |ContainerWeight { workload, container, image, cost, clean }: ContainerWeight| Entry {
             workload,
             container,
             image,
-            cores: cost.weight,
+            cores: cost.want,
             cpu_seconds: cost.work,
             idle_seconds: cost.idle,
             clean,
         };
-        Weights { weights: profiles.into_iter().map(entry).collect() }.save(&self.path)
+        Weights { weights: weights.into_iter().map(entry).collect() }.save(&self.path)
     }
 }

@@ -35,8 +35,8 @@ impl Bucket {
         self.tokens = self.tokens.min(self.burst);
     }
 
-    /// How long until there is a token left over after `promised` others. `None` if the bucket cannot hold that
-    /// many, even with what comes in during `lead`.
+    /// How long it is until a token is left after the `promised` ones have been taken. The caller needs it only `lead`
+    /// later. The result is `None` if the bucket cannot hold that many.
     pub fn wait(&self, promised: usize, lead: Duration) -> Option<Duration> {
         let needed = promised as f64 + 1.0 - lead.as_secs_f64() * self.rate;
         if needed <= self.tokens + 1e-9 {

@@ -8,9 +8,11 @@ use crate::pacer::{CallId, Kind, Name, Step, Time, timers::Timers};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Calls that came together are refused no further apart than this. A longer timeout is better spent on waiting.
 const MAX_STAGGER: Duration = Duration::from_secs(60);
-/// When pacing is lifted, the backlog goes out with this gap between pods, or a shorter one that has it gone in the
-/// second time. All at once it would be the very storm that was being held back.
-const LETTING_OUT: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
+/// When pacing is turned off, the waiting pods are released with this gap between them. All at once, they would be the
+/// very storm that was being held back.
+const RELEASE_GAP: Duration = Duration::from_millis(500);
+/// The gap is shortened so that all of them are released within this time.
+const LONGEST_RELEASE: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub struct Held {
@@ -21,8 +23,8 @@ pub struct Held {
     pub deadline: Time,
     /// How long it may be held with no watch. Only the watch shows that its pod is being deleted or evicted.
     pub unwatched_hold: Duration,
-    /// If pacing was lifted while it was held, when its turn to go comes.
-    pub let_out: Option<Time>,
+    /// If pacing was turned off while it was held, this is when it will be released.
+    pub release_at: Option<Time>,
     /// An earlier container of its pod was refused in the same sync of the kubelet.
     pub out_of_order: bool,
 }
@@ -66,13 +68,13 @@ impl Calls {
         ids
     }
 
-    /// Gives each call of `backlog` its turn to go, in that order, and takes away the turns of all others.
-    pub fn let_out(&mut self, backlog: &[CallId], now: Time) {
-        self.held.values_mut().for_each(|held| held.let_out = None);
-        let gap = LETTING_OUT.0.min(LETTING_OUT.1.div_f64(backlog.len().max(1) as f64));
+    /// Schedules the release of each call of `backlog`, in that order, and cancels any other scheduled release.
+    pub fn release_at(&mut self, backlog: &[CallId], now: Time) {
+        self.held.values_mut().for_each(|held| held.release_at = None);
+        let gap = RELEASE_GAP.min(LONGEST_RELEASE.div_f64(backlog.len().max(1) as f64));
         for (turn, id) in (0..).zip(backlog) {
             if let Some(held) = self.held.get_mut(id) {
-                held.let_out = Some(now.saturating_add(gap * turn));
+                held.release_at = Some(now.saturating_add(gap * turn));
             }
         }
     }
@@ -99,21 +101,21 @@ impl Calls {
     }
 }
 
-/// How long to hold a call at most. A quarter of its timeout is kept for the runtime's own work, and up to a half
-/// if the runtime is taking `latency` to answer. Refusals come earlier by a share that the pod's `turn` picks, so that pods
-/// that arrived together are not all absent together.
+/// How long a call may be held. A quarter of its timeout is kept for the runtime's own work, or up to a half if the
+/// runtime is taking `latency` to answer. Each pod's time is shortened by a share that depends on its `turn`, so that
+/// pods which arrived together are not all refused together.
 pub fn longest_hold(kind: Kind, timeout: Option<Duration>, latency: Duration, turn: u64, waited: Duration) -> Duration {
     let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
     let reserve = latency.saturating_mul(2).clamp(timeout / 4, timeout / 2);
     let stagger = match kind {
         Kind::Sandbox => timeout / 4,
-        // Each refusal of a restart doubles its back-off, so the first is put off. Once back-offs are long, pods must
-        // drift apart, or the node would stand idle while all of them sit theirs out.
+        // Each refusal of a restart doubles its back-off, so the first refusal comes as late as it can. Later ones are
+        // spread widely, or the node would stand idle while all its pods are in long back-offs.
         Kind::Create if waited < timeout / 2 => timeout / 8,
         Kind::Create => timeout / 2,
         Kind::Start => Duration::ZERO,
     };
-    timeout.saturating_sub(reserve).saturating_sub(stagger.min(MAX_STAGGER).mul_f64(spread(turn))).max(timeout / 4)
+    timeout.saturating_sub(reserve).saturating_sub(stagger.min(MAX_STAGGER).mul_f64(jitter(turn))).max(timeout / 4)
 }
 
 /// The timeout that a kubelet with its default settings gives a call.
@@ -121,12 +123,13 @@ pub fn usual_timeout(kind: Kind) -> Duration {
     if kind == Kind::Sandbox { 2 * DEFAULT_TIMEOUT } else { DEFAULT_TIMEOUT }
 }
 
-/// When the holder of a call must answer it, should the pacer not have. Always later than `longest_hold`.
+/// When the proxy must forward a call by itself, if the pacer has not answered. This is always later than
+/// `longest_hold`.
 pub fn backstop(timeout: Option<Duration>) -> Duration {
     timeout.unwrap_or(DEFAULT_TIMEOUT) / 8 * 7
 }
 
 /// A number in 0..1. Steps of the golden ratio cover that range evenly for any run of consecutive `n`.
-pub fn spread(n: u64) -> f64 {
+pub fn jitter(n: u64) -> f64 {
     n.wrapping_mul(0x9E37_79B9_7F4A_7C15) as f64 / u64::MAX as f64
 }

@@ -8,8 +8,11 @@ use crate::pacer::{CallId, Kind, Name, Step, Time};
 const HUNG: Duration = Duration::from_secs(30);
 /// The kubelet starts a container as soon as it is created. After this long it is not going to.
 const PROMISE: Duration = Duration::from_secs(2);
-/// A call is slow at four times the best recent latency of its kind, within these bounds in seconds.
-const SLOW: (f64, f64) = (2.0, 10.0);
+/// A call is slow if it takes four times the best recent latency of its kind, but never if it takes fewer seconds than
+/// this.
+const NEVER_SLOW: f64 = 2.0;
+/// A call that takes more seconds than this is always slow.
+const ALWAYS_SLOW: f64 = 10.0;
 /// What answered calls say about the runtime is out of date after this long.
 const STALE: Duration = Duration::from_secs(10);
 
@@ -21,19 +24,20 @@ pub struct Forwarded {
 }
 
 #[derive(Debug, Default)]
-pub struct Flight {
+pub struct InFlight {
     calls: BTreeMap<CallId, Forwarded>,
-    /// Pods whose container was created and whose start has not come: a token and a place are kept for each.
+    /// Pods whose container has been created, and whose `StartContainer` has not come yet. A token and a place in the
+    /// runtime are reserved for each, until the time given.
     promises: BTreeMap<Name, Time>,
     best: BTreeMap<Kind, f64>,
-    /// Running means over answered calls.
+    /// Moving averages over the answered calls: their seconds, and the share of them that were slow.
     latency: f64,
     slow: f64,
     answered: Time,
     unreported: usize,
 }
 
-impl Flight {
+impl InFlight {
     pub fn len(&self) -> usize {
         self.calls.len()
     }
@@ -50,7 +54,7 @@ impl Flight {
         self.calls.insert(id, call);
     }
 
-    pub fn land(&mut self, id: CallId, succeeded: bool, now: Time) -> Option<Forwarded> {
+    pub fn finish(&mut self, id: CallId, succeeded: bool, now: Time) -> Option<Forwarded> {
         let call = self.calls.remove(&id)?;
         let kind = call.step.kind();
         if kind == Kind::Create && succeeded {
@@ -76,7 +80,8 @@ impl Flight {
         }
     }
 
-    /// Starts that are on their way: of containers that have been created, or are being.
+    /// How many `StartContainer` calls are expected soon, because their containers have been created or are being
+    /// created.
     pub fn promised(&self, now: Time) -> usize {
         self.live(now).filter(|call| call.step.kind() == Kind::Create).count() + self.promises.len()
     }
@@ -85,7 +90,8 @@ impl Flight {
         self.promises.contains_key(uid)
     }
 
-    /// Places taken under the cap. A create keeps its place for its start, so that starts are not held.
+    /// How many calls count against `max_in_flight`. A create keeps its place for the start that follows, so that the
+    /// start is not held.
     pub fn taken(&self, now: Time) -> usize {
         self.live(now).count() + self.promises.len()
     }
@@ -94,7 +100,8 @@ impl Flight {
         Duration::try_from_secs_f64(self.latency).unwrap_or_default()
     }
 
-    /// The share of recent calls that were slow, or of open ones that already are. One slow call is its pod's affair.
+    /// The share of recent calls that were slow, or the share of open ones that already are. The count is divided by at
+    /// least three, since one slow call says little about the runtime.
     pub fn slowness(&self, now: Time) -> f64 {
         let late = self
             .live(now)
@@ -112,6 +119,6 @@ impl Flight {
     }
 
     fn threshold(&self, kind: Kind) -> f64 {
-        self.best.get(&kind).map_or(SLOW.1, |best| (4.0 * best).clamp(SLOW.0, SLOW.1))
+        self.best.get(&kind).map_or(ALWAYS_SLOW, |best| (4.0 * best).clamp(NEVER_SLOW, ALWAYS_SLOW))
     }
 }

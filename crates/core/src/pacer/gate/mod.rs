@@ -3,7 +3,7 @@
 
 mod bucket;
 mod calls;
-mod fate;
+mod decision;
 mod flight;
 mod rate;
 mod refusals;
@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use self::{bucket::Bucket, calls::Calls, rate::Rate, refusals::Refusals};
 pub use self::{
-    calls::{Held, backstop, spread},
-    fate::{Fate, Terms},
+    calls::{Held, backstop, jitter},
+    decision::{Decision, PodTerms},
     flight::Forwarded,
 };
 use super::{Call, Release, Rule, Settings, Step, Time};
@@ -23,7 +23,7 @@ use super::{Call, Release, Rule, Settings, Step, Time};
 #[derive(Debug, Default)]
 pub struct Mode {
     observes: bool,
-    /// By the configuration, by a command, and by the Node's annotation.
+    /// There are three off switches: the configuration, a command on the node, and the Node's annotation.
     paused_by_settings: bool,
     pub paused: bool,
     pub node_paused: bool,
@@ -39,8 +39,8 @@ impl Mode {
         self.paused || self.paused_by_settings || self.node_paused
     }
 
-    /// Why pacing is lifted, if it is.
-    pub fn lifted(&self) -> Option<Release> {
+    /// Why calls are being released without pacing, if they are.
+    pub fn unpaced_by(&self) -> Option<Release> {
         self.observes.then_some(Release::Observed).or(self.is_paused().then_some(Release::Paused))
     }
 }
@@ -85,7 +85,7 @@ impl Gate {
         let longest = |timeout| calls::longest_hold(step.kind(), timeout, self.rate.flight.latency(), arrival, waited);
         let deadline = now.saturating_add(longest(timeout));
         let unwatched_hold = longest(Some(calls::usual_timeout(step.kind())));
-        self.calls.insert(id, Held { uid, step, since: now, deadline, unwatched_hold, let_out: None, out_of_order });
+        self.calls.insert(id, Held { uid, step, since: now, deadline, unwatched_hold, release_at: None, out_of_order });
     }
 
     /// Whether rule number `rule` has a token. If not, the error says when one is due, if ever.

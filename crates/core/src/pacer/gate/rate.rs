@@ -6,17 +6,17 @@ use strum::VariantArray;
 
 use super::{
     bucket::Bucket,
-    flight::{Flight, Forwarded},
+    flight::{Forwarded, InFlight},
     throttle::{CALM, CPU_FLOOR, LEAST_RATE, Throttle},
 };
-use crate::pacer::{CallId, Kind, Name, Obstacle, Settings, Signal, Time};
+use crate::pacer::{CallId, Kind, Limit, Name, Settings, Signal, Time};
 
 /// A create goes this long before its start's token is due, which is about as long as a create takes.
 const LEAD: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub struct Rate {
-    pub flight: Flight,
+    pub flight: InFlight,
     throttle: Throttle,
     sandboxes: Bucket,
     starts: Bucket,
@@ -30,7 +30,7 @@ impl Rate {
             sandboxes: bucket(),
             starts: bucket(),
             max_in_flight: settings.in_flight(cores),
-            flight: Flight::default(),
+            flight: InFlight::default(),
             throttle: Throttle::new(),
         }
     }
@@ -48,8 +48,9 @@ impl Rate {
         self.max_in_flight = settings.in_flight(cores);
     }
 
-    /// Follows each signal's `level` over a sample's `span`. `wanted` says that calls are held, and `slots_adapt` that the
-    /// slots follow the CPU. The result is the signal that has just slowed the calls, if one has.
+    /// Adjusts the rate to each signal's `level` over a sample's `span`. `wanted` says that calls are held, and
+    /// `slots_adapt` that the number of slots already follows the CPU. It returns the signal that has just halved the
+    /// rate, if one has.
     pub fn follow(
         &mut self,
         level: impl Fn(Signal) -> f64,
@@ -65,20 +66,20 @@ impl Rate {
     }
 
     /// What keeps a call of pod `uid` from going now, and when its token is due if that is all.
-    pub fn check(&self, kind: Kind, uid: &Name, now: Time) -> Result<(), (Obstacle, Option<Time>)> {
+    pub fn check(&self, kind: Kind, uid: &Name, now: Time) -> Result<(), (Limit, Option<Time>)> {
         let wait = match kind {
             Kind::Sandbox => self.sandboxes.wait(0, Duration::ZERO),
             Kind::Create => self.starts.wait(self.flight.promised(now), LEAD),
             Kind::Start => self.starts.wait(0, Duration::ZERO),
         };
         if wait != Some(Duration::ZERO) {
-            return Err((Obstacle::Tokens, wait.map(|wait| now.saturating_add(wait))));
+            return Err((Limit::Tokens, wait.map(|wait| now.saturating_add(wait))));
         }
         let kept = usize::from(kind == Kind::Start && self.flight.has_promised(uid));
         if self.flight.taken(now) < self.max_in_flight.saturating_add(kept) {
             Ok(())
         } else {
-            Err((Obstacle::InFlight, None))
+            Err((Limit::InFlight, None))
         }
     }
 

@@ -3,11 +3,13 @@
 /// The rate halves in this time at twice a threshold, and climbs from nothing to its ceiling in `RECOVERY`.
 const HALVING: f64 = 0.5;
 const RECOVERY: f64 = 10.0;
-/// It stays put between this share of a threshold and the threshold, so that it does not hunt.
+/// The rate does not change while the pressure is between this share of its threshold and the threshold, so that it
+/// does not swing.
 pub const CALM: f64 = 0.7;
 /// It never falls below this share of its ceiling.
 pub const LEAST_RATE: f64 = 1.0 / 16.0;
-/// Under CPU pressure alone it keeps this share, where slots divide the CPU: light pods must keep moving.
+/// Under "auto", CPU pressure alone lowers the rate only to this share. The slots already divide the CPU, and light
+/// pods must keep moving.
 pub const CPU_FLOOR: f64 = 0.25;
 
 #[derive(Debug)]

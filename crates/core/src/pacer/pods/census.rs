@@ -1,4 +1,5 @@
-//! Squares the pacer's records with what the runtime is running: after a start, and now and then.
+//! Corrects the pacer's records from the runtime's list of what is running. That is done when the daemon starts, and
+//! now and then afterwards.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -6,14 +7,14 @@ use super::{
     Pods,
     table::{PodStage, SAME_SYNC},
 };
-use crate::pacer::{Live, Name, Present, Stage, State, Time, Transition};
+use crate::pacer::{Name, RuntimeContainer, RuntimePod, Stage, State, Time, Transition};
 
 /// Without the watch, a container that is younger than this may be starting.
 const YOUNG: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
 pub struct Census {
-    /// When the latest began.
+    /// When the latest list was asked for.
     pub began: Time,
     recovery: Recovery,
 }
@@ -23,12 +24,12 @@ pub struct Census {
 enum Recovery {
     #[default]
     Uncounted,
-    /// The runtime had these pods at that time, and the watch has yet to say which of them are not ready. None can be
-    /// starting any more at `until`.
+    /// The runtime had these pods at that time, and the watch has yet to say which of them are not Ready. After
+    /// `until`, none of them can still be starting.
     Counted {
         at: Time,
         until: Time,
-        pods: Vec<Present>,
+        pods: Vec<RuntimePod>,
     },
     Done,
 }
@@ -50,14 +51,14 @@ impl Census {
 }
 
 impl Pods {
-    pub(super) fn counted(&mut self, mut pods: Vec<Present>, now: Time) {
+    pub(super) fn counted(&mut self, mut pods: Vec<RuntimePod>, now: Time) {
         self.reconcile(&pods, now);
         if !matches!(self.census.recovery, Recovery::Uncounted) {
             return;
         }
         // Any young container may be starting. Those that are not go quiet, and give their slots up within a second.
         for present in &pods {
-            let young = |live: &&Live| live.age < if live.started { YOUNG } else { SAME_SYNC };
+            let young = |live: &&RuntimeContainer| live.age < if live.started { YOUNG } else { SAME_SYNC };
             self.recover(present, present.containers.iter().filter(young).collect(), now, now);
         }
         pods.retain(|present| present.containers.iter().any(|live| live.age < self.settings.slot_timeout));
@@ -76,7 +77,7 @@ impl Pods {
         };
         for present in &pods {
             let facts = self.facts.get(&present.pod.uid);
-            let unready = |live: &&Live| {
+            let unready = |live: &&RuntimeContainer| {
                 let facts = facts.and_then(|facts| facts.container(&live.spec.name));
                 facts.is_some_and(|it| it.probed && it.state == State::Running && it.id.as_ref() == Some(&live.id))
             };
@@ -86,8 +87,14 @@ impl Pods {
     }
 
     /// Gives a pod a slot for `containers`, whatever the limits: they are running already.
-    fn recover(&mut self, present: &Present, containers: Vec<&Live>, counted: Time, now: Time) -> Option<()> {
-        let (uid, born) = (&present.pod.uid, |live: &Live| counted.saturating_sub(live.age));
+    fn recover(
+        &mut self,
+        present: &RuntimePod,
+        containers: Vec<&RuntimeContainer>,
+        counted: Time,
+        now: Time,
+    ) -> Option<()> {
+        let (uid, born) = (&present.pod.uid, |live: &RuntimeContainer| counted.saturating_sub(live.age));
         let since = containers.iter().map(|live| born(live)).min()?;
         let known = self.table.get(uid).is_some_and(|pod| pod.stage() == Stage::Starting || pod.forwarded > 0);
         if known || !self.table.has_room_for(uid) {
@@ -109,8 +116,8 @@ impl Pods {
     }
 
     /// Ends what the runtime no longer has. A pod that was heard from during the count may be missing from it.
-    fn reconcile(&mut self, pods: &[Present], now: Time) {
-        let present: HashMap<&Name, &Present> = pods.iter().map(|present| (&present.pod.uid, present)).collect();
+    fn reconcile(&mut self, pods: &[RuntimePod], now: Time) {
+        let present: HashMap<&Name, &RuntimePod> = pods.iter().map(|present| (&present.pod.uid, present)).collect();
         let silent = self.table.iter().filter(|pod| pod.is_idle() && pod.heard < self.census.began);
         // A queued pod has no sandbox yet, and keeps its rank for the kubelet's retry.
         let mut uids: Vec<Name> =

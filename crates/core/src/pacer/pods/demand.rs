@@ -2,13 +2,13 @@
 
 use super::{
     Pods,
-    profiles::{Expectation, Owner},
-    starts::{Outlook, Start},
+    starts::{Start, WorkEstimate},
     table::{Pod, PodStage},
+    weights::{Expectation, Owner},
 };
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Name, Outcome, PodSpec, Role, Stage, State, Time,
-    policy::{Applicant, Demand, Line, Load, Standing, Starter},
+    policy::{Ahead, Applicant, Demand, Load, Standing, Starter},
 };
 
 impl Pods {
@@ -30,7 +30,7 @@ impl Pods {
     }
 
     fn expect_named(&self, pod: &PodSpec, owner: Owner<'_>, container: &Name, image: Option<&Name>) -> Expectation {
-        let expected = self.profiles.expect(owner, container, image, &self.tuning);
+        let expected = self.weights.expect(owner, container, image, &self.tuning);
         let want = self.granted(pod).weight.unwrap_or(expected.want);
         Expectation { want: want.min(self.pressure.cores), ..expected }
     }
@@ -60,7 +60,7 @@ impl Pods {
         let is_later = |name: &Name| !pod.started.contains(name) && !taken(name);
         let Some(facts) = facts else {
             let expect = |name: &Name| self.ahead(pod, name, self.expect_named(&pod.spec, owner, name, None));
-            return self.profiles.containers(owner).filter(|name| is_later(name)).map(expect).reduce(Demand::and);
+            return self.weights.containers(owner).filter(|name| is_later(name)).map(expect).reduce(Demand::and);
         };
         // After a restart of one container, the others run on.
         let is_due = |it: &&ContainerFacts| {
@@ -79,17 +79,17 @@ impl Pods {
         let facts = self.facts.get(&pod.spec.uid);
         let container = facts.and_then(|facts| facts.container(container));
         let budget = container.and_then(|it| it.budget).map(|budget| budget.as_secs_f64());
-        let brief = self.facts.completes(&pod.spec) || container.is_some_and(|it| it.role != Role::Main);
-        Outlook { expected, budget, blind: facts.is_none(), brief, ..Outlook::default() }.ahead(&self.tuning)
+        let brief = self.facts.is_task(&pod.spec) || container.is_some_and(|it| it.role != Role::Main);
+        WorkEstimate { expected, budget, blind: facts.is_none(), brief, ..WorkEstimate::default() }.ahead(&self.tuning)
     }
 
     /// What a pod that is measured asks of the node. While it has its slot, that includes its later containers.
     pub fn started_demand(&self, pod: &Pod, start: &Start, now: Time) -> Demand {
         let later = (pod.stage() == Stage::Starting).then(|| self.later(pod, |name| start.has(name))).flatten();
-        start.demand(later, self.facts.current(&pod.spec.uid), self.facts.completes(&pod.spec), now, &self.tuning)
+        start.demand(later, self.facts.current(&pod.spec.uid), self.facts.is_task(&pod.spec), now, &self.tuning)
     }
 
-    pub fn applicant<'a>(&self, pod: &'a Pod, next: Option<&ContainerSpec>, line: Line, now: Time) -> Applicant<'a> {
+    pub fn applicant<'a>(&self, pod: &'a Pod, next: Option<&ContainerSpec>, line: Ahead, now: Time) -> Applicant<'a> {
         Applicant {
             uid: &pod.spec.uid,
             workload: &pod.workload,
@@ -102,11 +102,11 @@ impl Pods {
         }
     }
 
-    fn line(&self, pod: &Pod, line: Line, now: Time) -> Line {
+    fn line(&self, pod: &Pod, line: Ahead, now: Time) -> Ahead {
         let is_alike = |other: &&Pod| other.revision == pod.revision;
         let is_stuck = |other: &&Pod| matches!(other.pod_stage(), PodStage::Preparing { coming: false, .. });
         let stuck: Vec<&Pod> = self.table.preparing().filter(is_stuck).filter(is_alike).collect();
-        Line { stuck: stuck.len(), pulling: stuck.iter().any(|other| other.is_pulling(now)), ..line }
+        Ahead { stuck: stuck.len(), pulling: stuck.iter().any(|other| other.is_pulling(now)), ..line }
     }
 
     /// The node, as a policy sees it if one pod waits.

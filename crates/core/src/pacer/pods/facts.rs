@@ -11,7 +11,7 @@ use crate::pacer::{Name, PodFacts, PodSpec, Time, timers::Timers};
 /// Removed pods that are remembered: several nodes' worth of deletions at once.
 const MAX_REMOVED: usize = 2048;
 
-/// All that is kept of any of them.
+/// The facts that stand for every removed pod.
 static REMOVED: LazyLock<PodFacts> = LazyLock::new(|| PodFacts { deleted: true, ended: true, ..PodFacts::default() });
 
 #[derive(Debug, Default)]
@@ -25,7 +25,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// The last that was heard, however long ago.
+    /// The latest facts about a pod, however old they are.
     pub fn get(&self, uid: &Name) -> Option<&PodFacts> {
         self.pods.get(uid).map(Arc::as_ref).or_else(|| self.removed.contains(uid).then(|| &*REMOVED))
     }
@@ -35,13 +35,14 @@ impl Facts {
         self.get(uid).filter(|_| self.watch_up)
     }
 
-    pub fn completes(&self, pod: &PodSpec) -> bool {
-        self.get(&pod.uid).map_or(pod.job, |facts| facts.completes)
+    pub fn is_task(&self, pod: &PodSpec) -> bool {
+        self.get(&pod.uid).map_or(pod.job, |facts| facts.is_task)
     }
 
-    /// Whether a pod is known to be restarted for ever. Whoever runs any other may take a refused create for its failure.
-    pub fn is_lasting(&self, uid: &Name) -> bool {
-        self.get(uid).is_some_and(|facts| !facts.completes)
+    /// Whether a pod is known to restart for ever. A tool that runs any other pod may take a refused create for the
+    /// pod's failure.
+    pub fn always_restarts(&self, uid: &Name) -> bool {
+        self.get(uid).is_some_and(|facts| !facts.is_task)
     }
 
     pub fn note_stop(&mut self, container: &Name) {

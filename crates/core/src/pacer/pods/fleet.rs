@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::profiles::{Cost, Profile};
+use super::weights::{ContainerWeight, Cost};
 use crate::pacer::Name;
 
 /// Another node may be wrong, or may lie. A container that is said to want nothing would let its whole workload in at
 /// once, so each is expected to want at least this many cores until it has been measured.
 const LEAST_WANT: f64 = 1.0;
 /// These are above what real starts cost. They bound how long a start that never wakes can keep others waiting.
-const MOST: Cost = Cost { weight: 8.0, work: 1800.0, idle: 120.0 };
+const MOST: Cost = Cost { want: 8.0, work: 1800.0, idle: 120.0 };
 
 #[derive(Debug, Default)]
 pub struct FleetWeights {
@@ -18,11 +18,11 @@ pub struct FleetWeights {
 }
 
 impl FleetWeights {
-    pub fn new(profiles: impl IntoIterator<Item = Profile>) -> Self {
+    pub fn new(weights: impl IntoIterator<Item = ContainerWeight>) -> Self {
         let mut workloads = HashMap::<Name, Vec<_>>::new();
-        for Profile { workload, container, cost, .. } in profiles {
+        for ContainerWeight { workload, container, cost, .. } in weights {
             let cost = Cost {
-                weight: cost.weight.clamp(LEAST_WANT, MOST.weight),
+                want: cost.want.clamp(LEAST_WANT, MOST.want),
                 work: cost.work.min(MOST.work),
                 idle: cost.idle.min(MOST.idle),
             };

@@ -7,7 +7,7 @@ use crate::pacer::{ContainerSpec, Effect, Name, Outcome, PodFacts, Stage, Time, 
 
 impl Pods {
     pub(super) fn announce(&mut self, uid: &Name, transition: Transition) {
-        self.effects.push(Effect::Moved { uid: uid.clone(), transition });
+        self.effects.push(Effect::Changed { uid: uid.clone(), transition });
     }
 
     /// The only place where a stage changes, so that the queue follows.
@@ -40,7 +40,7 @@ impl Pods {
 
     pub(super) fn unmeasure(&mut self, uid: &Name) {
         if let Some(start) = self.starts.remove(uid) {
-            start.finish(&mut self.profiles, &self.tuning);
+            start.finish(&mut self.weights, &self.tuning);
             self.effects.push(Effect::Unmeasure(uid.clone()));
         }
     }
@@ -54,11 +54,11 @@ impl Pods {
             .work_if_unknown()
             .filter(|_| matches!(outcome, Outcome::Ready | Outcome::Quiet) && self.facts.watch_up)
         {
-            self.profiles.note_first_start(work, &self.tuning);
+            self.weights.note_first_start(work, &self.tuning);
         }
         // Most pods that were found running had been up for long, and the times of the others are guesses.
         if start.is_recovered() {
-            self.effects.push(Effect::Moved { uid: uid.clone(), transition: Transition::Left(outcome) });
+            self.effects.push(Effect::Changed { uid: uid.clone(), transition: Transition::LeftSlot(outcome) });
         } else {
             let took = now.saturating_sub(since);
             self.slot_times.note(&pod.workload, took);
@@ -74,7 +74,7 @@ impl Pods {
         self.unmeasure(uid);
     }
 
-    /// Drops all that is known about a pod about which the kubelet awaits no answer.
+    /// Drops all that is known about a pod. The kubelet must not be waiting for an answer about it.
     pub(super) fn forget(&mut self, uid: &Name, now: Time) {
         self.cut_short(uid, now);
         if self.table.get(uid).is_some_and(|pod| pod.waits_at.is_some()) {
@@ -84,7 +84,8 @@ impl Pods {
         self.changed.push(uid.clone());
     }
 
-    /// The kubelet has sent nothing for a long time. That is no news of a pod that is still measured.
+    /// Forgets a pod about which the kubelet has been silent for a long time, unless it is up and is still being
+    /// measured.
     pub(super) fn absent(&mut self, uid: &Name, now: Time) {
         if !(self.starts.contains_key(uid) && self.table.get(uid).is_some_and(|pod| pod.stage() == Stage::Settled)) {
             self.forget(uid, now);

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::pacer::{Annotations, ContainerSpec, Name, PodSpec, Repayment, Time, Usage};
 
-/// Seconds for which it is remembered that more was spare.
+/// The time in seconds over which `usual_spare` falls, after fewer cores have become spare.
 const SPARE_MEMORY: f64 = 10.0;
 
 impl Pods {
@@ -16,7 +16,7 @@ impl Pods {
         // gVisor and Kata run a container outside the cgroup that a loan raises, and a class's name does not say what it is.
         let is_unusual = facts.is_some_and(|facts| facts.has_runtime_class);
         let wants = |terms: &Boost| Annotations::of(pod, facts).boost.unwrap_or(!terms.opt_in && !is_unusual);
-        let is_barred = self.settings.observe || !self.lends || self.facts.completes(pod);
+        let is_barred = self.settings.observe || !self.lends || self.facts.is_task(pod);
         self.settings.boost.as_ref().filter(|terms| !is_barred && wants(terms) && terms.covers(&pod.namespace))
     }
 
@@ -40,8 +40,9 @@ impl Pods {
         Usage { waiting: usage.waiting.max(waiting), ..usage }
     }
 
-    /// The most cores that a container can use, with the loan that it has or will get. Other borrowers do not lessen
-    /// this: if they did, each pod that was let in would make room for the next, until none had more than its limit.
+    /// The most cores that a container can use, with the loan that it has or will get. Other borrowers do not lower
+    /// this. If they did, each pod that was let in would seem to make room for the next, until none had more than its
+    /// limit.
     pub(super) fn reach(&self, pod: &PodSpec, container: &ContainerSpec) -> Option<f64> {
         let limit = container.cpu_limit?;
         let has_run = self.table.get(&pod.uid).is_some_and(|pod| pod.started.contains(&container.name));

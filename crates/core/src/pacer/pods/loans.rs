@@ -29,8 +29,9 @@ impl Default for Boost {
     }
 }
 
-/// A JVM counts its processors by rounding its quota up, so it cannot tell a loan of this much.
-fn unseen(limit: f64) -> f64 {
+/// The loan that raises `limit` to whole cores. A JVM counts its processors by rounding its quota up, so it does not
+/// notice this much.
+fn unnoticed_by_jvm(limit: f64) -> f64 {
     limit.ceil() - limit
 }
 
@@ -41,7 +42,7 @@ impl Boost {
 
     /// The most that a container with this limit could ever borrow.
     pub(super) fn allowance(&self, limit: f64) -> f64 {
-        self.max_cores.unwrap_or(unseen(limit))
+        self.max_cores.unwrap_or(unnoticed_by_jvm(limit))
     }
 }
 
@@ -84,7 +85,7 @@ impl Loans {
         self.open.get(uid).map_or(&[], Vec::as_slice)
     }
 
-    /// It is for nothing until the next `divide`.
+    /// Opens a loan of no cores. The next `divide` gives it its size.
     pub fn open(
         &mut self,
         pod: Arc<PodSpec>,
@@ -94,7 +95,7 @@ impl Loans {
         terms: &Boost,
         now: Time,
     ) -> Effect {
-        let seeks_jvm = terms.allowance(limit) > unseen(limit);
+        let seeks_jvm = terms.allowance(limit) > unnoticed_by_jvm(limit);
         let loan = Loan { pod, container, id, limit, since: now, cores: 0.0, peak: 0.0, seeks_jvm, jvm_since: None };
         let loans = self.open.entry(loan.pod.uid.clone()).or_default();
         loans.insert(loans.partition_point(|other| other.limit >= limit), loan.clone());
@@ -146,8 +147,8 @@ impl Loans {
     }
 }
 
-/// The most that each of one pod's loans may be. What a JVM can tell goes to one that has run for a while: a tool that
-/// a start script runs first is gone sooner, and the next JVM would find the larger quota.
+/// The most that each of one pod's loans may be. A loan that a JVM could notice goes only to a JVM that has run for a
+/// while. A start script may run a short Java tool first, and the real JVM would then find the larger quota.
 fn ceilings(loans: &[Loan], terms: &Boost, now: Time, tuning: &Tuning) -> Vec<f64> {
     let mut left = terms.max_cores.unwrap_or(f64::MAX);
     let mut take = |cores: f64| {
@@ -155,7 +156,7 @@ fn ceilings(loans: &[Loan], terms: &Boost, now: Time, tuning: &Tuning) -> Vec<f6
         left -= taken;
         taken
     };
-    let mut ceilings: Vec<f64> = loans.iter().map(|loan| take(unseen(loan.limit))).collect();
+    let mut ceilings: Vec<f64> = loans.iter().map(|loan| take(unnoticed_by_jvm(loan.limit))).collect();
     let is_settled = |since: Time| now.saturating_sub(since).as_secs_f64() >= tuning.settled;
     for (loan, ceiling) in loans.iter().zip(&mut ceilings) {
         *ceiling += take(terms.max_cores.filter(|_| loan.jvm_since.is_some_and(is_settled)).unwrap_or(0.0));

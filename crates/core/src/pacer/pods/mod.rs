@@ -6,7 +6,7 @@
 //! | `table`, `rank`, `facts` | Each pod's stage, its place among the arrivals, and what the API server says of it |
 //! | `requests`, `follow`, `review`, `census` | Move pods through their stages |
 //! | `starts`, `pressure` | What each start wants and has done, and what the rest of the node uses |
-//! | `profiles`, `fleet`, `slot_times` | What workloads cost |
+//! | `weights`, `fleet`, `slot_times` | What workloads cost |
 //! | `demand` | Describes all of that to a policy |
 //! | `lend`, `loans` | The CPU that starting containers borrow |
 //! | `stops` | Tells a probe's kill from any other stop |
@@ -19,7 +19,6 @@ mod follow;
 mod lend;
 mod loans;
 mod pressure;
-mod profiles;
 mod rank;
 mod requests;
 mod review;
@@ -27,19 +26,21 @@ mod slot_times;
 mod starts;
 mod stops;
 mod table;
+mod weights;
 
 use std::collections::VecDeque;
 
 use self::{
-    census::Census, facts::Facts, loans::Loans, profiles::Profiles, slot_times::SlotTimes, starts::Starts, table::Table,
+    census::Census, facts::Facts, loans::Loans, slot_times::SlotTimes, starts::Starts, table::Table,
+    weights::WeightTable,
 };
 pub use self::{
     fleet::FleetWeights,
     loans::{Boost, Loan},
     pressure::{Pressure, RuntimeLoad},
-    profiles::{Cost, MAX_PROFILES, Profile},
     rank::Rank,
     table::{MAX_PODS, Pod, PodStage, SAME_SYNC},
+    weights::{ContainerWeight, Cost, MAX_WEIGHTS},
 };
 use super::{Annotations, Effect, Event, Name, PodSpec, Run, Settings, Time, Tuning, policy::Claim};
 
@@ -53,11 +54,11 @@ pub struct Pods {
     pub pressure: Pressure,
     /// The pods that use CPU and are not starting.
     neighbours: Vec<Claim>,
-    /// The seconds for which they wait for a CPU in each second, together.
+    /// The total time for which those pods wait for a CPU, in seconds for each second.
     pub serving_wait: f64,
     pub loans: Loans,
     lends: bool,
-    pub profiles: Profiles,
+    pub weights: WeightTable,
     pub slot_times: SlotTimes,
     census: Census,
     /// Containers that were stopped when a probe was due to kill them, with the time, until that is judged.
@@ -67,7 +68,7 @@ pub struct Pods {
     pub effects: Vec<Effect>,
     /// The pods that have entered another stage, or have been forgotten.
     pub changed: Vec<Name>,
-    /// A start has been cut short.
+    /// A start has ended early, so the queue should be looked at again.
     pub made_room: bool,
 }
 
@@ -84,7 +85,7 @@ impl Pods {
             serving_wait: 0.0,
             loans: Loans::default(),
             lends: true,
-            profiles: Profiles::default(),
+            weights: WeightTable::default(),
             slot_times: SlotTimes::default(),
             census: Census::default(),
             stops: VecDeque::new(),
@@ -125,7 +126,7 @@ impl Pods {
         self.review_loans(now);
     }
 
-    /// Does what time alone calls for.
+    /// Acts on the timers that have run out.
     pub fn expire(&mut self, now: Time) {
         while let Some(uid) = self.table.pop_absent(now) {
             self.absent(&uid, now);
@@ -156,7 +157,8 @@ impl Pods {
         if honoured { Annotations::of(pod, self.facts.get(&pod.uid)) } else { Annotations::default() }
     }
 
-    /// Anybody can give a pod a DaemonSet's label, so the request is believed only of pods that the watch has not shown.
+    /// Whether a pod never waits. Anybody can give a pod a DaemonSet's label, so that label is believed only until the
+    /// watch has shown the pod's real owner.
     pub fn is_exempt(&self, pod: &PodSpec) -> bool {
         self.facts.get(&pod.uid).map_or(pod.infrastructure, |facts| facts.critical)
             || self.settings.exempts(&pod.namespace)

@@ -4,14 +4,14 @@ use crate::pacer::{Sample, Signal};
 
 /// Signals are averaged over this time: several samples, and a tenth of the kernel's shortest average.
 const SMOOTHING: f64 = 1.0;
-/// Stall shares that count as pressure. Starting pods causes some CPU and disk waits by itself, whereas any lasting
-/// memory stall means reclaim.
+/// The share of the time spent stalled that counts as pressure. Starting pods always causes some waiting for the CPU
+/// and the disk, whereas any lasting memory stall means that the kernel is reclaiming.
 const CPU_STALL: f64 = 0.4;
 const DISK_STALL: f64 = 0.35;
 const MEMORY_STALL: f64 = 0.1;
 /// CPU stalls are believed from this share of busy cores up. Below it they come from CPU limits.
 const SATURATED: f64 = 0.85;
-/// They count only if other work has this share of the cores. A storm may fill an empty node.
+/// CPU stalls count only if other work uses this share of the cores. A storm is allowed to fill an empty node.
 const SHARED: f64 = 0.3;
 /// The work of the runtime and the kubelet on one paced call.
 const CALL_COST: f64 = 0.15;
@@ -19,12 +19,12 @@ const CALL_COST: f64 = 0.15;
 const LULL: f64 = 3.0;
 
 /// The part of a sample that starting pods account for.
-pub struct Ours {
+pub struct UsedByStarts {
     /// In cores.
     pub cpu: f64,
     /// One of them was waiting for the disk.
     pub on_disk: bool,
-    /// Slots adapt to what those pods use, so the rate need not.
+    /// The number of slots already follows what those pods use, so the rate need not.
     pub slots_adapt: bool,
 }
 
@@ -45,10 +45,11 @@ pub struct Pressure {
     pub others: f64,
     /// The same over `LULL`.
     usual_others: f64,
-    /// Cores used by work that only the rate can make room for: neither the paced calls, nor pods that slots adapt to.
+    /// The cores that neither the paced calls nor the pods in adaptive slots use. Only a lower rate can make room for
+    /// that work.
     foreign: f64,
     cpu_stall: f64,
-    /// All of it, and the part that slots do not adapt to.
+    /// All of the disk's stall, and the part of it that the slots do not already respond to.
     disk_stall: f64,
     foreign_disk_stall: f64,
     memory_stall: f64,
@@ -61,7 +62,7 @@ impl Pressure {
     }
 
     /// A missing signal reads as no pressure.
-    pub fn absorb(&mut self, sample: &Sample, ours: &Ours, RuntimeLoad { calls, slowness }: RuntimeLoad) {
+    pub fn absorb(&mut self, sample: &Sample, ours: &UsedByStarts, RuntimeLoad { calls, slowness }: RuntimeLoad) {
         let seconds = sample.span.as_secs_f64();
         self.cores = sample.cores.unwrap_or(self.cores).max(1.0);
         let (busy, disk_stall) = (sample.busy.unwrap_or(0.0), sample.disk_stall.unwrap_or(0.0));
@@ -100,7 +101,7 @@ impl Pressure {
     pub fn level(&self, signal: Signal) -> f64 {
         match signal {
             Signal::Cpu => {
-                // Ramps and not steps, so that the rate can find a level between them.
+                // These rise gradually, so that the rate can settle at a level instead of jumping between two.
                 let busy = 1.0 + (self.busy / self.cores - SATURATED) / (1.0 - SATURATED);
                 (self.cpu_stall / CPU_STALL).min(busy).min(self.foreign / self.cores / SHARED).max(0.0)
             }

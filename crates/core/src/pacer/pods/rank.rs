@@ -10,8 +10,8 @@ pub struct Rank {
     pub priority: Reverse<i32>,
     /// Which of its workload's pods this is, from 0.
     pub round: usize,
-    /// Which of its namespace's pods in that round: namespaces alternate.
-    seat: usize,
+    /// Its place among its namespace's pods in that round. Ordering by this makes namespaces take turns.
+    namespace_turn: usize,
     pub arrival: u64,
 }
 
@@ -25,30 +25,30 @@ struct Tickets {
 #[derive(Debug, Default)]
 pub struct Ranks {
     rounds: HashMap<Name, Tickets>,
-    seats: HashMap<(Name, usize), Tickets>,
+    namespace_turns: HashMap<(Name, usize), Tickets>,
     arrivals: u64,
 }
 
 impl Ranks {
     pub fn take(&mut self, priority: i32, namespace: &Name, workload: &Name) -> Rank {
         let round = take_ticket(&mut self.rounds, workload.clone());
-        let seat = take_ticket(&mut self.seats, (namespace.clone(), round));
+        let namespace_turn = take_ticket(&mut self.namespace_turns, (namespace.clone(), round));
         self.arrivals += 1;
-        Rank { priority: Reverse(priority), round, seat, arrival: self.arrivals }
+        Rank { priority: Reverse(priority), round, namespace_turn, arrival: self.arrivals }
     }
 
     pub fn shrink(&mut self) {
         self.rounds.shrink_to_fit();
-        self.seats.shrink_to_fit();
+        self.namespace_turns.shrink_to_fit();
     }
 
     pub fn give_back(&mut self, rank: Rank, namespace: &Name, workload: &Name) {
         return_ticket(&mut self.rounds, workload);
-        return_ticket(&mut self.seats, &(namespace.clone(), rank.round));
+        return_ticket(&mut self.namespace_turns, &(namespace.clone(), rank.round));
     }
 
     pub fn len(&self) -> usize {
-        self.rounds.len() + self.seats.len()
+        self.rounds.len() + self.namespace_turns.len()
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use super::{
     Pods,
-    pressure::{Ours, RuntimeLoad},
+    pressure::{RuntimeLoad, UsedByStarts},
     starts::{self, Observation},
     table::{Pod, PodStage, SAME_SYNC},
 };
@@ -26,7 +26,7 @@ impl Pods {
         let seconds = sample.span.as_secs_f64();
         let is_ours = |uid: &Name| self.starts.contains_key(uid);
         let usages = || sample.pods.iter().filter(|(uid, _)| is_ours(uid)).map(|(_, usage)| usage);
-        let ours = Ours {
+        let ours = UsedByStarts {
             cpu: usages().map(|usage| usage.cpu).sum(),
             on_disk: usages().any(|usage| usage.on_disk),
             slots_adapt: self.settings.max_starting.is_none(),
@@ -41,7 +41,7 @@ impl Pods {
             // Neighbours are listed only while pods are measured.
             self.neighbours.clear();
             (self.loans.shortfall, self.serving_wait) = (0.0, 0.0);
-            self.profiles.rest();
+            self.weights.rest();
         }
         self.pressure.absorb(sample, &ours, runtime);
         self.note_spare(seconds);
@@ -76,7 +76,7 @@ impl Pods {
         self.review_loans(now);
 
         // What the starts have shown changes what is expected of them, and of their workloads' pods in the queue.
-        self.profiles.note_sightings(starts::sightings(&self.starts, &self.facts, &self.tuning), &self.tuning);
+        self.weights.note_running_starts(starts::seen_in_starts(&self.starts, &self.facts, &self.tuning), &self.tuning);
         let mut starts = std::mem::take(&mut self.starts);
         for start in starts.values_mut() {
             let spec = start.spec.clone();
@@ -107,14 +107,15 @@ impl Pods {
     fn review_start(&mut self, uid: &Name, now: Time) -> Option<()> {
         let (pod, facts, tuning) = (self.table.get(uid)?, self.facts.current(uid), self.tuning);
         let warm_up = Duration::from_secs_f64(tuning.warm_up);
-        // Such a pod's load counts, but it must not keep the only slot from pods that queue.
+        // An exempt pod, or a task with no probe, gives up its slot early. Its load still counts, but it must not keep
+        // the only slot from pods that queue.
         let has_probe = facts.is_some_and(|facts| facts.containers.iter().any(|it| it.budget.is_some()));
-        let is_task = self.settings.max_starting.is_none() && self.facts.completes(&pod.spec) && !has_probe;
-        let guest = self.is_exempt(&pod.spec) || is_task;
+        let is_task = self.settings.max_starting.is_none() && self.facts.is_task(&pod.spec) && !has_probe;
+        let yields_slot = self.is_exempt(&pod.spec) || is_task;
         let start = self.starts.get_mut(uid)?;
         let outcome = start.review(facts, now, &tuning).filter(|_| pod.pending == 0 && pod.pulls == 0);
-        start.teach(outcome.is_some(), facts, &mut self.profiles, &tuning);
-        let ran = |run: Run| Effect::Moved { uid: uid.clone(), transition: Transition::Ran(run.into()) };
+        start.teach(outcome.is_some(), facts, &mut self.weights, &tuning);
+        let ran = |run: Run| Effect::Changed { uid: uid.clone(), transition: Transition::Ran(run.into()) };
         self.effects.extend(start.take_runs(facts, now, &tuning).into_iter().map(ran));
         let ended = facts.is_some_and(|facts| facts.ended);
         // A pod that has passed its probes may lose its slot before a container that has none goes quiet.
@@ -125,7 +126,8 @@ impl Pods {
         }
         match (pod.pod_stage(), start.ended) {
             (PodStage::Starting { since }, _) => {
-                let ready = start.ready_since(facts).or(guest.then_some(since)).map(|at| at.saturating_add(warm_up));
+                let ready =
+                    start.ready_since(facts).or(yields_slot.then_some(since)).map(|at| at.saturating_add(warm_up));
                 let expiry = ready.unwrap_or(Time::MAX).min(since.saturating_add(self.settings.slot_timeout));
                 // A pull can take minutes, so the pod gives up its slot and asks again. Its earlier containers go quiet
                 // first: under `imagePullPolicy: Always` every JVM with a sidecar would otherwise start at once.
@@ -148,7 +150,7 @@ impl Pods {
                     } else {
                         warm_up
                     };
-                // One that was found running has nothing to teach, and may have been serving for long.
+                // A pod that was found running was not measured from its beginning, so nothing can be learned from it.
                 if over || how == Outcome::Ended || (start.is_recovered() && !busy) || start.has_cooled(&tuning) {
                     self.unmeasure(uid);
                 }

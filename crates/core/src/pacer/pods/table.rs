@@ -14,9 +14,10 @@ use crate::pacer::{Kind, Name, PodFacts, PodSpec, Settings, Stage, Time, timers:
 pub const MAX_PODS: usize = 16_384;
 /// A pod that sends nothing for this long loses its rank. The kubelet's longest back-off is five minutes.
 pub const ABSENCE: Duration = Duration::from_secs(600);
-/// The same for a pod that was handed back, before its sandbox and after. The kubelet asks for a sandbox again within
-/// 15 s, and for a container within its longest back-off.
-const RETRY: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(330));
+/// A pod whose sandbox was refused loses its rank after this long. The kubelet asks again within 15 s.
+const SANDBOX_RETRY: Duration = Duration::from_secs(60);
+/// The same for a refused create, which the kubelet asks for again within its longest back-off.
+const CREATE_RETRY: Duration = Duration::from_secs(330);
 /// The kubelet's calls for one pod come closer together than this. It retries a failed sync after ten seconds.
 pub const SAME_SYNC: Duration = Duration::from_secs(5);
 
@@ -43,7 +44,7 @@ pub enum PodStage {
 pub struct Pod {
     pub spec: Arc<PodSpec>,
     pub workload: Name,
-    /// Its workload and its images. Pods that have the same queue in one lane.
+    /// Its workload and its images, as one name. Pods with the same revision share a lane of the queue.
     pub revision: Name,
     pub rank: Rank,
     /// When it took its rank.
@@ -96,7 +97,7 @@ impl Pod {
 
     /// How long the kubelet may be silent about it before it is taken to have given up.
     fn patience(&self) -> Duration {
-        self.waits_at.map_or(ABSENCE, |call| if call == Kind::Sandbox { RETRY.0 } else { RETRY.1 })
+        self.waits_at.map_or(ABSENCE, |call| if call == Kind::Sandbox { SANDBOX_RETRY } else { CREATE_RETRY })
     }
 
     /// It has got a new sandbox or is asking for one, so whatever the API server shows of its containers is past.
@@ -118,11 +119,11 @@ impl Pod {
 #[derive(Debug, Default)]
 pub struct Table {
     all: HashMap<Name, Pod>,
-    /// Whose each sandbox is.
+    /// The pod to which each sandbox belongs.
     sandboxes: HashMap<Name, Name>,
     preparing: BTreeSet<Name>,
     ranks: Ranks,
-    /// When the kubelet may have given up on each.
+    /// For each pod, the time after which the kubelet's silence means that it has given up.
     absent: Timers<Name>,
 }
 
@@ -185,14 +186,14 @@ impl Table {
         self.all.insert(spec.uid.clone(), pod);
     }
 
-    /// For a pod whose call has gone to the runtime, or back to the kubelet.
+    /// Restarts the pod's timer, after one of its calls has gone to the runtime or back to the kubelet.
     pub fn expect_retry(&mut self, uid: &Name, now: Time) {
         if let Some(pod) = self.all.get(uid) {
             self.absent.set(uid.clone(), now.saturating_add(pod.patience()));
         }
     }
 
-    /// For a pod that begins again.
+    /// Moves a pod that is starting over to the back of the order.
     pub fn rank_anew(&mut self, uid: &Name, now: Time) {
         if let Some(pod) = self.all.get_mut(uid) {
             self.ranks.give_back(pod.rank, &pod.spec.namespace, &pod.workload);

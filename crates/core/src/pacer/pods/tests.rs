@@ -36,6 +36,6 @@ fn a_start_is_followed_and_its_cost_learned_from_facts_alone() {
     pods.hear(watched(State::Ready), Time::from_secs(10));
 
     assert!(pods.effects.contains(&Effect::Settled { pod, outcome: Outcome::Ready, took: Duration::from_secs(10) }));
-    let learned: Vec<_> = pods.profiles.all().iter().map(|it| (it.cost.weight, it.cost.work, it.clean)).collect();
+    let learned: Vec<_> = pods.weights.all().iter().map(|it| (it.cost.want, it.cost.work, it.clean)).collect();
     assert_eq!(learned, [(2.0, 20.0, true)]);
 }

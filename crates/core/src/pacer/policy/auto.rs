@@ -2,26 +2,27 @@
 
 use super::{
     node::{Activity, Applicant, Demand, Load, Policy, Standing, Starter},
-    safety::{Rival, is_safe},
+    safety::{Competitor, is_safe},
     shares::{Claim, Supply},
 };
-use crate::pacer::{Obstacle, Tuning};
+use crate::pacer::{Limit, Tuning};
 
-/// The kubelet gives all pods together at least the CPU share of the system's services, so they can have this part of
-/// the cores however busy those are. A gain must hold there too, or the little that idle pods use would seem one.
+/// The kubelet gives all pods together at least the CPU share of the system's services, so pods can have this part of
+/// the cores however busy those are. A gain must also hold with that supply, or the little CPU that idle pods use would
+/// look like one.
 const PODS_SHARE: f64 = 0.5;
 /// Rather than refuse a create, starts may want this many times the cores.
 const STRETCH: f64 = 2.0;
 
 pub struct Auto<'a>(pub &'a Tuning);
 
-/// The node as one applicant would meet it.
-struct Scene<'a> {
+/// The node as the pod that asks for room would find it.
+struct Prospect<'a> {
     tuning: &'a Tuning,
     applicant: &'a Applicant<'a>,
     load: &'a Load<'a>,
-    own: Rival,
-    rivals: Vec<Rival>,
+    own: Competitor,
+    competitors: Vec<Competitor>,
 }
 
 impl Auto<'_> {
@@ -32,34 +33,34 @@ impl Auto<'_> {
 }
 
 impl Policy for Auto<'_> {
-    fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Obstacle> {
+    fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Limit> {
         // More sandboxes would only wait for the same image, and then ask for their containers all at once.
         if applicant.sandbox.is_some_and(|line| line.pulling) {
-            return Err(Obstacle::Slots);
+            return Err(Limit::Slots);
         }
-        let mut scene = Scene::new(self.0, applicant, load);
-        if scene.completes_a_quorum() {
+        let mut prospect = Prospect::new(self.0, applicant, load);
+        if prospect.completes_a_quorum() {
             return Ok(());
         }
-        let disk_is_full = scene.disk_is_full();
-        let is_a_try = scene.is_worth_a_try();
-        if !is_a_try && (disk_is_full || !scene.is_worthwhile()) {
-            return Err(if disk_is_full { Obstacle::Disk } else { Obstacle::Slots });
+        let disk_is_full = prospect.disk_is_full();
+        let is_a_try = prospect.is_worth_a_try();
+        if !is_a_try && (disk_is_full || !prospect.is_worthwhile()) {
+            return Err(if disk_is_full { Limit::Disk } else { Limit::Slots });
         }
-        // Keeping the CPUs for a start does it no good if it is waiting for this very pod.
-        for rival in scene.rivals.iter_mut().filter(|it| is_a_try && may_be_polling(&it.demand)) {
-            rival.demand.deadline = None;
+        // A start that may be polling for this very pod gains nothing from being protected against it.
+        for competitor in prospect.competitors.iter_mut().filter(|it| is_a_try && may_be_polling(&it.demand)) {
+            competitor.demand.deadline = None;
         }
-        if scene.is_safe() { Ok(()) } else { Err(Obstacle::Probes) }
+        if prospect.is_safe() { Ok(()) } else { Err(Limit::Probes) }
     }
 
     fn covers(&self, has: &Demand, next: &Demand, _sandbox: bool) -> bool {
         has.likelihood(self.0.fade) >= 0.75 * next.likelihood(self.0.fade) && has.want >= next.want / 2.0
     }
 
-    fn stretches(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool {
-        let scene = Scene::new(self.0, applicant, load);
-        scene.rivals.iter().map(|it| it.claim.want).sum::<f64>() < STRETCH * load.cores && scene.is_safe()
+    fn admits_at_deadline(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool {
+        let prospect = Prospect::new(self.0, applicant, load);
+        prospect.competitors.iter().map(|it| it.claim.want).sum::<f64>() < STRETCH * load.cores && prospect.is_safe()
     }
 }
 
@@ -74,12 +75,13 @@ impl Demand {
     }
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Prospect<'a> {
     fn new(tuning: &'a Tuning, applicant: &'a Applicant<'a>, load: &'a Load<'a>) -> Self {
-        let own = Rival { claim: Claim::new(applicant.demand.want, applicant.request), demand: applicant.demand };
-        let rival = |start: &Starter<'_>| {
+        let own = Competitor { claim: Claim::new(applicant.demand.want, applicant.request), demand: applicant.demand };
+        let competitor = |start: &Starter<'_>| {
             let mut demand = start.demand;
-            // A start that is known to have work ahead keeps its cores for longer, except from a pod that it may await.
+            // A sleeping start whose work is known keeps its cores for longer. That does not hold against a workload's
+            // first pod, since the sleeper may be waiting for it.
             let budget = demand.deadline.filter(|_| demand.known && !applicant.first).map_or(0.0, |it| it + demand.age);
             let likelihood = demand.likelihood(tuning.fade.max(tuning.sleeper_patience * budget));
             if matches!(demand.activity, Activity::Asleep { overdue } if overdue > 0.0) {
@@ -90,29 +92,30 @@ impl<'a> Scene<'a> {
             if start.standing == Standing::Expired {
                 demand.activity = Activity::Warming;
             }
-            Rival { claim: Claim::new(demand.want * likelihood, start.request), demand }
+            Competitor { claim: Claim::new(demand.want * likelihood, start.request), demand }
         };
         let others = load.starters.iter().filter(|it| it.uid != applicant.uid && it.standing != Standing::Stuck);
         // Pods that are stuck count against others like them, or their whole workload would pile up behind them.
-        let stuck = Rival { demand: Demand { deadline: None, ..own.demand }, ..own };
+        let stuck = Competitor { demand: Demand { deadline: None, ..own.demand }, ..own };
         let stuck = std::iter::repeat_n(stuck, applicant.sandbox.map_or(0, |line| line.stuck));
-        Self { tuning, applicant, load, own, rivals: others.map(rival).chain(stuck).collect() }
+        Self { tuning, applicant, load, own, competitors: others.map(competitor).chain(stuck).collect() }
     }
 
     fn is_safe(&self) -> bool {
-        is_safe(self.own, &self.rivals, self.load.supply(), self.tuning)
+        is_safe(self.own, &self.competitors, self.load.supply(), self.tuning)
     }
 
     /// The starts that will be at work when the applicant is.
-    fn concurrent(&self) -> impl Iterator<Item = &Rival> + Clone {
+    fn concurrent(&self) -> impl Iterator<Item = &Competitor> + Clone {
         let (own, fade) = (&self.own.demand, self.tuning.fade);
-        self.rivals.iter().filter(move |Rival { demand: it, .. }| {
+        self.competitors.iter().filter(move |Competitor { demand: it, .. }| {
             it.pause < own.pause + own.left.likely + fade && own.pause <= it.pause + it.left.likely
         })
     }
 
-    /// Those of them that are worth the applicant's wait: they are not up yet, and will not far outlast it.
-    fn peers(&self) -> impl Iterator<Item = &Rival> + Clone {
+    /// The concurrent starts for which it is worth waiting: they are not up yet, and will not take far longer than the
+    /// applicant.
+    fn peers(&self) -> impl Iterator<Item = &Competitor> + Clone {
         let horizon = self.tuning.outlasts * self.own.demand.left.likely.max(1.0);
         self.concurrent().filter(move |it| it.demand.activity != Activity::Warming && it.demand.left.likely <= horizon)
     }
@@ -177,7 +180,8 @@ impl<'a> Scene<'a> {
 
     /// Until the disk stalls, only starts that have yet to show their effect on it count.
     fn disk_is_full(&self) -> bool {
-        let counts = |it: &&Rival| it.demand.on_disk && (self.load.disk_stalled || it.demand.age < self.tuning.fade);
+        let counts =
+            |it: &&Competitor| it.demand.on_disk && (self.load.disk_stalled || it.demand.age < self.tuning.fade);
         (self.own.demand.on_disk || !self.own.demand.known)
             && self.concurrent().filter(counts).count() >= self.tuning.disk_depth
     }

@@ -12,7 +12,7 @@ mod shares;
 use self::fixed::Fixed;
 pub use self::{
     auto::Auto,
-    node::{Activity, Applicant, Demand, Left, Line, Load, Policy, Standing, Starter},
+    node::{Activity, Ahead, Applicant, Demand, Load, Policy, Standing, Starter, TimeLeft},
     projection::{Projected, Projection},
     queue::{Class, Place, Queue},
     shares::{Claim, Supply},

@@ -1,16 +1,16 @@
 //! What a policy is told of the node and of a pod that asks for room, and what it must answer.
 
 use super::shares::{Claim, Supply};
-use crate::pacer::{Name, Obstacle};
+use crate::pacer::{Limit, Name};
 
 pub trait Policy {
-    fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Obstacle>;
+    fn room(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> Result<(), Limit>;
 
-    /// Whether a pod that was let in, and has room for `has`, may start `next` without asking for room again.
+    /// Whether a pod that was given room for `has` may start `next` without asking for room again.
     fn covers(&self, has: &Demand, next: &Demand, sandbox: bool) -> bool;
 
     /// Whether to let a pod in whose create can be held no longer, rather than refuse that call.
-    fn stretches(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool;
+    fn admits_at_deadline(&self, applicant: &Applicant<'_>, load: &Load<'_>) -> bool;
 }
 
 /// What one start asks of the node, or will.
@@ -20,7 +20,7 @@ pub struct Demand {
     pub want: f64,
     /// Until it is expected to get to work.
     pub pause: f64,
-    pub left: Left,
+    pub left: TimeLeft,
     /// Its work has been learned or given.
     pub known: bool,
     /// Its work is a guess from what its probe allows.
@@ -35,7 +35,7 @@ pub struct Demand {
 
 /// How long the rest of a start's work would take if it got all the CPU that it wants.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Left {
+pub struct TimeLeft {
     pub least: f64,
     pub likely: f64,
     pub most: f64,
@@ -45,7 +45,7 @@ pub struct Left {
 pub enum Activity {
     #[default]
     Working,
-    /// It has its work before it, and has been quiet for this much longer than expected.
+    /// It has not done its work yet, and has been quiet for `overdue` seconds longer than was expected.
     Asleep { overdue: f64 },
     /// It burns CPU and takes no new memory, so it may only be polling for another pod.
     Spinning,
@@ -84,11 +84,11 @@ pub struct Load<'a> {
     pub cores: f64,
     /// The CPU that neither other pods nor the system use.
     pub free: f64,
-    /// The other pods, with their use taken for their want.
+    /// The pods that are not starting. Each is taken to want what it uses.
     pub neighbours: &'a [Claim],
     pub disk_stalled: bool,
     pub starters: Vec<Starter<'a>>,
-    /// Pods in the queue, and those of them that are the first of their workloads.
+    /// How many pods are in the queue, and how many of them are the first of their workloads.
     pub queued: usize,
     pub firsts: usize,
 }
@@ -106,20 +106,20 @@ pub struct Applicant<'a> {
     /// It is a StatefulSet's.
     pub stateful: bool,
     /// `Some` if it asks for its sandbox.
-    pub sandbox: Option<Line>,
+    pub sandbox: Option<Ahead>,
 }
 
 /// What is ahead of a pod that asks for its sandbox.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Line {
-    /// Pods that have their sandboxes and wait for a slot, and those of them that are of its workload.
+pub struct Ahead {
+    /// How many pods have their sandboxes and wait for a slot, and how many of those belong to this pod's workload.
     pub prepared: usize,
     pub own: usize,
-    /// Pods of its workload and with its images that are stuck, and whether one of them is pulling.
+    /// How many pods of its workload and with its images are stuck, and whether one of them is pulling.
     pub stuck: usize,
     pub pulling: bool,
     /// A pod that waits for its sandbox, this one or one ahead of it, runs to completion.
-    pub completes: bool,
+    pub is_task: bool,
 }
 
 impl Load<'_> {

@@ -17,7 +17,7 @@ pub struct Projected {
 
 pub struct Projection<'a> {
     supply: Supply<'a>,
-    /// What each start has before it at `clock`.
+    /// What each start still has to do at the time `clock`.
     pub starts: Vec<Projected>,
     /// When each was up. That is infinite for one that is not yet.
     pub up: Vec<f64>,
@@ -25,7 +25,7 @@ pub struct Projection<'a> {
 }
 
 impl Projected {
-    /// The share of its full speed at which it runs, when the kernel gives out `level`.
+    /// The share of its full speed at which it runs, when the kernel gives `level` cores for each unit of CPU share.
     pub fn speed(&self, level: f64) -> f64 {
         if self.claim.want > 0.0 { (self.claim.at(level) / self.claim.want).max(LEAST_SPEED) } else { 1.0 }
     }

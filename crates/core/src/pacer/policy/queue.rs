@@ -13,7 +13,8 @@ use crate::pacer::{
 /// Within a priority, earlier classes go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Class {
-    /// Goes ahead of every priority: a held start is the one call that a crash of the proxy turns into a restart.
+    /// A `StartContainer` goes ahead of every priority, since it is the one held call that a crash of the proxy turns
+    /// into a restart.
     Start,
     /// A create that needs no further slot. It too goes ahead of every priority.
     Admitted,
@@ -37,15 +38,15 @@ impl Class {
 }
 
 /// The classes that wait for room.
-const PRICED: [Class; 3] = [Class::Sandbox, Class::Restart, Class::Create];
+const WAITING_FOR_ROOM: [Class; 3] = [Class::Sandbox, Class::Restart, Class::Create];
 
 /// Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     tier: Reverse<i64>,
     pub class: Class,
-    /// The length of its own start and of those of its workload's earlier pods. So short starts go first, and no
-    /// workload gets more time in the slots than another that is still waiting.
+    /// The total length of its own start and of its workload's earlier pods' starts. Ordering by this lets short starts
+    /// go first, and gives each waiting workload the same time in the slots.
     finish: u64,
     length: u64,
     pub rank: Rank,
@@ -69,11 +70,12 @@ struct Lane {
     length: f64,
 }
 
-/// Held calls in a lane for each revision of a workload and each class, so that one that cannot go is skipped in one step.
+/// The held calls. Each revision of a workload has a lane for each class, so that a search can skip all the calls of a
+/// lane in one step.
 #[derive(Debug, Default)]
 pub struct Queue {
     lanes: HashMap<(Name, Class), Lane>,
-    /// With the length of each one's lane.
+    /// The first call of each lane, with the number of calls in that lane.
     heads: BTreeMap<Place, usize>,
     calls: HashMap<CallId, (Rank, Name, Class)>,
     by_arrival: BTreeSet<(u64, CallId)>,
@@ -99,12 +101,12 @@ impl Queue {
 
     /// One of the calls of `revision` that wait for room.
     pub fn first_of(&self, revision: &Name) -> Option<CallId> {
-        PRICED.iter().find_map(|class| Some(self.lanes.get(&(revision.clone(), *class))?.head?.call))
+        WAITING_FOR_ROOM.iter().find_map(|class| Some(self.lanes.get(&(revision.clone(), *class))?.head?.call))
     }
 
     /// Changes what each pod of `revision` is taken to cost.
-    pub fn reprice(&mut self, revision: &Name, length: f64) {
-        for class in PRICED {
+    pub fn update_lengths(&mut self, revision: &Name, length: f64) {
+        for class in WAITING_FOR_ROOM {
             self.change_lane((revision.clone(), class), |lane| lane.length = length);
         }
     }

@@ -6,22 +6,22 @@ const BEST_EFFORT: f64 = 1e-5;
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub want: f64,
-    weight: f64,
+    cpu_share: f64,
 }
 
 impl Claim {
     pub fn new(want: f64, request: f64) -> Self {
-        Self { want, weight: request.max(BEST_EFFORT) }
+        Self { want, cpu_share: request.max(BEST_EFFORT) }
     }
 
     /// As `count` pods like this one.
     pub fn times(self, count: f64) -> Self {
-        Self { want: self.want * count, weight: self.weight * count }
+        Self { want: self.want * count, cpu_share: self.cpu_share * count }
     }
 
-    /// The CPU that it gets.
+    /// The cores that it gets when the kernel gives `level` cores for each unit of CPU share.
     pub fn at(self, level: f64) -> f64 {
-        self.want.min(level * self.weight)
+        self.want.min(level * self.cpu_share)
     }
 }
 
@@ -45,7 +45,8 @@ impl<'a> Supply<'a> {
         Self { cores: self.cores * share, ..*self }
     }
 
-    /// The CPU for each unit of weight at which it is used up. That is infinite if it cannot be.
+    /// The cores for each unit of CPU share at which the supply is used up. That is infinite if everybody gets all that
+    /// they want.
     pub fn level(&self, starts: impl Iterator<Item = Claim> + Clone) -> f64 {
         level(self.neighbours.iter().copied().chain(starts), self.cores)
     }
@@ -55,10 +56,14 @@ fn level(claims: impl Iterator<Item = Claim> + Clone, supply: f64) -> f64 {
     let mut level = 0.0;
     loop {
         // What the claims that are met leave is divided among the rest, which may meet more of them.
-        let (met, weight) = claims.clone().fold((0.0, 0.0), |(met, weight), claim| {
-            if claim.want <= level * claim.weight { (met + claim.want, weight) } else { (met, weight + claim.weight) }
+        let (met, cpu_share) = claims.clone().fold((0.0, 0.0), |(met, cpu_share), claim| {
+            if claim.want <= level * claim.cpu_share {
+                (met + claim.want, cpu_share)
+            } else {
+                (met, cpu_share + claim.cpu_share)
+            }
         });
-        let next = if weight > 0.0 { (supply - met) / weight } else { return f64::INFINITY };
+        let next = if cpu_share > 0.0 { (supply - met) / cpu_share } else { return f64::INFINITY };
         if next.is_nan() || next <= level {
             return level;
         }

@@ -11,15 +11,19 @@ use super::{
     storm::{Knowledge, Storm},
 };
 use crate::{
-    pacer::{Obstacle, Pacer, Settings},
+    pacer::{Limit, Pacer, Settings},
     sim::{self, Run, scenario::Workload},
 };
 
-/// The last pod is slow past this many times its unpaced time and these seconds.
-const SLOW: (f64, f64) = (1.25, 10.0);
-/// A pod with less work than this many core-seconds is late if it loses more than these seconds.
-const CHEAP: (f64, f64) = (1.0, 30.0);
-/// Cheap pods are promised that only with up to this many unknown workloads.
+/// The last pod is slow if it takes this many times its unpaced time, and `SLOW_SECONDS` more.
+const SLOW_FACTOR: f64 = 1.25;
+/// This allows for storms that are over in a few seconds.
+const SLOW_SECONDS: f64 = 10.0;
+/// A pod is cheap if it needs fewer core-seconds than this.
+const CHEAP_WORK: f64 = 1.0;
+/// A cheap pod is late if pacing costs it more seconds than this.
+const CHEAP_DELAY: f64 = 30.0;
+/// Cheap pods are expected to be on time only in storms with up to this many unknown workloads.
 pub(super) const FEW_UNKNOWN: usize = 5;
 
 /// Unpaced, then paced. Times are in seconds, and `None` if they never came.
@@ -49,7 +53,7 @@ pub struct Verdict {
 
 fn sleeps(workload: &Workload) -> bool {
     let waits = workload.needs.is_some() || workload.quorum > 1;
-    workload.containers.iter().any(|it| it.cpu_seconds.1 >= CHEAP.0 && (!it.sleep.is_zero() || (waits && !it.spins)))
+    workload.containers.iter().any(|it| it.cpu_seconds.1 >= CHEAP_WORK && (!it.sleep.is_zero() || (waits && !it.spins)))
 }
 
 /// `pacer` makes a pacer for a node of so many cores.
@@ -70,8 +74,8 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
     let runs = [sim::run(scenario, None, ""), sim::run(scenario, Some(&mut paced), "")];
     let [free, held] = &runs;
     let counted: Vec<usize> =
-        (0..).zip(&free.fates).filter(|(_, it)| !hopeless.contains(&it.workload)).map(|it| it.0).collect();
-    let ready = |run: &Run, pod: usize| run.fates[pod].ready.as_ref().map_or(f64::INFINITY, Duration::as_secs_f64);
+        (0..).zip(&free.results).filter(|(_, it)| !hopeless.contains(&it.workload)).map(|it| it.0).collect();
+    let ready = |run: &Run, pod: usize| run.results[pod].ready.as_ref().map_or(f64::INFINITY, Duration::as_secs_f64);
     let sorted = runs.each_ref().map(|run| {
         let mut pods = counted.clone();
         pods.sort_by(|a, b| ready(run, *a).total_cmp(&ready(run, *b)));
@@ -80,37 +84,37 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
     let time =
         |place: usize| [0, 1].map(|run| Some(ready(&runs[run], *sorted[run].get(place)?)).filter(|it| it.is_finite()));
     let last = time(counted.len().saturating_sub(1));
-    let is_slow = last[0].is_some_and(|free| last[1].is_none_or(|held| held > SLOW.0 * free + SLOW.1));
+    let is_slow = last[0].is_some_and(|free| last[1].is_none_or(|held| held > SLOW_FACTOR * free + SLOW_SECONDS));
 
     // A task survives unpaced if it has the slack to spare.
     let survives = |pod: &usize| {
-        let fate = &free.fates[*pod];
-        let due = scenario.workloads[fate.workload].deadline.map(|deadline| fate.arrived + deadline - SLACK);
-        fate.kills == 0 && fate.ready.is_some_and(|ready| due.is_none_or(|due| ready <= due))
+        let result = &free.results[*pod];
+        let due = scenario.workloads[result.workload].deadline.map(|deadline| result.arrived + deadline - SLACK);
+        result.kills == 0 && result.ready.is_some_and(|ready| due.is_none_or(|due| ready <= due))
     };
     let is_cheap = |pod: &&usize| {
-        let (fate, workload) = (&free.fates[**pod], &scenario.workloads[free.fates[**pod].workload]);
-        fate.work < CHEAP.0 && workload.needs.is_none() && ready(free, **pod).is_finite()
+        let (result, workload) = (&free.results[**pod], &scenario.workloads[free.results[**pod].workload]);
+        result.work < CHEAP_WORK && workload.needs.is_none() && ready(free, **pod).is_finite()
     };
     let cheap_losses: Vec<f64> =
         counted.iter().filter(is_cheap).map(|pod| ready(held, *pod) - ready(free, *pod)).collect();
     Verdict {
         number,
         cores: scenario.cores,
-        pods: free.fates.len(),
+        pods: free.results.len(),
         unknown_workloads: if is_first { scenario.workloads.iter().map(|it| it.copies).sum() } else { 0 },
         first_with_sleepers: is_first && scenario.workloads.iter().any(sleeps),
         harmed_pods: counted
             .iter()
-            .filter(|pod| survives(pod) && (held.fates[**pod].kills > 0 || held.fates[**pod].failed))
+            .filter(|pod| survives(pod) && (held.results[**pod].kills > 0 || held.results[**pod].failed))
             .count(),
-        kills: runs.each_ref().map(|run| counted.iter().map(|pod| run.fates[*pod].kills).sum()),
+        kills: runs.each_ref().map(|run| counted.iter().map(|pod| run.results[*pod].kills).sum()),
         median: time(counted.len().saturating_sub(1) / 2),
         last,
         slow: sorted[1].last().filter(|_| is_slow).map(|pod| cause(storm, held, *pod)),
-        cheap_late: cheap_losses.iter().filter(|loss| **loss > CHEAP.1).count(),
+        cheap_late: cheap_losses.iter().filter(|loss| **loss > CHEAP_DELAY).count(),
         cheap_losses,
-        refused_creates: held.fates.iter().map(|fate| fate.refused_creates).sum(),
+        refused_creates: held.results.iter().map(|result| result.refused_creates).sum(),
         best_fixed: recipe.against_fixed.then(|| best_fixed(storm, &counted)),
     }
 }
@@ -119,12 +123,12 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
 fn best_fixed(Storm { scenario, .. }: &Storm, counted: &[usize]) -> Fixed {
     let run = |max_starting: usize| {
         let settings = Settings { max_starting: Some(max_starting), ..Settings::default() };
-        let fates = sim::run(scenario, Some(&mut Pacer::new(settings, scenario.cores as f64)), "").fates;
-        let mut ready: Vec<Duration> = counted.iter().filter_map(|pod| fates[*pod].ready).collect();
+        let results = sim::run(scenario, Some(&mut Pacer::new(settings, scenario.cores as f64)), "").results;
+        let mut ready: Vec<Duration> = counted.iter().filter_map(|pod| results[*pod].ready).collect();
         ready.sort();
         let (time, last) =
             (|place: usize| ready.get(place).map(Duration::as_secs_f64), counted.len().saturating_sub(1));
-        let kills = counted.iter().map(|pod| fates[*pod].kills).sum();
+        let kills = counted.iter().map(|pod| results[*pod].kills).sum();
         Fixed { max_starting, kills, median: time(last / 2), last: time(last) }
     };
     // Most starts want about two cores.
@@ -134,15 +138,17 @@ fn best_fixed(Storm { scenario, .. }: &Storm, counted: &[usize]) -> Fixed {
 
 /// What kept `pod` from being Ready sooner.
 fn cause(storm: &Storm, run: &Run, pod: usize) -> &'static str {
-    let (fate, workloads) = (&run.fates[pod], &storm.scenario.workloads);
-    match fate.hold.filter(|(held, _)| held.as_secs() > 0).map(|(_, obstacle)| obstacle) {
-        _ if fate.kills > 0 => "killed by a probe",
-        _ if workloads[fate.workload].needs.is_some() || workloads[fate.workload].quorum > 1 => "waited for a held pod",
-        Some(Obstacle::Slots) => "held for CPU",
-        Some(Obstacle::Probes) => "held for a probe",
-        Some(Obstacle::Namespace) => "held by its namespace's rule",
-        Some(Obstacle::Disk) => "held for the disk",
-        Some(Obstacle::Tokens | Obstacle::InFlight | Obstacle::Runtime) => "held by the rate",
+    let (result, workloads) = (&run.results[pod], &storm.scenario.workloads);
+    match result.hold.filter(|(held, _)| held.as_secs() > 0).map(|(_, limit)| limit) {
+        _ if result.kills > 0 => "killed by a probe",
+        _ if workloads[result.workload].needs.is_some() || workloads[result.workload].quorum > 1 => {
+            "waited for a held pod"
+        }
+        Some(Limit::Slots) => "held for CPU",
+        Some(Limit::Probes) => "held for a probe",
+        Some(Limit::Namespace) => "held by its namespace's rule",
+        Some(Limit::Disk) => "held for the disk",
+        Some(Limit::Tokens | Limit::InFlight | Limit::Runtime) => "held by the rate",
         None => "slowed by pods that came later",
     }
 }

@@ -25,7 +25,7 @@ enum Kind {
     Dependent,
 }
 
-/// Each as often as it stands here.
+/// The kinds of workload. Each is drawn as often as it appears in this list.
 const KINDS: [Kind; 16] = {
     use Kind::{Dependent, Jvm, Light, Long, Quorum, Sleeper, Task};
     [Light, Light, Light, Jvm, Jvm, Jvm, Jvm, Jvm, Jvm, Long, Sleeper, Task, Task, Quorum, Dependent, Dependent]
@@ -146,7 +146,7 @@ fn set_limits(dice: &mut Dice, workloads: &mut [Workload], free: f64) -> Vec<usi
         let seconds = |it: &Container| it.cpu_seconds.1 / it.cores.min(it.cpu_limit.unwrap_or(free)).min(free);
         workload.containers.iter().map(|it| it.sleep.as_secs_f64() + seconds(it)).sum()
     };
-    // Until a pod that others wait for is there, from the storm's beginning.
+    // The time from the storm's beginning until a pod that others wait for could be up.
     let there = |workload: &Workload| {
         let probes =
             workload.containers.iter().filter_map(|it| Some(it.readiness?.initial_delay + it.readiness?.period));

@@ -21,7 +21,7 @@ pub enum Family {
     Reboot,
 }
 
-/// What is `None` is drawn for each storm.
+/// Which storms to generate. A field that is `None` is drawn anew for each storm.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Recipe {
     pub family: Family,

@@ -39,11 +39,11 @@ pub struct Summary {
     pub median_sooner: usize,
     pub median_later: usize,
     /// Paced times over unpaced ones, in the storms where both came.
-    pub median_ratio: Spread,
-    pub last_ratio: Spread,
+    pub median_ratio: Percentiles,
+    pub last_ratio: Percentiles,
     /// The seconds that cheap pods lost, with few unknown workloads and with more.
-    pub cheap_loss: Spread,
-    pub cheap_loss_among_many: Spread,
+    pub cheap_loss: Percentiles,
+    pub cheap_loss_among_many: Percentiles,
     pub best_fixed: Option<AgainstFixed>,
     pub each: Vec<Verdict>,
 }
@@ -55,8 +55,8 @@ pub struct AgainstFixed {
     pub kills: usize,
     pub storms_with_more_kills: usize,
     /// cripace's times over the limit's, in the storms where both came.
-    pub median_ratio: Spread,
-    pub last_ratio: Spread,
+    pub median_ratio: Percentiles,
+    pub last_ratio: Percentiles,
 }
 
 impl AgainstFixed {
@@ -65,17 +65,17 @@ impl AgainstFixed {
         Self {
             kills: both().map(|(_, fixed)| fixed.kills).sum(),
             storms_with_more_kills: both().filter(|(own, fixed)| own.kills[1] > fixed.kills).count(),
-            median_ratio: Spread::of(both().filter_map(|(own, fixed)| Some(own.median[1]? / fixed.median?))),
-            last_ratio: Spread::of(both().filter_map(|(own, fixed)| Some(own.last[1]? / fixed.last?))),
+            median_ratio: Percentiles::of(both().filter_map(|(own, fixed)| Some(own.median[1]? / fixed.median?))),
+            last_ratio: Percentiles::of(both().filter_map(|(own, fixed)| Some(own.last[1]? / fixed.last?))),
         }
     }
 }
 
 /// By percentile, from 0 to 100.
 #[derive(Debug, Serialize)]
-pub struct Spread(pub BTreeMap<usize, f64>);
+pub struct Percentiles(pub BTreeMap<usize, f64>);
 
-impl Spread {
+impl Percentiles {
     fn of(values: impl Iterator<Item = f64>) -> Self {
         let mut values: Vec<f64> = values.collect();
         values.sort_by(f64::total_cmp);
@@ -90,7 +90,7 @@ impl Summary {
         let kills =
             |sleepers: bool, run: usize| sum(&|it| if it.first_with_sleepers == sleepers { it.kills[run] } else { 0 });
         let ratios = |of: fn(&Verdict) -> [Option<f64>; 2]| {
-            Spread::of(each.iter().map(of).filter_map(|[free, held]| Some(held? / free?)))
+            Percentiles::of(each.iter().map(of).filter_map(|[free, held]| Some(held? / free?)))
         };
         let among = |few: bool| each.iter().filter(move |it| (it.unknown_workloads <= FEW_UNKNOWN) == few);
         let losses = |few: bool| among(few).flat_map(|it| it.cheap_losses.iter().copied());
@@ -119,8 +119,8 @@ impl Summary {
             median_later: sooner(0),
             median_ratio: ratios(|it| it.median),
             last_ratio: ratios(|it| it.last),
-            cheap_loss: Spread::of(losses(true)),
-            cheap_loss_among_many: Spread::of(losses(false)),
+            cheap_loss: Percentiles::of(losses(true)),
+            cheap_loss_among_many: Percentiles::of(losses(false)),
             best_fixed: recipe.against_fixed.then(|| AgainstFixed::new(&each)),
             each,
         }

@@ -58,7 +58,10 @@ pub fn endpoint(node: &Node, survey: &Survey) -> Finding {
     let endpoint = kubelet.endpoint();
     let detail = match drop_in::check(node, survey) {
         _ if kubelet.names_cripace(node) => format!("{endpoint}, in the kubelet's own files"),
-        Ok(way) => format!("{endpoint}{}", way.map(|way| format!("; cripace's goes into {way}")).unwrap_or_default()),
+        Ok(placement) => format!(
+            "{endpoint}{}",
+            placement.map(|placement| format!("; cripace's goes into {placement}")).unwrap_or_default()
+        ),
         Err(problem) if survey.platform == Platform::OpenShift => {
             return fail(problem, "set the chart's openshift.machineConfig.enabled, and wait for the pool to reboot");
         }

@@ -63,7 +63,7 @@ pub fn value(text: &str) -> Option<String> {
     Some(parse(text).ok()?.get(KEY)?.as_str()?.to_owned())
 }
 
-/// Exactly as it was if that still fits the file, and otherwise with `endpoint`.
+/// Restores the key exactly as it was, if the file has not changed around it. Otherwise it writes `endpoint`.
 pub fn undo_key(text: &str, undo: Option<&Undo>, endpoint: &str) -> Result<String> {
     let exact = match undo {
         Some(Undo::Replaced(old)) => set_key(text, old).ok(),

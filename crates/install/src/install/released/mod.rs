@@ -16,19 +16,20 @@ use crate::{
     platform::{Kubelet, is_ours},
 };
 
-/// That of its `--before-kubelet`.
+/// The drop-in that release 0.1.0 wrote for `--before-kubelet`.
 const DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/90-cripace.conf";
 
 pub(super) fn has_drop_in(node: &Node) -> bool {
     node.has(DROP_IN)
 }
 
-/// Not so where somebody has since put the kubelet's files back.
+/// Whether release 0.1.0 has switched this kubelet, and nobody has put its files back since.
 pub(super) fn has_switched(node: &Node, survey: &Survey) -> bool {
     has_drop_in(node) || !survey.record.edits.is_empty() && survey.names_cripace(node)
 }
 
-/// Once the new drop-in is in place. The kubelet that runs has read its files, so it needs no restart.
+/// Puts the kubelet's files back, once the new drop-in is in place. The running kubelet has read them already, so it
+/// needs no restart.
 pub(super) fn hand_over(node: &Node, survey: &mut Survey, steps: &mut Steps) -> Result<()> {
     if survey.record.edits.is_empty() && !has_drop_in(node) {
         return Ok(());

@@ -26,7 +26,8 @@ impl Home {
         format!("{}/bin/cripace", self.0)
     }
 
-    /// It exists from before an upgrade changes the first file until the service is seen to work.
+    /// The folder with the previous binary and units. It exists from before an upgrade changes the first file until the
+    /// new service is seen to work.
     pub fn previous(self) -> String {
         format!("{}/previous", self.0)
     }

@@ -36,8 +36,8 @@ fn priority_deadline_deletion_and_the_end_are_read() {
 
 #[test]
 fn a_pod_completes_unless_it_is_always_restarted() {
-    let completes = |policy: &str| facts(json!({"spec": {"restartPolicy": policy}})).completes;
-    assert_eq!(["Never", "OnFailure", "Always"].map(completes), [true, true, false]);
+    let is_task = |policy: &str| facts(json!({"spec": {"restartPolicy": policy}})).is_task;
+    assert_eq!(["Never", "OnFailure", "Always"].map(is_task), [true, true, false]);
 }
 
 #[test]

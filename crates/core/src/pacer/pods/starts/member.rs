@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{hindrance::Hindrance, meter::Meter, outlook::Outlook};
+use super::{estimate::WorkEstimate, meter::Meter, slowdown::Slowdown};
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Cost, Name, Outcome, PodFacts, Role, State, Time, Tuning,
-    pods::profiles::{Expectation, Lesson, outruns},
-    policy::{Activity, Demand, Left},
+    pods::weights::{Expectation, Lesson, outruns},
+    policy::{Activity, Demand, TimeLeft},
 };
 
 /// A container whose cgroup cannot be read counts as starting for this long.
@@ -20,8 +20,8 @@ pub struct Member {
     /// Its ID and the time, once the runtime has started it.
     pub running: Option<(Name, Time)>,
     pub meter: Meter,
-    pub hindrance: Hindrance,
-    /// It is up or has ended, and that has been reported.
+    pub slowdown: Slowdown,
+    /// The record has been told that it is up, or that it has ended.
     pub reported: bool,
     /// As of the last sample.
     pub expected: Expectation,
@@ -32,7 +32,7 @@ pub struct Member {
     pub passed: bool,
     /// Its age when its startup probe was seen to have passed.
     passed_startup: Option<f64>,
-    /// What it last taught.
+    /// The cost that was last learned from it.
     pub taught: Option<Cost>,
 }
 
@@ -42,7 +42,7 @@ impl Member {
             spec,
             running: None,
             meter: Meter::default(),
-            hindrance: Hindrance::default(),
+            slowdown: Slowdown::default(),
             reported: false,
             expected,
             was_unknown: !expected.known,
@@ -119,8 +119,8 @@ impl Member {
         }
     }
 
-    /// Ready says that its work is done, and not merely that its port is open.
-    fn is_vouched_for(&self, pod: Option<&PodFacts>) -> bool {
+    /// Whether it is Ready by a probe that shows its work to be done, and not merely its port to be open.
+    fn is_ready_after_work(&self, pod: Option<&PodFacts>) -> bool {
         self.has_passed_probe(pod) && self.facts(pod).is_some_and(|facts| !facts.ready_early)
     }
 
@@ -130,28 +130,28 @@ impl Member {
         let expected = Expectation { known: self.expected.known && !self.recovered, ..self.expected };
         let (budget, blind) = (self.budget(pod), pod.is_none());
         let brief = task || self.facts(pod).is_some_and(|facts| facts.role != Role::Main);
-        let outlook = Outlook { expected, budget, blind, brief, age, delay: meter.delay, done: meter.work };
+        let estimate = WorkEstimate { expected, budget, blind, brief, age, delay: meter.delay, done: meter.work };
         let is_unread = meter.measured == 0.0 && age < UNMEASURED.as_secs_f64();
         // One that cannot be measured keeps what was expected of it until its probe passes or, with none, for a while.
         let is_presumed_up = meter.measured == 0.0 && !is_unread && !self.awaits_probe(pod);
-        let is_up = self.is_vouched_for(pod) || self.taught.is_some() || is_presumed_up;
+        let is_up = self.is_ready_after_work(pod) || self.taught.is_some() || is_presumed_up;
         let has_work_ahead =
             if expected.known { meter.work < expected.work / tuning.variation / 2.0 } else { !meter.has_begun(tuning) };
         if !is_up && !self.recovered && has_work_ahead && (meter.quiet > 0.0 || is_unread) {
             let pause = if meter.has_begun(tuning) { 0.0 } else { expected.pause };
             let activity = Activity::Asleep { overdue: (meter.unexcused - pause).max(expected.overslept) };
-            return Demand { activity, ..outlook.demand(expected.want, (pause - age).max(0.0), tuning) };
+            return Demand { activity, ..estimate.demand(expected.want, (pause - age).max(0.0), tuning) };
         }
         // Its first sample covers some time in which it did not run yet, and reads too low.
         let reserved = if is_up || meter.measured >= tuning.ramp { 0.0 } else { expected.want };
         let want = if meter.want < meter.usual_want / 2.0 || meter.quiet > 0.0 { meter.want } else { meter.usual_want };
         let demand = Demand {
             on_disk: meter.on_disk || (expected.on_disk && reserved > 0.0),
-            ..outlook.demand(want.max(reserved), 0.0, tuning)
+            ..estimate.demand(want.max(reserved), 0.0, tuning)
         };
         if is_up || meter.quiet > 0.0 {
             // Nothing says how long it will go on, so it may be only half way through.
-            let left = Left { least: 0.0, likely: age / 4.0, most: age };
+            let left = TimeLeft { least: 0.0, likely: age / 4.0, most: age };
             Demand { activity: Activity::Warming, deadline: None, left, ..demand }
         } else {
             Demand {
@@ -161,13 +161,13 @@ impl Member {
         }
     }
 
-    /// Its cost when its probe says that it is up or, with no such probe, once its pod is `up` and it has gone quiet.
-    /// Only the API can vouch that a quiet container is not merely waiting for something, so it teaches again if much
-    /// more work follows.
+    /// What can be learned from it now. That is its cost when its probe has passed or, if it has none, when its pod is
+    /// `up` and it has gone quiet. A quiet container may only be waiting for something, so its cost is learned again if
+    /// much more work follows.
     pub fn lesson(&mut self, pod: Option<&PodFacts>, up: bool, tuning: &Tuning) -> Option<Lesson> {
         let cost = self.meter.whole_cost(tuning);
         let is_due = match self.taught {
-            _ if self.is_vouched_for(pod) || self.state(pod) == Some(State::Succeeded) => self.taught.is_none(),
+            _ if self.is_ready_after_work(pod) || self.state(pod) == Some(State::Succeeded) => self.taught.is_none(),
             taught => up && self.has_settled(tuning) && taught.is_none_or(|taught| outruns(cost, taught, tuning)),
         };
         let clean = matches!(self.state(pod), Some(State::Ready | State::Succeeded));
@@ -176,7 +176,7 @@ impl Member {
         Some(lesson)
     }
 
-    /// A start that is measured no longer, and that has taught nothing, still shows the least that one costs.
+    /// What can be learned from a start that ends unfinished: a lower bound of its cost.
     pub fn last_lesson(&self, tuning: &Tuning) -> Option<Lesson> {
         self.teach(self.meter.whole_cost(tuning), false, tuning).filter(|_| self.taught.is_none())
     }

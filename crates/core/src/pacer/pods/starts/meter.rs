@@ -1,6 +1,6 @@
 //! What one container has wanted and used since it started.
 
-use crate::pacer::{Cost, Tuning, Usage, pods::profiles::Sighting};
+use crate::pacer::{Cost, Tuning, Usage, pods::weights::SeenSoFar};
 
 /// A pod that waits for more of the time than this gets too little CPU to tell how much it wants.
 const STARVED: f64 = 0.9;
@@ -29,12 +29,12 @@ pub struct Meter {
     pub measured: f64,
     /// How much longer it has taken than if it had got all that it wanted.
     pub delay: f64,
-    /// Since it was last busy, and the part of that time for which nothing excuses it.
+    /// The time since it was last busy, and the part of that time in which no infrastructure was starting.
     pub quiet: f64,
     pub unexcused: f64,
     pub on_disk: bool,
     busy: f64,
-    /// Want summed over the busy time, and the part of that time that went on the disk.
+    /// Its want, added up over the time that it was busy, and the part of that time that it spent waiting for the disk.
     wanted: f64,
     disk: f64,
     /// The quiet time before it had begun its work.
@@ -58,7 +58,7 @@ impl Meter {
         self.want = if self.measured == 0.0 { want } else { self.want.midpoint(want) };
         self.measured += seconds;
         self.on_disk = on_disk;
-        if self.want >= (tuning.serving * self.cost().weight).max(tuning.quiet).min(most / 2.0) {
+        if self.want >= (tuning.serving * self.cost().want).max(tuning.quiet).min(most / 2.0) {
             self.busy += seconds;
             self.work += cpu * seconds;
             self.wanted += want * seconds;
@@ -87,20 +87,20 @@ impl Meter {
 
     /// A burst shorter than a second is spread over one: it is over before it can hold anyone up.
     pub fn cost(&self) -> Cost {
-        Cost { weight: self.wanted / self.busy.max(1.0), work: self.work, idle: 0.0 }
+        Cost { want: self.wanted / self.busy.max(1.0), work: self.work, idle: 0.0 }
     }
 
-    /// Its cost with its pause, which is one only if work has followed.
+    /// Its cost, including the time that it slept first. That counts as a pause only if work has followed it.
     pub fn whole_cost(&self, tuning: &Tuning) -> Cost {
         Cost { idle: if self.has_begun(tuning) { self.pause } else { 0.0 }, ..self.cost() }
     }
 
     /// `awaited` says that a probe has yet to pass, so that a container that has done nothing is only asleep.
-    pub fn sighting(&self, awaited: bool, tuning: &Tuning) -> Sighting {
+    pub fn seen_so_far(&self, awaited: bool, tuning: &Tuning) -> SeenSoFar {
         // Only a burst that is over is spread over a second.
-        let weight = if self.quiet > 0.0 { self.cost().weight } else { self.cost().weight.max(self.usual_want) };
-        Sighting {
-            cost: Cost { weight, ..self.cost() },
+        let want = if self.quiet > 0.0 { self.cost().want } else { self.cost().want.max(self.usual_want) };
+        SeenSoFar {
+            cost: Cost { want, ..self.cost() },
             done: if self.has_begun(tuning) {
                 self.quiet >= tuning.settled
             } else {

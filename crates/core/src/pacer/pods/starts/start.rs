@@ -7,9 +7,10 @@ use super::{
     meter::{Reading, want},
 };
 use crate::pacer::{
-    ContainerSpec, ContainerUsage, Live, Name, Outcome, PodFacts, PodSpec, Role, Run, State, Time, Tuning, Usage,
-    pods::profiles::{Expectation, Owner, Profiles},
+    ContainerSpec, ContainerUsage, Name, Outcome, PodFacts, PodSpec, Role, Run, RuntimeContainer, State, Time, Tuning,
+    Usage,
     pods::table::SAME_SYNC,
+    pods::weights::{Expectation, Owner, WeightTable},
     policy::{Activity, Demand},
 };
 
@@ -53,7 +54,7 @@ impl Start {
     }
 
     /// For a container that was found running, and that began at `since`.
-    pub fn recover(&mut self, live: &Live, expected: Expectation, since: Time) {
+    pub fn recover(&mut self, live: &RuntimeContainer, expected: Expectation, since: Time) {
         self.join(&live.spec, expected);
         self.run(&live.spec.name, &live.id, since);
         self.members.last_mut().into_iter().for_each(|member| member.recovered = true);
@@ -99,8 +100,8 @@ impl Start {
     }
 
     /// Whether any of its containers is among `live`.
-    pub fn is_among(&self, live: &[Live]) -> bool {
-        let same = |member: &Member, live: &Live| match &member.running {
+    pub fn is_among(&self, live: &[RuntimeContainer]) -> bool {
+        let same = |member: &Member, live: &RuntimeContainer| match &member.running {
             Some((id, _)) => live.id == *id,
             None => live.spec.name == member.spec.name,
         };
@@ -116,7 +117,7 @@ impl Start {
         self.live(facts).any(|member| member.running.as_ref().is_some_and(|(own, _)| own == id))
     }
 
-    /// With no reservation. `None` until it has been measured.
+    /// The cores that its containers have been measured to want, or `None` before the first sample.
     pub fn measured_want(&self, facts: Option<&PodFacts>) -> Option<f64> {
         self.live(facts)
             .filter(|member| member.meter.measured > 0.0)
@@ -138,7 +139,7 @@ impl Start {
             let share =
                 if total > 0.0 { cpu_of(member).unwrap_or(0.0) / total } else { f64::from(Some(place) == latest) };
             let (cpu, want, on_disk) = (share * pod.cpu, share * want(pod), pod.on_disk && share > 0.0);
-            member.hindrance.absorb(cpu, seconds, member.spec.cpu_limit, contended);
+            member.slowdown.absorb(cpu, seconds, member.spec.cpu_limit, contended);
             if usage.is_some() || member.meter.measured > 0.0 {
                 let most = member.expected.most.unwrap_or(cores).min(cores);
                 member.meter.absorb(Reading { seconds, cpu, want, on_disk, grew: pod.grew, excused }, most, tuning);
@@ -276,21 +277,21 @@ impl Start {
                 budget: facts.and_then(|facts| facts.budget),
                 probed: facts.is_some_and(|facts| facts.probed),
                 init: facts.is_some_and(|facts| facts.role == Role::Init),
-                task: pod.map_or(self.spec.job, |pod| pod.completes),
+                task: pod.map_or(self.spec.job, |pod| pod.is_task),
                 priority: pod.map_or(0, |pod| pod.priority),
-                solo: member.hindrance.was_solo(),
-                throttled: member.hindrance.throttled(),
+                solo: member.slowdown.was_solo(),
+                throttled: member.slowdown.throttled(),
             }
         };
         unreported.map(run).collect()
     }
 
     /// `up` says that `review` has just found it so.
-    pub fn teach(&mut self, up: bool, facts: Option<&PodFacts>, profiles: &mut Profiles, tuning: &Tuning) {
+    pub fn teach(&mut self, up: bool, facts: Option<&PodFacts>, weights: &mut WeightTable, tuning: &Tuning) {
         let owner = Owner { workload: &self.workload, template: &self.template };
         let up = up && self.members.iter().all(|member| member.state(facts) != Some(State::Failed));
         for member in &mut self.members {
-            member.lesson(facts, up, tuning).into_iter().for_each(|lesson| profiles.learn(owner, lesson, tuning));
+            member.lesson(facts, up, tuning).into_iter().for_each(|lesson| weights.learn(owner, lesson, tuning));
         }
     }
 
@@ -305,10 +306,10 @@ impl Start {
         self.members.iter().all(|member| member.taught.is_some() && member.meter.quiet >= tuning.settled + tuning.fade)
     }
 
-    pub fn finish(self, profiles: &mut Profiles, tuning: &Tuning) {
+    pub fn finish(self, weights: &mut WeightTable, tuning: &Tuning) {
         let owner = Owner { workload: &self.workload, template: &self.template };
         for lesson in self.members.iter().filter_map(|member| member.last_lesson(tuning)) {
-            profiles.learn(owner, lesson, tuning);
+            weights.learn(owner, lesson, tuning);
         }
     }
 }

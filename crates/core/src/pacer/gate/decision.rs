@@ -10,19 +10,19 @@ const BRIEF: Duration = Duration::from_secs(2);
 
 /// What the gate needs to know of a call's pod.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct PodTerms {
     pub exempt: bool,
     pub deleted: bool,
-    /// It is in its Services with a dead container.
+    /// The pod has a dead container, and is still in its Services.
     pub wrongly_ready: bool,
     /// Handing the call back does the pod no harm.
     pub may_refuse: bool,
-    /// When it goes whatever the load.
+    /// When the pod is released, whatever the load.
     pub overdue: Time,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Fate {
+pub enum Decision {
     Release(Release),
     Refuse(Refusal),
     /// It can be held no longer, and is refused unless room can be made for it.
@@ -31,31 +31,32 @@ pub enum Fate {
 }
 
 impl Gate {
-    pub fn fate(&self, held: &Held, terms: Terms, now: Time) -> Fate {
+    pub fn decide(&self, held: &Held, terms: PodTerms, now: Time) -> Decision {
         let (limit, refusal) = self.limit(held, terms, now);
-        let release = |at: Time, reason: Release| if at <= now { Fate::Release(reason) } else { Fate::Wait(at) };
+        let release =
+            |at: Time, reason: Release| if at <= now { Decision::Release(reason) } else { Decision::Wait(at) };
         let once_runtime_is_up = |at: Time| if self.mode.runtime_away { limit } else { at.min(limit) };
-        if let Some(reason) = self.mode.lifted() {
-            release(held.let_out.filter(|_| !terms.deleted).unwrap_or(now).min(limit), reason)
+        if let Some(reason) = self.mode.unpaced_by() {
+            release(held.release_at.filter(|_| !terms.deleted).unwrap_or(now).min(limit), reason)
         } else if terms.exempt {
             release(once_runtime_is_up(now), Release::Exempt)
         } else if terms.deleted {
-            Fate::Refuse(Refusal::Deleted)
+            Decision::Refuse(Refusal::Deleted)
         } else if held.out_of_order {
-            Fate::Refuse(Refusal::Order)
+            Decision::Refuse(Refusal::Order)
         } else if limit > now {
             release(once_runtime_is_up(terms.overdue), Release::Overdue)
         } else if !terms.may_refuse {
-            Fate::Release(Release::Deadline)
+            Decision::Release(Release::Deadline)
         } else if refusal == Refusal::Shutdown {
-            Fate::Refuse(refusal)
+            Decision::Refuse(refusal)
         } else {
-            Fate::Expire(refusal)
+            Decision::Expire(refusal)
         }
     }
 
     /// When a call can be held no longer, and why.
-    fn limit(&self, held: &Held, terms: Terms, now: Time) -> (Time, Refusal) {
+    fn limit(&self, held: &Held, terms: PodTerms, now: Time) -> (Time, Refusal) {
         let unwatched = self.mode.watch_lost.map(|lost| lost.max(held.since).saturating_add(held.unwatched_hold));
         let deadline = held.deadline.min(unwatched.unwrap_or(Time::MAX));
         let brief = deadline.min(held.since.saturating_add(BRIEF));
@@ -76,10 +77,10 @@ mod tests {
     use super::*;
     use crate::pacer::{Settings, Step};
 
-    const LASTING: Terms =
-        Terms { exempt: false, deleted: false, wrongly_ready: false, may_refuse: true, overdue: Time::MAX };
+    const LASTING: PodTerms =
+        PodTerms { exempt: false, deleted: false, wrongly_ready: false, may_refuse: true, overdue: Time::MAX };
 
-    fn fate_after(seconds: u64, terms: Terms, change: impl Fn(&mut Gate)) -> Fate {
+    fn decision_after(seconds: u64, terms: PodTerms, change: impl Fn(&mut Gate)) -> Decision {
         let mut gate = Gate::new(&Settings::default(), 4.0);
         change(&mut gate);
         let deadline = Time::from_secs(90);
@@ -89,23 +90,29 @@ mod tests {
             since: Time::ZERO,
             deadline,
             unwatched_hold: deadline,
-            let_out: None,
+            release_at: None,
             out_of_order: false,
         };
-        gate.fate(&held, terms, Time::from_secs(seconds))
+        gate.decide(&held, terms, Time::from_secs(seconds))
     }
 
     #[test]
     fn a_call_waits_until_its_deadline_and_is_then_refused_only_if_that_is_harmless() {
-        assert_eq!(fate_after(89, LASTING, |_| ()), Fate::Wait(Time::from_secs(90)));
-        assert_eq!(fate_after(90, LASTING, |_| ()), Fate::Expire(Refusal::Deadline));
-        assert_eq!(fate_after(90, Terms { may_refuse: false, ..LASTING }, |_| ()), Fate::Release(Release::Deadline));
+        assert_eq!(decision_after(89, LASTING, |_| ()), Decision::Wait(Time::from_secs(90)));
+        assert_eq!(decision_after(90, LASTING, |_| ()), Decision::Expire(Refusal::Deadline));
+        assert_eq!(
+            decision_after(90, PodTerms { may_refuse: false, ..LASTING }, |_| ()),
+            Decision::Release(Release::Deadline)
+        );
     }
 
     #[test]
     fn an_exempt_call_waits_only_for_the_runtime() {
-        let exempt = Terms { exempt: true, ..LASTING };
-        assert_eq!(fate_after(0, exempt, |_| ()), Fate::Release(Release::Exempt));
-        assert_eq!(fate_after(0, exempt, |gate| gate.mode.runtime_away = true), Fate::Wait(Time::from_secs(90)));
+        let exempt = PodTerms { exempt: true, ..LASTING };
+        assert_eq!(decision_after(0, exempt, |_| ()), Decision::Release(Release::Exempt));
+        assert_eq!(
+            decision_after(0, exempt, |gate| gate.mode.runtime_away = true),
+            Decision::Wait(Time::from_secs(90))
+        );
     }
 }

@@ -2,13 +2,14 @@
 
 use crate::pacer::{
     Tuning,
-    pods::profiles::Expectation,
-    policy::{Activity, Demand, Left},
+    pods::weights::Expectation,
+    policy::{Activity, Demand, TimeLeft},
 };
 
-/// What is known of one container, which may not have been created yet.
+/// What is known of one container, from which its remaining work is estimated. The container need not have been created
+/// yet.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Outlook {
+pub struct WorkEstimate {
     pub expected: Expectation,
     /// The age at which a probe can kill it.
     pub budget: Option<f64>,
@@ -23,7 +24,7 @@ pub struct Outlook {
     pub done: f64,
 }
 
-impl Outlook {
+impl WorkEstimate {
     /// For a container that wants `want` cores, once it has slept for `pause` seconds more.
     pub fn demand(&self, want: f64, pause: f64, tuning: &Tuning) -> Demand {
         let Self { expected, age, done, .. } = *self;
@@ -33,7 +34,8 @@ impl Outlook {
             let unknown = Expectation { known: false, is_shared: false, work: 0.0, pause: 0.0, ..expected };
             return Self { expected: unknown, ..*self }.demand(want, 0.0, tuning);
         }
-        // A burst shorter than a second has its want spread over one.
+        // Work of under a core-second was learned with its want averaged over a whole second, so it takes no longer
+        // than that.
         let seconds = |work: f64| work.max(0.0) / if expected.work < 1.0 { want.max(1.0) } else { want.max(1e-3) };
         let (learned, progress) = (seconds(expected.work - done), age - self.delay + pause);
         let known = expected.known && done <= tuning.variation * expected.work + tuning.begun;
@@ -47,14 +49,14 @@ impl Outlook {
         let left = if known {
             let most = seconds(tuning.variation * expected.work - done);
             let most = budget.map_or(most, |budget| most.min(by_probe(budget).max(learned) * tuning.known_margin));
-            Left { least: seconds(expected.work / tuning.variation - done), likely: learned, most }
+            TimeLeft { least: seconds(expected.work / tuning.variation - done), likely: learned, most }
         } else if let Some(budget) = probe {
             let most = by_probe(budget);
-            Left { least: 0.0, likely: (tuning.usual_need * budget - progress).max(most / 4.0).max(learned), most }
+            TimeLeft { least: 0.0, likely: (tuning.usual_need * budget - progress).max(most / 4.0).max(learned), most }
         } else {
             let seen = seconds(done.max(expected.work));
             let least = if self.brief { tuning.fade } else { tuning.usual_need * assumed };
-            Left {
+            TimeLeft {
                 least: 0.0,
                 likely: seen.max(least),
                 most: if self.brief { seen.max(least) } else { by_probe(assumed) },
@@ -96,7 +98,7 @@ impl Demand {
             self.want * self.left.likely >= other.want * other.left.likely
         };
         let (lead, rest) = if leads { (self, other) } else { (other, self) };
-        // The other's deadline binds if it leaves less room for slowing down than the leader's does.
+        // The other container's deadline counts instead, if it allows less slowing down than the leader's does.
         let scaled = rest
             .deadline
             .filter(|_| rest.left.most > 0.0)

@@ -1,21 +1,22 @@
-//! What each workload's containers cost to start: learned from those that have, and seen in those that are starting.
+//! The weight of each workload's containers: what finished starts have taught, and what running ones have shown so far.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::fleet::FleetWeights;
 use crate::pacer::{Name, Time, Tuning};
 
-/// Profiles kept, several times what a full node runs. The one that taught nothing for longest goes first.
-pub const MAX_PROFILES: usize = 2000;
+/// How many weights are kept, which is several times what a full node runs. The one that was updated longest ago goes
+/// first.
+pub const MAX_WEIGHTS: usize = 2000;
 
-/// A container that does not outrun this is light.
-const LIGHT: Cost = Cost { weight: 0.0, work: 0.25, idle: 0.0 };
+/// A container is light if its start costs no more than about this.
+const LIGHT: Cost = Cost { want: 0.0, work: 0.25, idle: 0.0 };
 
 /// What it takes to start one container, until it is up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
     /// The cores that it wants while it is busy.
-    pub weight: f64,
+    pub want: f64,
     /// In core-seconds.
     pub work: f64,
     /// Seconds in which it does nothing, before its work is done.
@@ -23,17 +24,18 @@ pub struct Cost {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
+pub struct ContainerWeight {
     pub workload: Name,
     pub container: Name,
     /// Empty stands for any image.
     pub image: Name,
     pub cost: Cost,
-    /// It comes from starts that were seen through to their end. Any other is a first guess, and may be far too low.
+    /// It comes from starts that were measured to their end. Any other weight is only a lower bound, and may be far too
+    /// low.
     pub clean: bool,
 }
 
-/// Whose containers are meant.
+/// The workload under which a container's weight is looked up.
 #[derive(Clone, Copy, Debug)]
 pub struct Owner<'a> {
     pub workload: &'a Name,
@@ -55,8 +57,8 @@ pub struct Lesson {
 
 /// What the starts of one container that are under way have shown so far.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting {
-    /// Of the one that has done the most work, but with the shortest pause of any that has begun.
+pub struct SeenSoFar {
+    /// The cost so far of the start that has done the most work.
     pub cost: Cost,
     /// It seems to have done all its work.
     pub done: bool,
@@ -80,7 +82,8 @@ pub struct Expectation {
     pub is_shared: bool,
     /// Seconds before it gets to work.
     pub pause: f64,
-    /// How far past that pause others like it are still asleep, while none has got to work.
+    /// How many seconds longer than that pause its workload's running starts have slept, if none of them has begun to
+    /// work.
     pub overslept: f64,
     pub on_disk: bool,
     /// The cores that its limit and its loan allow it.
@@ -89,50 +92,51 @@ pub struct Expectation {
 
 #[derive(Debug)]
 struct Entry {
-    profile: Profile,
+    weight: ContainerWeight,
     revision: u64,
     /// When the latest start that has taught it began.
     since: Time,
 }
 
 #[derive(Debug, Default)]
-pub struct Profiles {
+pub struct WeightTable {
     /// Boxed, since a map takes room for eleven at once.
     workloads: HashMap<Name, BTreeMap<Name, Box<Entry>>>,
     by_age: BTreeMap<u64, (Name, Name)>,
     revision: u64,
-    /// The workload of the last one-off pod of each template that taught something.
+    /// For each template of one-off pods, the workload of the last such pod whose weight was learned.
     teachers: HashMap<Name, Name>,
     /// By template and container.
-    sightings: HashMap<Name, BTreeMap<Name, Sighting>>,
-    /// Unknown pods in a row that have proved light in this storm. Each halves the guess for the next.
+    seen_in_starts: HashMap<Name, BTreeMap<Name, SeenSoFar>>,
+    /// How many unknown pods in a row have proved light in this storm. Each halves the want that is guessed for the
+    /// next.
     light_run: i32,
     /// The most that any start in this storm has wanted.
     highest_want: Option<f64>,
     /// Those that the configuration gave.
-    given: Vec<Profile>,
+    given: Vec<ContainerWeight>,
     pub fleet: FleetWeights,
 }
 
-impl Profiles {
+impl WeightTable {
     /// With no `image`, it is taken to be the one that was last seen.
     pub fn expect(&self, owner: Owner<'_>, container: &Name, image: Option<&Name>, tuning: &Tuning) -> Expectation {
-        let profile = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.profile);
-        let own = profile.map(|profile| profile.cost).unwrap_or_default();
-        let is_own_trusted = profile.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
+        let weight = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.weight);
+        let own = weight.map(|weight| weight.cost).unwrap_or_default();
+        let is_own_trusted = weight.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
         // The fleet's weight stands in for the node's own, unless a start here has shown it to be far too low.
         let shared =
             self.fleet.get(owner.workload, container).filter(|it| !is_own_trusted && !outruns(own, *it, tuning));
         let (stored, trusted) = (shared.unwrap_or(own), is_own_trusted || shared.is_some());
-        let seen = self.sightings.get(owner.template).and_then(|containers| containers.get(container));
+        let seen = self.seen_in_starts.get(owner.template).and_then(|containers| containers.get(container));
         let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle);
         let overslept = seen.filter(|seen| seen.pause.is_none()).map_or(0.0, |seen| (seen.slept - pause).max(0.0));
         let on_disk = seen.is_some_and(|seen| seen.on_disk);
         if trusted && seen.is_none_or(|seen| !outruns(seen.cost, stored, tuning)) {
-            // The cheapest replicas finish first, so the first lessons are too low.
+            // The cheapest replicas finish first, so the first weight that is learned tends to be too low.
             let work = seen.map_or(0.0, |seen| seen.cost.work).max(stored.work);
             return Expectation {
-                want: stored.weight,
+                want: stored.want,
                 work,
                 known: true,
                 is_shared: shared.is_some(),
@@ -143,7 +147,7 @@ impl Profiles {
             };
         }
         let guess = stored
-            .weight
+            .want
             .max(tuning.least_guess.max(self.highest_want.unwrap_or(tuning.guess) * 0.5_f64.powi(self.light_run)));
         let Some(seen) = seen else {
             return Expectation {
@@ -159,7 +163,7 @@ impl Profiles {
         };
         // One that has done nothing yet may be waiting for something, as a start that was seen to work before was.
         let known = seen.done && (seen.pause.is_some() || stored.work < tuning.begun);
-        let want = if known || seen.pause.is_some() { seen.cost.weight } else { guess };
+        let want = if known || seen.pause.is_some() { seen.cost.want } else { guess };
         Expectation {
             want,
             work: if known { seen.cost.work } else { seen.cost.work.max(stored.work) },
@@ -174,7 +178,7 @@ impl Profiles {
 
     /// The containers of `owner` that anything is known of. Some come twice.
     pub fn containers(&self, owner: Owner<'_>) -> impl Iterator<Item = &Name> {
-        let seen = self.sightings.get(owner.template).into_iter().flat_map(BTreeMap::keys);
+        let seen = self.seen_in_starts.get(owner.template).into_iter().flat_map(BTreeMap::keys);
         let shared = self.fleet.containers(owner.workload).map(|(name, _)| name);
         self.of(owner).into_iter().flat_map(BTreeMap::keys).chain(seen).chain(shared)
     }
@@ -184,20 +188,20 @@ impl Profiles {
     }
 
     /// Replaces what is seen of the starts under way, each with its template and container.
-    pub fn note_sightings<'a>(
+    pub fn note_running_starts<'a>(
         &mut self,
-        starts: impl Iterator<Item = (&'a Name, &'a Name, Sighting)>,
+        starts: impl Iterator<Item = (&'a Name, &'a Name, SeenSoFar)>,
         tuning: &Tuning,
     ) {
-        self.sightings.clear();
+        self.seen_in_starts.clear();
         let mut wants = Vec::new();
         for (template, container, one) in starts {
-            wants.extend((one.pause.is_some() && one.seconds >= tuning.ramp).then_some(one.cost.weight));
+            wants.extend((one.pause.is_some() && one.seconds >= tuning.ramp).then_some(one.cost.want));
             if outruns(one.cost, LIGHT, tuning) && one.seconds <= tuning.patience {
                 self.light_run = 0;
             }
-            let all = self.sightings.entry(template.clone()).or_default().entry(container.clone()).or_insert(one);
-            *all = Sighting {
+            let all = self.seen_in_starts.entry(template.clone()).or_default().entry(container.clone()).or_insert(one);
+            *all = SeenSoFar {
                 on_disk: all.on_disk || one.on_disk,
                 seconds: all.seconds.max(one.seconds),
                 slept: all.slept.max(one.slept),
@@ -225,7 +229,7 @@ impl Profiles {
     pub fn learn(&mut self, owner: Owner<'_>, lesson: Lesson, tuning: &Tuning) {
         let Lesson { container, image, cost: seen, clean, since } = lesson;
         let old = self.workloads.get(owner.workload).and_then(|containers| containers.get(&container));
-        let (old, latest) = old.filter(|old| old.profile.is_for(&image)).map(|old| (&old.profile, old.since)).unzip();
+        let (old, latest) = old.filter(|old| old.weight.is_for(&image)).map(|old| (&old.weight, old.since)).unzip();
         let blend = |old: f64, new: f64| old + (new - old) * tuning.learning * if new > old { 1.0 } else { 0.5 };
         // A weight that the configuration gave yields to the first start that is seen through.
         let old = old.filter(|old| !(clean && self.given.contains(old)));
@@ -235,69 +239,70 @@ impl Profiles {
             }
             Some(old) if old.clean && !outruns(seen, old.cost, tuning) && !outruns(old.cost, seen, tuning) => {
                 // A pause may be a wait for other pods, which the pacer itself makes longer. So it never grows.
-                let Cost { weight, work, idle } = old.cost;
-                Cost { weight: blend(weight, seen.weight), work: blend(work, seen.work), idle: idle.min(seen.idle) }
+                let Cost { want, work, idle } = old.cost;
+                Cost { want: blend(want, seen.want), work: blend(work, seen.work), idle: idle.min(seen.idle) }
             }
-            // Where two starts disagree the later is believed. The earlier may have been spinning until the later came.
+            // If two starts disagree, the one that began later is believed. The earlier may have been polling until the
+            // later one came.
             Some(old) if old.clean && latest > Some(since) => return,
             _ => seen,
         };
-        let profile = Profile { workload: owner.workload.clone(), container, image, cost, clean };
-        self.insert(profile, since.max(latest.unwrap_or_default()));
+        let weight = ContainerWeight { workload: owner.workload.clone(), container, image, cost, clean };
+        self.insert(weight, since.max(latest.unwrap_or_default()));
         if clean && owner.template != owner.workload {
             self.teachers.insert(owner.template.clone(), owner.workload.clone());
         }
     }
 
-    /// Takes in profiles from an earlier run or another node. What has been learned here is kept.
-    pub fn adopt(&mut self, profiles: impl IntoIterator<Item = Profile>) {
-        for profile in profiles {
-            if self.get(&profile.workload, &profile.container).is_none() {
-                self.insert(profile, Time::ZERO);
+    /// Takes in weights that were stored by an earlier run. What has been learned since is kept.
+    pub fn adopt(&mut self, weights: impl IntoIterator<Item = ContainerWeight>) {
+        for weight in weights {
+            if self.get(&weight.workload, &weight.container).is_none() {
+                self.insert(weight, Time::ZERO);
             }
         }
     }
 
-    /// Takes the configuration's profiles, in place of those that it gave before and that no start has changed.
-    pub fn give(&mut self, profiles: Vec<Profile>) {
-        for old in std::mem::replace(&mut self.given, profiles.clone()) {
+    /// Takes the configuration's weights, in place of those that it gave before and that no start has changed.
+    pub fn give(&mut self, weights: Vec<ContainerWeight>) {
+        for old in std::mem::replace(&mut self.given, weights.clone()) {
             if self.get(&old.workload, &old.container) == Some(&old) {
                 self.remove(&old.workload, &old.container);
             }
         }
-        self.adopt(profiles);
+        self.adopt(weights);
     }
 
     /// Oldest first, so that inserting them again keeps their order.
-    pub fn all(&self) -> Vec<Profile> {
+    pub fn all(&self) -> Vec<ContainerWeight> {
         self.by_age.values().filter_map(|(workload, container)| self.get(workload, container)).cloned().collect()
     }
 
-    /// Those that are worth storing. Were the configuration's stored too, editing them would change nothing.
-    pub fn learned(&self) -> Vec<Profile> {
+    /// The weights that are worth storing. Given ones are left out, or editing the configuration would change nothing.
+    pub fn learned(&self) -> Vec<ContainerWeight> {
         let given: HashMap<_, _> = self.given.iter().map(|it| ((&it.workload, &it.container), it)).collect();
         self.all().into_iter().filter(|it| given.get(&(&it.workload, &it.container)) != Some(&it)).collect()
     }
 
-    /// Changes whenever a profile does.
+    /// This changes whenever a weight does.
     pub fn revision(&self) -> u64 {
         self.revision
     }
 
-    fn get(&self, workload: &Name, container: &Name) -> Option<&Profile> {
-        Some(&self.workloads.get(workload)?.get(container)?.profile)
+    fn get(&self, workload: &Name, container: &Name) -> Option<&ContainerWeight> {
+        Some(&self.workloads.get(workload)?.get(container)?.weight)
     }
 
-    fn insert(&mut self, profile: Profile, since: Time) {
+    fn insert(&mut self, weight: ContainerWeight, since: Time) {
         self.revision += 1;
-        let (workload, container) = (profile.workload.clone(), profile.container.clone());
+        let (workload, container) = (weight.workload.clone(), weight.container.clone());
         let containers = self.workloads.entry(workload.clone()).or_default();
-        let entry = Box::new(Entry { profile, revision: self.revision, since });
+        let entry = Box::new(Entry { weight, revision: self.revision, since });
         if let Some(old) = containers.insert(container.clone(), entry) {
             self.by_age.remove(&old.revision);
         }
         self.by_age.insert(self.revision, (workload, container));
-        if self.by_age.len() > MAX_PROFILES
+        if self.by_age.len() > MAX_WEIGHTS
             && let Some((workload, container)) = self.by_age.values().next().cloned()
         {
             self.remove(&workload, &container);
@@ -314,7 +319,7 @@ impl Profiles {
     }
 }
 
-impl Profile {
+impl ContainerWeight {
     fn is_for(&self, image: &Name) -> bool {
         self.image.is_empty() || self.image == *image
     }

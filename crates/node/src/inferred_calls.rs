@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cripace_core::pacer::{ContainerSpec, Event, Live, Name, PodFacts, PodSpec, Present, Step};
+use cripace_core::pacer::{ContainerSpec, Event, Name, PodFacts, PodSpec, RuntimeContainer, RuntimePod, Step};
 use tokio::{
     sync::mpsc::UnboundedReceiver,
     time::{sleep, timeout},
@@ -27,7 +27,7 @@ const SELDOM: Duration = Duration::from_secs(2);
 /// Between two lists that the pacer is given whole, so that it forgets what it should have been told of.
 const RECONCILE: Duration = Duration::from_secs(30);
 
-pub struct Onlooker {
+pub struct InferredCalls {
     pacer: Handle,
     /// The pods that the watch has shown, by UID.
     bound: HashMap<Name, (Arc<PodSpec>, Arc<PodFacts>)>,
@@ -35,10 +35,10 @@ pub struct Onlooker {
     /// which in a storm takes seconds, so a pod's arrival is taken from the watch.
     arriving: HashMap<Name, Ticket>,
     /// The last list, by sandbox. `None` while the runtime does not answer.
-    listed: Option<HashMap<Name, Present>>,
+    listed: Option<HashMap<Name, RuntimePod>>,
 }
 
-impl Onlooker {
+impl InferredCalls {
     pub fn new(pacer: Handle) -> Self {
         Self { pacer, bound: HashMap::new(), arriving: HashMap::new(), listed: None }
     }
@@ -84,7 +84,7 @@ impl Onlooker {
         self.pacer.send(Event::Watched(facts.clone()));
         let is_new = self.bound.insert(pod.uid.clone(), (pod.clone(), facts.clone())).is_none();
         let has_run = facts.mirror_of.is_some() || facts.containers.iter().any(|container| container.id.is_some());
-        let lacks_sandbox = |listed: &HashMap<Name, Present>| listed.values().all(|it| it.pod.uid != pod.uid);
+        let lacks_sandbox = |listed: &HashMap<Name, RuntimePod>| listed.values().all(|it| it.pod.uid != pod.uid);
         if facts.deleted || facts.ended {
             self.arriving.remove(&pod.uid);
         } else if is_new && !has_run && self.listed.as_ref().is_some_and(lacks_sandbox) {
@@ -92,7 +92,7 @@ impl Onlooker {
         }
     }
 
-    fn take_list(&mut self, pods: Option<Vec<Present>>, reconciles: bool) {
+    fn take_list(&mut self, pods: Option<Vec<RuntimePod>>, reconciles: bool) {
         let before = self.listed.take();
         if let Some((before, pods)) = before.as_ref().zip(pods.as_ref()) {
             self.tell_of_ends(before, pods);
@@ -107,8 +107,8 @@ impl Onlooker {
     }
 
     /// The runtime does not say who ended a container, so each end is told as a stop.
-    fn tell_of_ends(&self, before: &HashMap<Name, Present>, pods: &[Present]) {
-        let ids = |pod: &'_ Present| pod.containers.iter().map(|live| live.id.clone()).collect::<Vec<_>>();
+    fn tell_of_ends(&self, before: &HashMap<Name, RuntimePod>, pods: &[RuntimePod]) {
+        let ids = |pod: &'_ RuntimePod| pod.containers.iter().map(|live| live.id.clone()).collect::<Vec<_>>();
         let left: HashSet<Name> = pods.iter().flat_map(ids).chain(pods.iter().map(|it| it.sandbox.clone())).collect();
         for pod in before.values() {
             for id in ids(pod).into_iter().filter(|id| !left.contains(id)) {
@@ -120,7 +120,7 @@ impl Onlooker {
         }
     }
 
-    fn tell_of_starts(&mut self, before: Option<&Present>, now: &Present) {
+    fn tell_of_starts(&mut self, before: Option<&RuntimePod>, now: &RuntimePod) {
         // Only the watch has a pod's CPU request and its containers' limits.
         let (pod, facts) = self.bound.get(&now.pod.uid).cloned().unzip();
         let pod = pod.unwrap_or_else(|| now.pod.clone());
@@ -130,7 +130,7 @@ impl Onlooker {
             self.pacer.send(Event::SandboxMade { uid: pod.uid.clone(), sandbox: now.sandbox.clone() });
             sandbox.succeeded = true;
         }
-        let mut oldest_first: Vec<&Live> = now.containers.iter().collect();
+        let mut oldest_first: Vec<&RuntimeContainer> = now.containers.iter().collect();
         oldest_first.sort_by_key(|live| std::cmp::Reverse(live.age));
         for live in oldest_first {
             let earlier = before.and_then(|before| before.containers.iter().find(|it| it.id == live.id));

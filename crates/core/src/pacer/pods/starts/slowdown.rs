@@ -1,17 +1,20 @@
-//! What slowed a start: its CPU limit, or a contended node. Learned weights cannot say, since they count every wait.
+//! Tracks what slowed a start: its own CPU limit, or a busy node. A learned weight cannot tell the two apart, since it
+//! counts every wait.
 
 use std::time::Duration;
 
 /// Use is judged over this many seconds, which evens out the kernel's periods.
 const WINDOW: f64 = 1.0;
-/// A container is at its limit between these shares of it. Above them it has a loan, or its pod's use is counted as its own.
-const AT_LIMIT: (f64, f64) = (0.8, 1.3);
-/// Seconds at the limit from which it matters.
+/// A container is at its limit when it uses at least this share of it.
+const NEAR_LIMIT: f64 = 0.8;
+/// Above this share it has a loan, or its whole pod's use is being counted as its own.
+const BEYOND_LIMIT: f64 = 1.3;
+/// A start that spends fewer seconds than this at its limit is not called throttled.
 const ENOUGH: f64 = 2.0;
 
 /// In seconds and core-seconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Hindrance {
+pub struct Slowdown {
     window: (f64, f64),
     at_limit: f64,
     above: f64,
@@ -19,7 +22,7 @@ pub struct Hindrance {
     measured: f64,
 }
 
-impl Hindrance {
+impl Slowdown {
     pub fn absorb(&mut self, cpu: f64, span: f64, limit: Option<f64>, contended: bool) {
         self.measured += span;
         self.contended += if contended { span } else { 0.0 };
@@ -28,8 +31,8 @@ impl Hindrance {
         self.window = if seconds < WINDOW { (seconds, work) } else { (0.0, 0.0) };
         match work / seconds / limit {
             _ if seconds < WINDOW => {}
-            share if share > AT_LIMIT.1 => self.above += seconds,
-            share if share >= AT_LIMIT.0 => self.at_limit += seconds,
+            share if share > BEYOND_LIMIT => self.above += seconds,
+            share if share >= NEAR_LIMIT => self.at_limit += seconds,
             _ => {}
         }
     }
