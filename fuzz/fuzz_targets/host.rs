@@ -45,7 +45,7 @@ fn unit(text: &str) {
 fn config_map(text: &str) {
     let pair = |key: &str, value: &str| BTreeMap::from([(key.to_owned(), value.to_owned())]);
     if let Ok(settings) = Settings::of(&pair("settings.yaml", text), &pair("pool", "jvm")) {
-        assert!(settings.max_nodes > 0 && !settings.kubelet_timeout.is_zero());
+        assert!(settings.limits.max_nodes > 0 && !settings.limits.kubelet_timeout.is_zero());
     }
 }
 

@@ -33,7 +33,7 @@ fn weights(data: &[u8]) {
 fn storms(stored: Storms) {
     let mut kept = Storms::default();
     for storm in stored.storms {
-        assert!(!report::render(&storm, None).contains("<script"));
+        assert!(!report::render(&storm, &Default::default()).contains("<script"));
         keep(&mut kept.storms, storm.clone());
         assert!(kept.storms.len() <= 8 && kept.storms.last().is_some_and(|last| last.began == storm.began));
     }
