@@ -59,6 +59,11 @@ mount_kernel_files() {
   mount --bind "$root/run/boot_id" "$root/proc/sys/kernel/random/boot_id"
   mount -t sysfs sysfs "$root/sys"
   mount -o remount,bind,ro "$root/sys"
+  # The kubelet gives its pods every CPU that is online, and fails if one is outside its own cpuset.
+  if [ -n "${LAB_CPUS:-}" ]; then
+    echo "$LAB_CPUS" >"$root/run/online"
+    mount --bind "$root/run/online" "$root/sys/devices/system/cpu/online"
+  fi
   mount_cgroups "$root"
   mount -o remount,bind,ro "$root/sys/fs/cgroup"
 }
