@@ -22,8 +22,10 @@ fn times(storms: &[&Figures]) -> String {
     let longest = storms.iter().try_fold(0.0_f32, |most, it| Some(most.max(it.longest_to_ready_seconds?)));
     let ready = match (median.map(duration), longest.map(duration)) {
         (Some(median), Some(longest)) => format!("{median} to Ready for the median pod and {longest} for the slowest"),
-        (Some(median), None) => format!("{median} to Ready for the median pod, while some pods were never Ready"),
-        (None, _) => "most pods never Ready".to_owned(),
+        (Some(median), None) => {
+            format!("{median} to Ready for the median pod, while some pods were not Ready by the end of the record")
+        }
+        (None, _) => "most pods not Ready by the end of the record".to_owned(),
     };
     let kills = count(storms.iter().map(|it| it.kills).fold(0, usize::saturating_add), "kill");
     let serving = storms.iter().filter_map(|it| it.serving_wait_seconds).reduce(|a, b| a + b);

@@ -7,7 +7,7 @@ use super::{
     scenario::{Container, Follows, Load, Probe, Stay, Workload},
 };
 use crate::{
-    config::Config,
+    config::{Config, Weight},
     pacer::{Pacer, Settings, Tuning},
     storm::{self, Comparison, Figures, Forecast, Phase, Storm, short},
     text::{count, seconds},
@@ -64,8 +64,11 @@ impl<'a> Replay<'a> {
         Ok(Self { storm, pods, scenario, settings: Settings { observe: false, paused: false, ..settings } })
     }
 
+    /// The pacer knows the costs that the storm measured, since nodes learn them while they observe, and share them.
     fn run(&self, paced: bool) -> Run {
         let mut pacer = Pacer::new(self.settings.clone(), self.scenario.cores as f64);
+        let is_measured = |weight: &Weight| cost(self.storm, &weight.workload).is_some_and(|it| it.measured);
+        pacer.give(super::true_weights(&self.scenario).into_iter().filter(is_measured).map(Into::into).collect());
         super::run(&self.scenario, paced.then_some(&mut pacer), "")
     }
 
@@ -154,7 +157,9 @@ fn stays(pods: &[&storm::Pod]) -> Vec<Stay> {
     readies.sort_by(f32::total_cmp);
     let first_few = pods.iter().filter(|pod| readies.first().is_none_or(|ready| arrival(pod) < *ready)).count();
     let follows = |(place, pod): (usize, &&storm::Pod)| {
-        let after = Some(arrival(pod) - readies.get(place)?).filter(|after| (0.0..=EVICTION_RETRY).contains(after))?;
+        // A pod that is Ready and then fails its probe lets none go, so it may be a later one that did.
+        let mut delays = readies.iter().skip(place).map(|ready| arrival(pod) - ready);
+        let after = delays.find(|after| (0.0..=EVICTION_RETRY).contains(after))?;
         Some(Follows { ready: place + 1, after: time(after) })
     };
     let later: Option<Vec<Follows>> = pods.iter().skip(first_few).enumerate().map(follows).collect();

@@ -125,3 +125,13 @@ fn a_pod_that_a_disruption_budget_kept_back_comes_as_soon_as_pacing_has_its_sibl
     assert!(last_up(36) < 3.0, "it came within one retry of the drain, so it would have come sooner");
     assert!(last_up(60) >= 5.0, "it came at a time of its own");
 }
+
+#[test]
+fn a_forecast_knows_the_costs_that_the_storm_measured() {
+    let (heavy, light) =
+        (jvm("shop/heavy", Some(300.0)), Workload { cpu_seconds: 0.2, ..jvm("shop/light", Some(300.0)) });
+    let observed =
+        storm("observe", 30.0, &[vec![(&heavy, 0, Some(26), 0); 10], vec![(&light, 1, Some(4), 0); 11]].concat());
+    let paced = sim::replay(&observed).simulated.unwrap().paced;
+    assert!(paced.median_to_ready_seconds < Some(6.0), "the light pods waited as if they were unknown: {paced:?}");
+}
