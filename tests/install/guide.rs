@@ -40,19 +40,22 @@ fn is_lasting(line: &str) -> bool {
     .any(|beginning| line.starts_with(beginning))
 }
 
-/// A line without its figures, which differ too, up to the first comma.
+/// A line up to its first comma, and without its figures, which differ too. Only the count of nodes is always the same.
 fn words(line: &str) -> Vec<&str> {
-    line.split(',').next().unwrap_or_default().split_whitespace().filter(|word| word.parse::<f64>().is_err()).collect()
+    let words = line.split(',').next().unwrap_or_default().split_whitespace();
+    words.filter(|word| line.starts_with("Nodes:") || word.parse::<f64>().is_err()).collect()
 }
 
-/// The command with the lab's chart and image, and with the pod that was Ready last.
+/// The command with the lab's chart and image, and with the pod that took longest to be Ready.
 fn for_the_lab(command: &str, pods: &Pods) -> Result<String> {
     let image = "--set image.repository=lab.local/cripace,image.tag=1,image.pullPolicy=Never";
     let command = command.replace(CHART, &format!("{} {image}", in_repository("deploy/helm/cripace").display()));
     let Some(shown) = command.strip_prefix("kubectl cripace explain ").and_then(|rest| rest.split(' ').next()) else {
         return Ok(command);
     };
-    Ok(command.replace(shown, &pods.named("").into_iter().max_by_key(|pod| pod.ready()).context("no pods")?.name))
+    let running = pods.named("").into_iter().filter(|pod| pod.gone.is_none());
+    let slowest = running.max_by_key(|pod| pod.ready().map(|ready| ready - pod.arrived())).context("no pods")?;
+    Ok(command.replace(shown, &slowest.name))
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! A model fleet of 100 nodes, whose scheduler, ReplicaSets and agents surround the real spreading code.
 //!
 //! A node starts its pods in order, each on two of its cores, which is what pacing comes to when nothing goes wrong.
-//! Its agent reports every 15 s, and knows its workloads' weights if the seed is even. Otherwise it knows only the pace of the storm so far.
-//! The scheduler prefers a node with no taint,
-//! and then the one with the least requested. With `--nocapture`, the tests print the figures of `docs/benchmarks.md`.
+//! Its agent reports every 15 s, and knows its workloads' weights if the seed is even. Otherwise it knows only the pace
+//! of the storm so far. The scheduler prefers a node with no taint, and then the one with the least requested. With
+//! `--nocapture`, the tests print the figures of `docs/benchmarks.md`.
 
 use std::collections::VecDeque;
 
