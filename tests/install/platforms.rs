@@ -13,7 +13,6 @@ use crate::{
 
 const STORM: usize = 3;
 const ONE_AT_A_TIME: &str = "config.pacing.max_starting=1";
-const ENDPOINT: &str = "containerRuntimeEndpoint";
 
 struct Platform {
     dress: &'static str,
@@ -52,11 +51,9 @@ fn with_a_machine_config(worker: &Worker) -> Result<Files> {
     Ok(before)
 }
 
-/// Requires that the running kubelet has the settings that it had without cripace, but for its endpoint.
-fn ensure_settings(worker: &Worker, own: &serde_json::Value, endpoint: &str) -> Result<()> {
-    let (now, mut expected) = (worker.kubelet_settings()?, own.clone());
-    expected[ENDPOINT] = endpoint.into();
-    let keys = [&now, &expected].into_iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys());
+fn ensure_settings(worker: &Worker, expected: &serde_json::Value) -> Result<()> {
+    let now = worker.kubelet_settings()?;
+    let keys = [&now, expected].into_iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys());
     for key in keys {
         ensure!(now[key] == expected[key], "the kubelet's {key} is {}, not {}", now[key], expected[key]);
     }
@@ -78,6 +75,10 @@ fn from_install_to_removal(platform: &Platform) -> Result<()> {
     worker.load_cripace(&packages::binary(), "1")?;
     let own = worker.kubelet_settings()?;
     ensure!(own["maxPods"] == 123, "the dress did not give the kubelet the user's flag");
+    // cripace changes these two settings of the kubelet, and no other.
+    let mut paced = own.clone();
+    paced["containerRuntimeEndpoint"] = platform.proxy.into();
+    paced["runtimeRequestTimeout"] = "15m0s".into();
     let before = (platform.install)(&worker)?;
 
     let ensure_paced = |storm: &str| {
@@ -85,7 +86,7 @@ fn from_install_to_removal(platform: &Platform) -> Result<()> {
         chart::wait_for_state(&worker, "active")?;
         worker.wait_for_status("watch", "up")?;
         ensure!(pods.storm(storm, STORM)? == 1, "the storm is not paced");
-        ensure_settings(&worker, &own, platform.proxy)?;
+        ensure_settings(&worker, &paced)?;
         worker.ensure_only_added_to(&before)
     };
     ensure_paced("first")?;
@@ -103,7 +104,7 @@ fn from_install_to_removal(platform: &Platform) -> Result<()> {
     ensure!(starts == expected, "{} has started {starts} times since the boot, not {expected}", platform.unit);
 
     chart::uninstall()?;
-    ensure_settings(&worker, &own, own[ENDPOINT].as_str().context("the kubelet had no endpoint")?)?;
+    ensure_settings(&worker, &own)?;
     worker.ensure_no_trace(&before)?;
     pods.ensure_works(&worker)?;
     let restarts: Vec<_> =
