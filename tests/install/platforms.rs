@@ -40,13 +40,13 @@ fn with_a_machine_config(worker: &Worker) -> Result<Files> {
     let (untouched, kubelet) = (worker.files()?, worker.invocation("kubelet")?);
     chart::upgrade(&[ONE_AT_A_TIME])?;
     chart::wait_for_state(worker, "unsupported")?;
-    worker.ensure_no_trace(&untouched)?;
+    ensure!(worker.files()?.except_state().differences(&untouched).is_empty(), "an unsupported node was changed");
     ensure!(worker.invocation("kubelet")? == kubelet, "the kubelet of an unsupported node was restarted");
 
     let drop_in = "/etc/systemd/system/kubelet.service.d/zz-cripace.conf";
     worker.copy_in(&in_repository("deploy/helm/cripace/files/kubelet.conf"), drop_in)?;
     worker.run(&format!("chmod 644 {drop_in}"))?;
-    let before = worker.files()?;
+    let before = worker.files()?.except_state();
     worker.reboot()?;
     Ok(before)
 }

@@ -252,6 +252,11 @@ impl Files {
         [self.without(other), other.without(self)].concat()
     }
 
+    /// Without the folder in which an agent that observes keeps what it has learned.
+    pub fn except_state(&self) -> Self {
+        Self(self.without(&Self("/var/lib/cripace".to_owned())).join("\n"))
+    }
+
     fn without(&self, other: &Self) -> Vec<&str> {
         self.0.lines().filter(|line| !other.0.lines().any(|it| it == *line)).collect()
     }
