@@ -54,7 +54,12 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
         pods.create(&[on(worker, Workload::tomcat(app)).deployment(1)])?;
         pods.wait_until_ready(app, 1)?;
         scale(&pods, app, 1 + crowd)?;
-        eventually("kills", || Ok(pods.named(app).iter().map(|pod| pod.kills()).sum::<usize>() >= crowd))?;
+        // A stop counts as a kill only if its pod is not deleted just after it, so this waits for the node's own count.
+        eventually("kills", || {
+            let metrics = worker.agent_metrics()?;
+            let kills = metrics.lines().find_map(|line| line.strip_prefix("cripace_probe_kills_total "));
+            Ok(kills.context("no count of kills")?.parse::<usize>()? >= crowd)
+        })?;
         scale(&pods, app, 1)?;
     }
     let observed = reader.report_of("observe", 2)?;
