@@ -18,6 +18,7 @@ use crate::{
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/monitoring");
 const AGENT: &str = "cripace_agent_";
+const CONTROLLER: &str = "cripace_controller_";
 const DAEMON: &str = "127.0.0.1:9757";
 
 fn read(file: &str) -> Result<Value> {
@@ -59,7 +60,8 @@ fn prometheus_follows_a_storm_and_sees_the_kubelet_leave() -> Result<()> {
 
         // A rule with a misspelt name would pass its own tests and never fire.
         let alerts = alerts()?;
-        for name in alerts.iter().flat_map(|(_, rule)| metrics_in(rule)).filter(|name| !name.starts_with(AGENT)) {
+        let is_the_daemons = |name: &&str| !name.starts_with(AGENT) && !name.starts_with(CONTROLLER);
+        for name in alerts.iter().flat_map(|(_, rule)| metrics_in(rule)).filter(is_the_daemons) {
             ensure!(!values(name, 0)?.is_empty(), "the alerts use {name}, which the daemon does not serve");
         }
 
