@@ -19,7 +19,7 @@ const VOTERS: usize = 5;
 /// A weight is sent again only if it has changed by this share, and by more than a measurement's noise.
 const CHANGE: f64 = 0.25;
 const NOISE: Cost = Cost { want: 0.25, work: 0.5, idle: 1.0 };
-/// The bytes that each node may be sent in an hour, which is a third of what its own heartbeats take.
+/// The bytes that each node may be sent in an hour, which is under half of what its own heartbeats send.
 pub const BYTES_PER_HOUR: f64 = 120_000.0;
 
 /// A workload and one of its containers. The image is left out, so that a new image begins with the last one's weight.

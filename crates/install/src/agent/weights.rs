@@ -1,6 +1,6 @@
 //! Brings the fleet's weights to the node, in a file that the daemon and the observer follow.
 
-use std::{collections::BTreeMap, path::Path, pin::pin};
+use std::{collections::BTreeMap, path::Path, pin::pin, sync::Arc};
 
 use anyhow::Result;
 use cripace_fleet::resources::{FleetWeights, Kind};
@@ -19,18 +19,22 @@ use super::on_node;
 use crate::node::{Node, STATE_DIR};
 
 type Parts = BTreeMap<String, FleetWeights>;
+/// Shared, since each round looks at the table and few rounds write it.
+type Latest = Option<Arc<Parts>>;
 
 pub struct Weights {
     /// `None` until they have been listed. Until then, the node keeps the file that it has.
-    parts: watch::Receiver<Option<Parts>>,
+    parts: watch::Receiver<Latest>,
     is_written: bool,
 }
 
 impl Weights {
     /// With no `client`, weights are not shared, and the node has none of the fleet's.
     pub fn follow(client: Option<Client>) -> Self {
-        let (sender, parts) = watch::channel(client.is_none().then(Parts::new));
-        client.into_iter().zip([sender]).for_each(|(client, sender)| drop(tokio::spawn(watch_parts(client, sender))));
+        let (sender, parts) = watch::channel(client.is_none().then(Arc::default));
+        if let Some(client) = client {
+            tokio::spawn(watch_parts(client, sender));
+        }
         Self { parts, is_written: false }
     }
 
@@ -58,19 +62,18 @@ impl Weights {
     }
 }
 
-async fn watch_parts(client: Client, parts: watch::Sender<Option<Parts>>) {
+async fn watch_parts(client: Client, parts: watch::Sender<Latest>) {
     let (mut events, mut listed) =
         (pin!(watcher(FleetWeights::api(&client), Config::default()).default_backoff()), Parts::new());
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(part)) => drop(listed.insert(part.name_any(), part.spec)),
-            Ok(Event::InitDone) => drop(parts.send(Some(std::mem::take(&mut listed)))),
-            Ok(Event::Apply(part)) => {
-                parts.send_modify(|all| drop(all.get_or_insert_default().insert(part.name_any(), part.spec)))
-            }
+            Ok(Event::InitDone) => drop(parts.send(Some(Arc::new(std::mem::take(&mut listed))))),
+            Ok(Event::Apply(part)) => parts
+                .send_modify(|all| drop(Arc::make_mut(all.get_or_insert_default()).insert(part.name_any(), part.spec))),
             Ok(Event::Delete(part)) => {
-                parts.send_modify(|all| drop(all.get_or_insert_default().remove(&part.name_any())))
+                parts.send_modify(|all| drop(Arc::make_mut(all.get_or_insert_default()).remove(&part.name_any())))
             }
             Err(error) => tracing::warn!(%error, "cannot watch the fleet's weights"),
         }
