@@ -10,6 +10,8 @@ pub struct Tuning {
     pub usual_need: f64,
     /// Replicas differ, so a known start may take this many times its learned work.
     pub variation: f64,
+    /// A weight that may be that of another image may be too low by this factor.
+    pub doubt: f64,
     /// Known starts are packed right up to their budgets, so those with tight probes get this factor against noise.
     pub known_margin: f64,
     /// The least budget of a start whose probes cannot be seen: that of a default probe.
@@ -103,6 +105,7 @@ impl Default for Tuning {
             need: 0.8,
             usual_need: 0.55,
             variation: 1.5,
+            doubt: 10.0,
             known_margin: 1.15,
             blind_budget: 30.0,
             guess: 3.0,

@@ -56,3 +56,18 @@ fn no_weight_from_the_fleet_stalls_a_node_or_turns_its_pacing_off() {
         assert!(4 * kills <= unpaced.0 && seconds <= 2.0 * unknown.1, "{corner}: {kills} kills, {seconds} s");
     }
 }
+
+#[test]
+fn the_last_images_weight_gets_no_pod_of_a_new_image_killed() {
+    let text = "cores = 2\n[[workload]]\nname = 'web'\nreplicas = 10\n[[workload.container]]\ncpu_seconds = 4\ncores = 2\n\
+                readiness = { period = '1s' }\nliveness = { initial_delay = '4s', period = '2s' }";
+    let scenario: sim::Scenario = toml::from_str(text).unwrap();
+    for (work, ran_here) in [2.2, 1.5, 0.6].into_iter().flat_map(|work| [(work, false), (work, true)]) {
+        let weight = ContainerWeight::from(sim::true_weights(&scenario).remove(0));
+        let old = ContainerWeight { image: "old".into(), cost: Cost { want: 1.0, work, idle: 0.0 }, ..weight };
+        let mut pacer = Pacer::new(Settings::default(), 2.0);
+        pacer.adopt(ran_here.then(|| old.clone()));
+        pacer.share(vec![old]);
+        assert_eq!(sim::run(&scenario, Some(&mut pacer), "").kills(), 0, "{work} core-seconds, {ran_here}");
+    }
+}

@@ -80,6 +80,8 @@ pub struct Expectation {
     pub known: bool,
     /// It comes from the fleet, and nothing on this node has confirmed it.
     pub is_shared: bool,
+    /// It may be that of another image. The fleet's names none, and a request for a sandbox does not either.
+    pub is_doubtful: bool,
     /// Seconds before it gets to work.
     pub pause: f64,
     /// How many seconds longer than that pause its workload's running starts have slept, if none of them has begun to
@@ -124,9 +126,8 @@ impl WeightTable {
         let weight = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.weight);
         let own = weight.map(|weight| weight.cost).unwrap_or_default();
         let is_own_trusted = weight.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
-        // The fleet's weight stands in for the node's own, unless a start here has shown it to be far too low.
-        let shared =
-            self.fleet.get(owner.workload, container).filter(|it| !is_own_trusted && !outruns(own, *it, tuning));
+        // The fleet's weight names no image, so it is no better than one that the node has and distrusts.
+        let shared = self.fleet.get(owner.workload, container).filter(|_| weight.is_none());
         let (stored, trusted) = (shared.unwrap_or(own), is_own_trusted || shared.is_some());
         let seen = self.seen_in_starts.get(owner.template).and_then(|containers| containers.get(container));
         let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle);
@@ -140,6 +141,7 @@ impl WeightTable {
                 work,
                 known: true,
                 is_shared: shared.is_some(),
+                is_doubtful: shared.is_some() || (image.is_none() && weight.is_some_and(|it| !it.image.is_empty())),
                 pause,
                 overslept,
                 on_disk,
@@ -155,6 +157,7 @@ impl WeightTable {
                 work: stored.work,
                 known: false,
                 is_shared: false,
+                is_doubtful: false,
                 pause,
                 overslept,
                 on_disk,
@@ -169,6 +172,7 @@ impl WeightTable {
             work: if known { seen.cost.work } else { seen.cost.work.max(stored.work) },
             known,
             is_shared: false,
+            is_doubtful: false,
             pause,
             overslept,
             on_disk,

@@ -47,7 +47,8 @@ impl WorkEstimate {
 
         let probe = self.budget.filter(|budget| age < *budget && !self.brief && !known);
         let left = if known {
-            let most = seconds(tuning.variation * expected.work - done);
+            let most = if expected.is_doubtful { tuning.doubt } else { tuning.variation };
+            let most = seconds(most * expected.work - done);
             let most = budget.map_or(most, |budget| most.min(by_probe(budget).max(learned) * tuning.known_margin));
             TimeLeft { least: seconds(expected.work / tuning.variation - done), likely: learned, most }
         } else if let Some(budget) = probe {
