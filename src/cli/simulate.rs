@@ -39,7 +39,7 @@ pub struct Simulate {
     /// Picks the generated storms [default: 0]
     #[arg(long, value_name = "S", conflicts_with = "scenario")]
     seed: Option<u64>,
-    /// Their kind: mixed, evacuation or reboot [default: mixed]
+    /// Their kind: mixed, evacuation, wide, sleepers, members or reboot [default: mixed]
     #[arg(long, value_name = "KIND", conflicts_with = "scenario")]
     family: Option<Family>,
     /// Give every generated node this many cores
@@ -48,7 +48,7 @@ pub struct Simulate {
     /// Multiply every time in them by this, from 0.1 to 10
     #[arg(long, value_name = "FACTOR", conflicts_with = "scenario", value_parser = factor)]
     time_scale: Option<f64>,
-    /// What each node knows of its storm's workloads: none, learned or given
+    /// What each node knows of its storm's workloads: none, learned, given or wrong
     #[arg(long, value_name = "KIND", conflicts_with = "scenario")]
     weights: Option<Knowledge>,
     /// Also find the best fixed limit for each mixed storm, as is always done for the other kinds

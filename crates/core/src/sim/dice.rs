@@ -34,6 +34,11 @@ impl Dice {
         self.between(0.0, 1.0) < probability
     }
 
+    /// As `odds`, but what cannot happen takes no throw. So a new kind of storm leaves a seed's other storms alone.
+    pub fn ever(&mut self, probability: f64) -> bool {
+        probability > 0.0 && self.odds(probability)
+    }
+
     pub fn pick<T: Copy, const N: usize>(&mut self, choices: [T; N]) -> T {
         choices[(self.between(0.0, N as f64) as usize).min(N - 1)]
     }

@@ -43,6 +43,8 @@ pub(super) struct Unit<'a> {
 pub struct PodResult {
     /// Its workload's place in the scenario.
     pub workload: usize,
+    /// Which of that workload's copies it belongs to.
+    pub copy: usize,
     pub arrived: Time,
     pub ready: Option<Time>,
     /// In core-seconds.
@@ -178,6 +180,7 @@ impl<'a> Pod<'a> {
             starts: Vec::new(),
             result: PodResult {
                 workload,
+                copy,
                 arrived: stay.map_or(model.arrives_at + model.arrives_over.mul_f64(place), |stay| stay.arrives),
                 work: units.iter().map(|unit| unit.work).sum(),
                 ..PodResult::default()

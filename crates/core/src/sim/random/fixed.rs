@@ -4,6 +4,8 @@ use std::{cmp::Ordering, iter::successors};
 
 use serde::Serialize;
 
+use super::Figures;
+
 /// The search goes on for this many limits past the last that was worth trying, since results are not quite monotonic.
 const PATIENCE: usize = 3;
 
@@ -14,6 +16,8 @@ pub struct Fixed {
     pub kills: usize,
     pub median: Option<f64>,
     pub last: Option<f64>,
+    #[serde(flatten)]
+    pub figures: Figures,
 }
 
 impl Fixed {

@@ -5,14 +5,16 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{
+    figures::Figures,
     fixed::{self, Fixed},
     mixed::SLACK,
     recipe::Recipe,
     storm::{Knowledge, Storm},
+    wrong,
 };
 use crate::{
     pacer::{Limit, Pacer, Settings},
-    sim::{self, Run, scenario::Workload},
+    sim::{self, Run, dice::Dice, scenario::Workload},
 };
 
 /// The last pod is slow if it takes this many times its unpaced time, and `SLOW_SECONDS` more.
@@ -40,6 +42,9 @@ pub struct Verdict {
     pub kills: [usize; 2],
     pub median: [Option<f64>; 2],
     pub last: [Option<f64>; 2],
+    pub figures: [Figures; 2],
+    /// If the node's weights were wrong: the kills that it would have had with none.
+    pub kills_knowing_nothing: Option<usize>,
     /// Why the last pod was slow, if it was.
     pub slow: Option<&'static str>,
     /// The seconds that each cheap pod lost.
@@ -69,6 +74,7 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
             paced.adopt(earlier.learned());
         }
         Knowledge::Given => paced.give(sim::true_weights(scenario).into_iter().map(Into::into).collect()),
+        Knowledge::Wrong => wrong::mislead(&mut paced, scenario, &mut Dice::new(!recipe.seed, number)),
     }
     let is_first = *knowledge == Knowledge::None;
     let runs = [sim::run(scenario, None, ""), sim::run(scenario, Some(&mut paced), "")];
@@ -98,6 +104,7 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
     };
     let cheap_losses: Vec<f64> =
         counted.iter().filter(is_cheap).map(|pod| ready(held, *pod) - ready(free, *pod)).collect();
+    let kills = |run: &Run| counted.iter().map(|pod| run.results[*pod].kills).sum();
     Verdict {
         number,
         cores: scenario.cores,
@@ -108,7 +115,10 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
             .iter()
             .filter(|pod| survives(pod) && (held.results[**pod].kills > 0 || held.results[**pod].failed))
             .count(),
-        kills: runs.each_ref().map(|run| counted.iter().map(|pod| run.results[*pod].kills).sum()),
+        kills: runs.each_ref().map(kills),
+        figures: runs.each_ref().map(|run| Figures::of(scenario, counted.iter().map(|pod| &run.results[*pod]))),
+        kills_knowing_nothing: (*knowledge == Knowledge::Wrong)
+            .then(|| kills(&sim::run(scenario, Some(&mut pacer(scenario.cores as f64)), ""))),
         median: time(counted.len().saturating_sub(1) / 2),
         last,
         slow: sorted[1].last().filter(|_| is_slow).map(|pod| cause(storm, held, *pod)),
@@ -129,7 +139,8 @@ fn best_fixed(Storm { scenario, .. }: &Storm, counted: &[usize]) -> Fixed {
         let (time, last) =
             (|place: usize| ready.get(place).map(Duration::as_secs_f64), counted.len().saturating_sub(1));
         let kills = counted.iter().map(|pod| results[*pod].kills).sum();
-        Fixed { max_starting, kills, median: time(last / 2), last: time(last) }
+        let figures = Figures::of(scenario, counted.iter().map(|pod| &results[*pod]));
+        Fixed { max_starting, kills, median: time(last / 2), last: time(last), figures }
     };
     // Most starts want about two cores.
     let free = scenario.shared_cores() - scenario.loads.iter().map(|load| load.cores).sum::<f64>();

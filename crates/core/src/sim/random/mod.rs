@@ -1,12 +1,14 @@
 //! Judges a policy on generated storms.
 
 mod evacuation;
+mod figures;
 mod fixed;
 mod judge;
 mod mixed;
 mod recipe;
 mod storm;
 mod summary;
+mod wrong;
 
 use std::{
     num::NonZero,
@@ -15,6 +17,7 @@ use std::{
 };
 
 pub use self::{
+    figures::Figures,
     fixed::Fixed,
     judge::{Verdict, judge},
     recipe::{Family, Recipe},

@@ -19,6 +19,9 @@ pub enum Family {
     Mixed,
     Evacuation,
     Reboot,
+    Wide,
+    Sleepers,
+    Members,
 }
 
 /// Which storms to generate. A field that is `None` is drawn anew for each storm.
@@ -44,8 +47,7 @@ impl Recipe {
         let (dice, cores) = (&mut Dice::new(self.seed, number), self.cores.map(|cores| cores as f64));
         let mut storm = match self.family {
             Family::Mixed => mixed::storm(dice, cores),
-            Family::Evacuation => evacuation::storm(dice, cores, false),
-            Family::Reboot => evacuation::storm(dice, cores, true),
+            family => evacuation::storm(dice, cores, family),
         };
         stretch(&mut storm.scenario, self.time_scale);
         storm.scenario.give_up_after =

@@ -25,4 +25,6 @@ pub enum Knowledge {
     Learned,
     /// Its configuration has each workload's true weight.
     Given,
+    /// It has a weight for each workload, which is wrong by up to ten times either way.
+    Wrong,
 }

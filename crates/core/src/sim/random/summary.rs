@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 
 use super::{
+    figures::Figures,
     judge::{FEW_UNKNOWN, Verdict},
     recipe::Recipe,
 };
@@ -44,6 +45,8 @@ pub struct Summary {
     /// The seconds that cheap pods lost, with few unknown workloads and with more.
     pub cheap_loss: Percentiles,
     pub cheap_loss_among_many: Percentiles,
+    /// If the nodes' weights were wrong: the storms that had more kills than with no weights.
+    pub worse_than_knowing_nothing: Option<usize>,
     pub best_fixed: Option<AgainstFixed>,
     pub each: Vec<Verdict>,
 }
@@ -57,12 +60,19 @@ pub struct AgainstFixed {
     /// cripace's times over the limit's, in the storms where both came.
     pub median_ratio: Percentiles,
     pub last_ratio: Percentiles,
+    pub unserved_ratio: Percentiles,
+    pub urgent_ratio: Percentiles,
 }
 
 impl AgainstFixed {
     pub fn new(each: &[Verdict]) -> Self {
         let both = || each.iter().filter_map(|verdict| Some((verdict, verdict.best_fixed?)));
+        let ratios = |of: fn(Figures) -> Option<f64>| {
+            Percentiles::of(both().filter_map(|(own, fixed)| Some(of(own.figures[1])? / of(fixed.figures)?)))
+        };
         Self {
+            unserved_ratio: ratios(|it| it.unserved),
+            urgent_ratio: ratios(|it| it.urgent),
             kills: both().map(|(_, fixed)| fixed.kills).sum(),
             storms_with_more_kills: both().filter(|(own, fixed)| own.kills[1] > fixed.kills).count(),
             median_ratio: Percentiles::of(both().filter_map(|(own, fixed)| Some(own.median[1]? / fixed.median?))),
@@ -121,6 +131,10 @@ impl Summary {
             last_ratio: ratios(|it| it.last),
             cheap_loss: Percentiles::of(losses(true)),
             cheap_loss_among_many: Percentiles::of(losses(false)),
+            worse_than_knowing_nothing: each
+                .iter()
+                .map(|it| it.kills_knowing_nothing.map(|kills| usize::from(it.kills[1] > kills)))
+                .sum(),
             best_fixed: recipe.against_fixed.then(|| AgainstFixed::new(&each)),
             each,
         }
@@ -151,12 +165,18 @@ impl fmt::Display for Summary {
         )?;
         writeln!(out, "Storms whose median pod is sooner: {}, and later: {}", self.median_sooner, self.median_later)?;
         writeln!(out, "Refused creates: {}", self.refused_creates)?;
+        if let Some(storms) = self.worse_than_knowing_nothing {
+            writeln!(out, "Storms with more kills than with no weights: {storms}")?;
+        }
         let mut against_fixed = Vec::new();
-        if let Some(AgainstFixed { kills, storms_with_more_kills, median_ratio, last_ratio }) = &self.best_fixed {
+        if let Some(fixed @ AgainstFixed { kills, storms_with_more_kills, .. }) = &self.best_fixed {
             writeln!(out, "Storms with more kills than under their best fixed limit: {storms_with_more_kills}")?;
             writeln!(out, "Probe kills under those limits: {kills}")?;
-            against_fixed.push(("The median pod's time, over the best limit", median_ratio, 2));
-            against_fixed.push(("The last pod's time, over the best limit", last_ratio, 2));
+            against_fixed.push(("The median pod's time, over the best limit", &fixed.median_ratio, 2));
+            against_fixed.push(("The last pod's time, over the best limit", &fixed.last_ratio, 2));
+            against_fixed.push(("Time with no Ready pod, over the best limit", &fixed.unserved_ratio, 2));
+            against_fixed.push(("Urgent pods' time, over the best limit", &fixed.urgent_ratio, 2));
+            against_fixed.retain(|(_, spread, _)| !spread.0.is_empty());
         }
         write!(out, "\n{:44}", "Percentile")?;
         PERCENTILES.iter().chain(&[100]).try_for_each(|percent| write!(out, "{percent:>8}"))?;
