@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use cripace_core::storm::{Pod, Storm};
+use cripace_core::storm::{PodTrack, Storm};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -42,7 +42,7 @@ impl Run {
 }
 
 /// From a pod's first start until it was Ready.
-pub fn own_start(pod: &Pod) -> Option<f64> {
+pub fn own_start(pod: &PodTrack) -> Option<f64> {
     Some((pod.up_at()? - pod.started_at()?).into())
 }
 

@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use anyhow::Result;
 use clap::ValueEnum;
 use comfy_table::{Table, presets::ASCII_MARKDOWN};
-use cripace_core::{report::svg, storm::Pod};
+use cripace_core::{report::svg, storm::PodTrack};
 
 use crate::{
     driver::outcome::Damage,
@@ -55,15 +55,15 @@ struct Figures {
 impl Figures {
     fn of(runs: &[&Run], results: &Results) -> Self {
         let over_runs = |figure: &dyn Fn(&Run) -> f64| median(runs.iter().map(|run| figure(run)));
-        let over_pods = |figure: &dyn Fn(&Pod) -> f64| {
+        let over_pods = |figure: &dyn Fn(&PodTrack) -> f64| {
             let slowest = over_runs(&|run| run.storm.pods.iter().map(figure).fold(0.0, f64::max));
             [over_runs(&|run| median(run.storm.pods.iter().map(figure))), slowest]
         };
         let seconds = |time: Option<Duration>| time.map_or(NEVER, |time| time.as_secs_f64());
-        let own_start = |pod: &Pod| record::own_start(pod).unwrap_or(NEVER);
+        let own_start = |pod: &PodTrack| record::own_start(pod).unwrap_or(NEVER);
         // Probes come a second apart, so a shorter solo time is luck.
-        let solo = |pod: &Pod| median(results.solo_starts(kind(&pod.name))).max(1.0);
-        let slowdown = |pod: &Pod| if solo(pod).is_finite() { own_start(pod) / solo(pod) } else { NEVER };
+        let solo = |pod: &PodTrack| median(results.solo_starts(kind(&pod.name))).max(1.0);
+        let slowdown = |pod: &PodTrack| if solo(pod).is_finite() { own_start(pod) / solo(pod) } else { NEVER };
         Self {
             damage: runs.iter().map(|run| run.damage).collect(),
             ready: over_runs(&|run| run.storm.summary().up as f64),

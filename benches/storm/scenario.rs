@@ -10,7 +10,7 @@ use crate::{
     bystander::Bystander,
     driver::{
         case::Case,
-        cases, node, reported, secs,
+        cases, node, ordering, reported, secs,
         workload::{PORT, Workload, probe},
     },
 };
@@ -66,6 +66,16 @@ pub enum Scenario {
     ConfigServer,
     /// 16 pods that are Ready by a TCP probe before their work
     TcpEarly,
+    /// 16 different light pods, behind 4 JVMs that take 20 s each
+    LightBehindJvms,
+    /// 1 Tomcat with a priority, behind 8 JVMs that take 20 s each
+    PriorityBehindSlow,
+    /// 2 members with large requests that need each other, in a storm of Tomcats
+    GuaranteedPair,
+    /// 6 light members that arrive one by one, in a storm of Tomcats
+    OrderedMembers,
+    /// 3 StatefulSets of Tomcats, of which each waits for the next
+    TieredMembers,
     /// 1 Tomcat that is limited to 200m
     CappedAlone,
     /// 4 Tomcats that are each limited to 250m
@@ -208,6 +218,11 @@ impl Scenario {
             Self::BystanderJobs => return Script::Case(reported::bystander_jobs()),
             Self::ConfigServer => return Script::Case(reported::config_server()),
             Self::TcpEarly => return Script::Case(reported::tcp_early()),
+            Self::LightBehindJvms => return Script::Case(ordering::light_behind_jvms()),
+            Self::PriorityBehindSlow => return Script::Case(ordering::priority_behind_slow()),
+            Self::GuaranteedPair => return Script::Case(ordering::guaranteed_pair()),
+            Self::OrderedMembers => return Script::Case(ordering::ordered_members()),
+            Self::TieredMembers => return Script::Case(ordering::tiered_members()),
             Self::CiBurst => return Script::Case(cases::ci_burst()),
         };
         Script::Storm(plan)

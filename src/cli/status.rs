@@ -138,7 +138,7 @@ fn overview(status: &status::Status) -> Vec<String> {
     lines
 }
 
-fn pod(pod: &status::Pod) -> [String; 7] {
+fn pod(pod: &status::PodRow) -> [String; 7] {
     let would_hold = || pod.would_hold.as_ref().map(|limit| format!("(would have: {limit})"));
     let estimate = pod.estimate_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     // Between a refusal and the kubelet's next try no call is held, but the pod has its place.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use cripace_core::{
     pacer::{ContainerFacts, Event, PodFacts, State},
-    storm::{Phase, Pod, Storm},
+    storm::{Phase, PodTrack, Storm},
 };
 use cripace_node::{
     cri::{
@@ -41,12 +41,12 @@ pub struct Kubelet<'a> {
     pacer: Option<&'a Handle>,
     deadline: Duration,
     began: Instant,
-    pods: Vec<RefCell<Pod>>,
+    pods: Vec<RefCell<PodTrack>>,
 }
 
 impl<'a> Kubelet<'a> {
     pub fn new(storm: &Plan, endpoint: &Path, runtime: &'a Runtime, pacer: Option<&'a Handle>) -> Result<Self> {
-        let pods = (0..storm.pods).map(|ordinal| Pod::of(&format!("{APP}-{ordinal}"), Duration::ZERO, &[], None));
+        let pods = (0..storm.pods).map(|ordinal| PodTrack::of(&format!("{APP}-{ordinal}"), Duration::ZERO, &[], None));
         let pods = pods.map(RefCell::new).collect();
         Ok(Self { client: client(endpoint)?, runtime, pacer, deadline: storm.deadline, began: Instant::now(), pods })
     }
@@ -62,7 +62,7 @@ impl<'a> Kubelet<'a> {
         try_join_all(self.pods.iter().map(|pod| self.start(pod))).await.map(drop)
     }
 
-    async fn start(&self, track: &RefCell<Pod>) -> Result<()> {
+    async fn start(&self, track: &RefCell<PodTrack>) -> Result<()> {
         let name = track.borrow().name.clone();
         self.report(&name, None, State::Absent);
         let request = timed(api::RunPodSandboxRequest { config: Some(sandbox_config(&name)) });

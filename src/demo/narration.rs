@@ -55,12 +55,12 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use cripace_core::storm::Pod;
+    use cripace_core::storm::PodTrack;
 
     fn told(pods: &[(&[u64], Option<u64>)]) -> String {
         let pod = |(starts, ready): &(&[u64], Option<u64>)| {
             let starts: Vec<_> = starts.iter().copied().map(Duration::from_secs).collect();
-            Pod::of("", Duration::ZERO, &starts, ready.map(Duration::from_secs))
+            PodTrack::of("", Duration::ZERO, &starts, ready.map(Duration::from_secs))
         };
         account(&Storm::of("Here", Duration::from_secs(30), pods.iter().map(pod).collect())).replace('\n', " ")
     }

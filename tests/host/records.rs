@@ -187,7 +187,8 @@ async fn a_pod_is_found_by_its_namespace_in_any_spelling_and_never_taken_for_an_
         "message": "It is number 3.", "lastTimestamp": "2026-01-01T00:00:05Z", "firstTimestamp": "2026-01-01T00:00:00Z",
     });
     cluster.patch("/api/v1/namespaces/shop/events/one", &event);
-    let pod = storm::Pod { namespace: "shop".to_owned(), ..storm::Pod::of("db-0", Duration::ZERO, &[], None) };
+    let pod =
+        storm::PodTrack { namespace: "shop".to_owned(), ..storm::PodTrack::of("db-0", Duration::ZERO, &[], None) };
     let storm = Storm { began: 1_767_225_600, seconds: 60.0, pods: vec![pod], ..Storm::default() };
     cluster.record("storms/a.0", StormRecord::new("a", "", storm, false).unwrap());
     for spelling in ["db-0", "shop/db-0", "db-0 -n shop", "--namespace=shop pod/db-0"] {

@@ -10,7 +10,7 @@ use crate::{
     driver::{
         History, Lab, Setup,
         case::Case,
-        cases, node,
+        cases, node, ordering,
         outcome::{Cutoff, Damage, Outcome},
         reported, secs, wait_for,
         workload::Workload,
@@ -68,6 +68,13 @@ fn pods_with_requests_do_not_wait_for_best_effort_load() -> Result<()> {
         lab.pace(&Setup::default())?;
         ensure_unharmed(lab, &case, unpaced.mul_f64(2.5)).map(drop)
     })
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run test"]
+fn light_pods_and_urgent_ones_do_not_wait_for_slow_jvms() -> Result<()> {
+    on_default_settings(&ordering::light_behind_jvms(), secs(30))?;
+    on_default_settings(&ordering::priority_behind_slow(), secs(30))
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod passthrough;
 mod pressure;
 mod queue;
 mod storms;
+mod wrong_weights;
 
 use std::{
     env,

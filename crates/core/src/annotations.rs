@@ -18,7 +18,7 @@ pub fn pauses(value: Option<&String>) -> bool {
 
 pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Annotations {
     let skip_queue = annotation(SKIP_QUEUE).map(|text| text.trim().to_lowercase().parse().ok());
-    let weight = annotation(WEIGHT).map(|text| cores(text.trim()));
+    let weight = annotation(WEIGHT).map(|text| crate::quantity::cores(text.trim()));
     Annotations {
         skip_queue: skip_queue == Some(Some(true)),
         weight: weight.flatten(),
@@ -26,12 +26,6 @@ pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Annotations 
         boost: annotation(BOOST).map(|text| text.trim().eq_ignore_ascii_case("true")),
         unreadable: skip_queue == Some(None) || weight == Some(None),
     }
-}
-
-/// As CPU is written in a pod's resources: `1.5` or `1500m`.
-pub fn cores(text: &str) -> Option<f64> {
-    let (number, per_core) = text.strip_suffix('m').map_or((text, 1.0), |number| (number, 1000.0));
-    number.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(|number| number / per_core)
 }
 
 #[cfg(test)]

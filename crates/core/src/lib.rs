@@ -9,6 +9,7 @@
 pub mod annotations;
 pub mod config;
 pub mod pacer;
+pub mod quantity;
 pub mod record;
 pub mod report;
 pub mod sim;

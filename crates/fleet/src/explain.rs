@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use cripace_core::{
     pacer::Limit,
-    storm::{Change, KEPT, Phase, Pod, Storm},
+    storm::{Change, KEPT, Phase, PodTrack, Storm},
     text::span,
     timeline::Moment,
 };
@@ -109,7 +109,7 @@ fn stamp(storm: &Storm, at: f32) -> String {
 
 /// Oldest first.
 async fn events(client: &Client, namespace: &str, name: &str) -> Result<Vec<Event>> {
-    let about = ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={name}"));
+    let about = ListParams::default().fields(&format!("involvedObject.kind=PodTrack,involvedObject.name={name}"));
     let mut events: Vec<Event> = Vec::new();
     each(&Api::namespaced(client.clone(), namespace), about, |event| events.push(event)).await?;
     events.sort_by_key(time_of);
@@ -122,14 +122,15 @@ async fn latest_storm(
     client: &Client,
     it: &ClusterExplanation,
     created: Option<Timestamp>,
-) -> Result<Option<(Storm, Pod)>> {
+) -> Result<Option<(Storm, PodTrack)>> {
     let earliest = created.map_or(i64::MIN, |created| created.as_second() - CLOCKS_DIFFER);
-    let mut found: Option<(Storm, Pod)> = None;
+    let mut found: Option<(Storm, PodTrack)> = None;
     let mut search = |record: StormRecord| {
         let is_later = found.as_ref().is_none_or(|(storm, _)| storm.began < record.overview.began_at());
         let Some(storm) = is_later.then(|| record.storm().ok()).flatten() else { return };
-        let arrival = |pod: &Pod| storm.began.saturating_add(pod.changes.first().map_or(0, |change| change.at as i64));
-        let is_it = |pod: &&Pod| pod.namespace == it.namespace && pod.name == it.name && arrival(pod) >= earliest;
+        let arrival =
+            |pod: &PodTrack| storm.began.saturating_add(pod.changes.first().map_or(0, |change| change.at as i64));
+        let is_it = |pod: &&PodTrack| pod.namespace == it.namespace && pod.name == it.name && arrival(pod) >= earliest;
         if let Some(pod) = storm.pods.iter().rev().find(is_it).cloned() {
             found = Some((Storm { node: record.node, ..storm }, pod));
         }
@@ -166,7 +167,7 @@ impl ClusterExplanation {
         T::default()
     }
 
-    fn add_storm(&mut self, storm: &Storm, pod: &Pod) {
+    fn add_storm(&mut self, storm: &Storm, pod: &PodTrack) {
         let moment = |at: f32, kind: &str, text: String| Moment { time: stamp(storm, at), kind: kind.to_owned(), text };
         self.timeline
             .extend(pod.changes.iter().map(|change| moment(change.at, change.phase.into_str(), phrase(change))));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cripace_core::{
     report, sim,
-    storm::{Advice, Pod, Point, Storm, Workload},
+    storm::{Advice, PodTrack, Point, Storm, Workload},
 };
 use cripace_fleet::{incident::sum_up, resources::StormRecord};
 
@@ -12,10 +12,10 @@ use cripace_fleet::{incident::sum_up, resources::StormRecord};
 fn storm(mode: &str, cost: Workload, pods: usize, probe_kills: usize) -> Storm {
     let workload =
         Workload { name: "shop/cart".to_owned(), cores: 2.0, budget_seconds: Some(20.0), probed: true, ..cost };
-    let pod = Pod {
+    let pod = PodTrack {
         workload: workload.name.clone(),
         probe_kills,
-        ..Pod::of("cart", Duration::ZERO, &[Duration::ZERO], None)
+        ..PodTrack::of("cart", Duration::ZERO, &[Duration::ZERO], None)
     };
     let (pods, workloads) = (vec![pod; pods], vec![workload]);
     Storm { mode: mode.to_owned(), seconds: 45.0, cores: 4.0, pods, workloads, ..Storm::default() }
@@ -45,7 +45,7 @@ fn a_record_fits_its_bound_and_keeps_the_whole_storms_figures() {
         let pod = |number: u32| {
             let at =
                 |part: u32| Duration::from_millis(u64::from(noise(number * 3 + part) % 10_000 + part * 10_000) * 10);
-            Pod::of(&format!("cart-6d4b75cb6d-{:05x}", noise(number) >> 12), at(0), &[at(1)], Some(at(2)))
+            PodTrack::of(&format!("cart-6d4b75cb6d-{:05x}", noise(number) >> 12), at(0), &[at(1)], Some(at(2)))
         };
         let point = |at: u32| Point { at: at as f32, busy: (noise(at) % 800) as f32 / 100.0, ..Point::default() };
         let storm =

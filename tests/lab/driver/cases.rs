@@ -15,11 +15,11 @@ const SPIN: &str = "while :; do :; done";
 /// Under a core-second of work.
 const MIGRATE: &str = "{ i=0; while [ $i -lt 300000 ]; do i=$((i + 1)); done; touch /data/migrated; }";
 
-fn sharing(workload: Workload) -> Workload {
+pub fn sharing(workload: Workload) -> Workload {
     workload.with_data("hostPath", json!({"path": SHARED_FOLDER}))
 }
 
-fn immortal_tomcat(name: &str) -> Workload {
+pub fn immortal_tomcat(name: &str) -> Workload {
     Workload::tomcat(name).without("livenessProbe")
 }
 

@@ -6,6 +6,7 @@ mod daemon;
 pub mod http;
 mod kills;
 pub mod node;
+pub mod ordering;
 pub mod outcome;
 pub mod reported;
 pub mod solo;
@@ -203,7 +204,7 @@ impl Lab {
             fs::remove_file(manifest?.path())?;
         }
         // Owned pods are left to the garbage collector, since their owners would replace them.
-        let kinds = "deployments,statefulsets,daemonsets,jobs,pods";
+        let kinds = "deployments,statefulsets,daemonsets,jobs,pods,priorityclasses";
         node::kubectl(&["delete", kinds, "--wait=false", "-l", workload::OWNERLESS])?;
         wait_for("the pods to go", secs(120), || Ok(self.pods("").iter().all(|pod| pod.gone.is_some())))?;
         wait_for("the sandboxes to stop", secs(60), || Ok(node::tasks()?.is_empty()))?;

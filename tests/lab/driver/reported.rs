@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     case::{Case, SHARED_FOLDER},
     secs,
-    workload::{PORT, Workload, probe, serve, shell},
+    workload::{PORT, RUN_TOMCAT, Workload, probe, serve, shell},
 };
 
 /// A shell loop that stands for work. A core does about half a million rounds a second.
@@ -65,9 +65,7 @@ pub fn bystander_jobs() -> Case {
 /// Ten Tomcats poll for a config server, and then all do their work. Their liveness probes run meanwhile.
 pub fn config_server() -> Case {
     let sharing = |workload: Workload| workload.with_data("hostPath", json!({"path": SHARED_FOLDER}));
-    let java = "java -Xmx256m -XX:+UseSerialGC -Dcatalina.home=/tomcat -Dcatalina.base=/tomcat \
-                -cp /tomcat/bin/bootstrap.jar:/tomcat/bin/tomcat-juli.jar org.apache.catalina.startup.Bootstrap start";
-    let script = format!("{}; until [ -e /data/config ]; do sleep 1; done; exec {java}", work(30_000));
+    let script = format!("{}; until [ -e /data/config ]; do sleep 1; done; exec {RUN_TOMCAT}", work(30_000));
     let client = Workload::tomcat("client").killed_after(secs(22)).with_main("command", json!(["sh", "-c", script]));
     let server = Workload::serving_after("config", &format!("sleep 5 && {} && touch /data/config", work(900_000)));
     Case::new(Vec::new(), vec![sharing(client).deployment(10), sharing(server).deployment(1)], &["client", "config"])

@@ -150,7 +150,7 @@ pub fn storm_since(began: Instant, title: &str, pods: &[History]) -> Storm {
     let since = |at: Instant| at.saturating_duration_since(began);
     let pod = |pod: &History| {
         let starts: Vec<_> = pod.starts.iter().copied().map(since).collect();
-        storm::Pod::of(&pod.name, since(pod.arrived()), &starts, pod.up().map(since))
+        storm::PodTrack::of(&pod.name, since(pod.arrived()), &starts, pod.up().map(since))
     };
     Storm::of(title, began.elapsed(), pods.iter().map(pod).collect())
 }

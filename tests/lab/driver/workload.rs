@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 pub const PORT: u16 = 8080;
 pub const TOMCAT_PAGE: &str = "/examples/servlets/servlet/HelloWorldExample";
+/// What the Tomcat image runs.
+pub const RUN_TOMCAT: &str = "java -Xmx256m -XX:+UseSerialGC -Dcatalina.home=/tomcat -Dcatalina.base=/tomcat \
+    -cp /tomcat/bin/bootstrap.jar:/tomcat/bin/tomcat-juli.jar org.apache.catalina.startup.Bootstrap start";
 /// Labels what the driver creates itself, as opposed to what controllers make of it.
 pub const OWNERLESS: &str = "ownerless";
 

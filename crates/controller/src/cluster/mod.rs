@@ -12,7 +12,7 @@ use kube::{ResourceExt, core::Selector};
 
 pub use self::{
     node::Node,
-    pod::{Agent, Movable, Pod},
+    pod::{Agent, ClusterPod, Movable},
     resources::Resources,
 };
 
@@ -25,7 +25,7 @@ pub struct Cluster {
     pub settings: Objects<Strings>,
     pub nodes: Objects<Node>,
     /// Pods that have ended are left out.
-    pub pods: Objects<Pod>,
+    pub pods: Objects<ClusterPod>,
     pub slices: Objects<Slice>,
     pub budgets: Objects<Budget>,
     /// What each node's agent says of it.

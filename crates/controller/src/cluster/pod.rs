@@ -18,7 +18,7 @@ use super::{Node, Resources, key, node::long_queue_taint};
 const PLAIN_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 #[derive(Default)]
-pub struct Pod {
+pub struct ClusterPod {
     /// Empty until it is scheduled.
     pub node: Box<str>,
     /// In Unix seconds.
@@ -54,7 +54,7 @@ pub struct Agent {
     pub is_at_work: bool,
 }
 
-impl Pod {
+impl ClusterPod {
     /// Only a pod in `own_namespace` can be an agent, since anybody can give a pod an agent's labels elsewhere.
     pub fn of(pod: core::Pod, own_namespace: &str) -> Option<Self> {
         let (spec, namespace) = (pod.spec.as_ref()?, pod.metadata.namespace.as_deref());

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Add};
 
+use cripace_core::quantity;
 use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::api::resource::Quantity};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,7 +16,7 @@ pub struct Resources {
 
 impl Resources {
     pub fn of(amounts: Option<&BTreeMap<String, Quantity>>) -> Self {
-        let amount = |name: &str| amounts.and_then(|all| number(&all.get(name)?.0)).unwrap_or(0.0);
+        let amount = |name: &str| amounts.and_then(|all| quantity::number(&all.get(name)?.0)).unwrap_or(0.0) as f32;
         Self {
             cores: amount("cpu"),
             memory: amount("memory"),
@@ -55,14 +56,4 @@ impl Add for Resources {
     fn add(self, other: Self) -> Self {
         self.combine(other, f32::add)
     }
-}
-
-/// A quantity as the API server writes it, such as `250m`, `2Gi` or `12e6`.
-fn number(text: &str) -> Option<f32> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let suffix = text.strip_prefix(digits)?;
-    let (prefix, base) = suffix.strip_suffix('i').map_or((suffix, 1000_f32), |prefix| (prefix, 1024.0));
-    let power =
-        ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|it| *it == prefix.replace('K', "k"))?;
-    Some(digits.parse::<f32>().ok()? * base.powi(power as i32 - 3))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kube::core::SelectorExt;
 
-use crate::cluster::{Cluster, Endpoint, Pod};
+use crate::cluster::{Cluster, ClusterPod, Endpoint};
 
 #[derive(Debug, PartialEq)]
 pub enum Restart {
@@ -20,7 +20,7 @@ pub enum Restart {
 struct Member<'a> {
     service: &'a str,
     endpoint: &'a Endpoint,
-    pod: &'a Pod,
+    pod: &'a ClusterPod,
 }
 
 impl Member<'_> {
@@ -56,7 +56,8 @@ impl<'a> Services<'a> {
 
     /// Whether `pod` is Ready and back in all its Services, or has gone.
     pub fn has_recovered(&self, name: &str) -> bool {
-        let is_back = |pod: &Pod| pod.is_ready && self.on(&pod.node).all(|it| *it.endpoint.pod != *name || it.serves());
+        let is_back =
+            |pod: &ClusterPod| pod.is_ready && self.on(&pod.node).all(|it| *it.endpoint.pod != *name || it.serves());
         self.cluster.pods.get(name).is_none_or(|pod| pod.is_deleted || is_back(pod))
     }
 

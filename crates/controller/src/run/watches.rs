@@ -21,7 +21,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
-use crate::cluster::{Budget, Cluster, Node, Objects, Pod, Slice, key};
+use crate::cluster::{Budget, Cluster, ClusterPod, Node, Objects, Slice, key};
 
 /// How many objects one answer has. They are whole until they are cut down, so this bounds the memory that a list takes.
 const PAGE: u32 = 250;
@@ -53,7 +53,13 @@ impl Watches {
         );
         this.follow("the ConfigMap", map, by_name, |it| &mut it.settings, |map| map.data);
         this.follow("nodes", Api::all(client.clone()), paged(), |it| &mut it.nodes, Node::of);
-        this.follow("pods", Api::all(client.clone()), paged(), |it| &mut it.pods, move |pod| Pod::of(pod, &namespace));
+        this.follow(
+            "pods",
+            Api::all(client.clone()),
+            paged(),
+            |it| &mut it.pods,
+            move |pod| ClusterPod::of(pod, &namespace),
+        );
         this.follow("endpoints", Api::all(client.clone()), paged(), |it| &mut it.slices, Slice::of);
         this.follow("disruption budgets", Api::all(client.clone()), paged(), |it| &mut it.budgets, Budget::of);
         if with_records {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use cripace_core::storm::Move;
 
-use crate::cluster::{Cluster, Pod};
+use crate::cluster::{Cluster, ClusterPod};
 
 /// A workload's storm is over when none of its pods has been moved for this long, and none is queued.
 const STORM_ENDS: i64 = 600;
@@ -63,7 +63,7 @@ impl History {
     }
 
     /// A pod that was made after its workload's first move may be a replacement, and no pod is moved twice.
-    pub fn allows(&self, pod: &Pod) -> bool {
+    pub fn allows(&self, pod: &ClusterPod) -> bool {
         let moved = pod.replica_set.as_deref().and_then(|name| self.workloads.get(name));
         moved.is_none_or(|it| pod.created < it.first - SKEW && !it.is_left_alone && !it.is_waiting)
     }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use cripace_core::storm::Move;
 
 use self::{history::History, queues::Queue};
-use crate::cluster::{Cluster, Movable, Pod};
+use crate::cluster::{Cluster, ClusterPod, Movable};
 
 /// Times are in seconds. A node gets the taint when its queue is longer than this.
 const LONG: f64 = 30.0;
@@ -41,7 +41,7 @@ pub struct Plan {
 /// A queued pod that may be moved.
 struct Candidate<'a> {
     name: &'a str,
-    pod: &'a Pod,
+    pod: &'a ClusterPod,
     movable: &'a Movable,
     wait: f64,
     /// The core-seconds that each pod of its queue takes.

@@ -9,7 +9,7 @@ use cripace_fleet::{
 };
 use jiff::Timestamp;
 
-use crate::cluster::{Cluster, Node, Pod, Resources};
+use crate::cluster::{Cluster, ClusterPod, Node, Resources};
 
 /// A record shows every pod that reached its node this many seconds ago, or the agent would have written another.
 const RECORD_LAG: i64 = 20;
@@ -51,7 +51,7 @@ impl Queue<'_> {
         f64::from(self.node.allocatable.cores).max(1.0)
     }
 
-    pub fn add(&mut self, pod: &Pod) {
+    pub fn add(&mut self, pod: &ClusterPod) {
         (self.arrivals, self.requested) = (self.arrivals + 1.0, self.requested + pod.requests);
         self.seconds += self.pace;
     }

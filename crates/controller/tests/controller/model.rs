@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 
 use cripace_controller::{
-    cluster::{Cluster, Movable, Pod, Resources},
+    cluster::{Cluster, ClusterPod, Movable, Resources},
     spread::Spreader,
 };
 use cripace_core::storm::Overview;
@@ -117,7 +117,7 @@ impl Fleet {
             let requests = Resources { pods: settled as f32, ..Resources::default() };
             cluster.pods.insert(
                 format!("old/{node}").into(),
-                Pod { node: name(node).into(), is_ready: true, requests, ..Pod::default() },
+                ClusterPod { node: name(node).into(), is_ready: true, requests, ..ClusterPod::default() },
             );
             machines.push(Machine { settled, ..Machine::default() });
         }
@@ -139,12 +139,12 @@ impl Fleet {
     fn create(&mut self, workload: usize, wanted: i64) -> Start {
         self.made += 1;
         let name = format!("shop/{}", self.made);
-        let pod = Pod {
+        let pod = ClusterPod {
             created: self.now,
             requests: Resources { cores: REQUEST / 2.0, pods: 1.0, ..Resources::default() },
             replica_set: Some(format!("shop/{workload}").into()),
             movable: Some(Box::new(Movable { uid: name.clone(), ..Movable::default() })),
-            ..Pod::default()
+            ..ClusterPod::default()
         };
         self.cluster.pods.insert(name.as_str().into(), pod);
         Start { name, workload, wanted }

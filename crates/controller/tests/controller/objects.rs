@@ -1,6 +1,6 @@
 //! Builds a `Cluster` from objects as the API server has them.
 
-use cripace_controller::cluster::{Cluster, Node, Pod};
+use cripace_controller::cluster::{Cluster, ClusterPod, Node};
 use serde_json::{Value, json};
 
 pub fn cluster(settings: &str) -> Cluster {
@@ -36,5 +36,5 @@ pub fn add_node(cluster: &mut Cluster, name: &str, more: &Value) {
 pub fn add_pod(cluster: &mut Cluster, name: &str, node: &str, more: &Value) {
     let metadata = json!({"namespace": name.split('/').next(), "uid": name});
     let pod = merged(json!({"metadata": metadata, "spec": {"nodeName": node, "containers": [{"name": "app"}]}}), more);
-    cluster.pods.insert(name.into(), Pod::of(serde_json::from_value(pod).unwrap(), "cripace").unwrap());
+    cluster.pods.insert(name.into(), ClusterPod::of(serde_json::from_value(pod).unwrap(), "cripace").unwrap());
 }

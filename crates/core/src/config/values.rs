@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Deserializer, de::Error};
 use toml::Value;
 
-use crate::{annotations, pacer::Name};
+use crate::{pacer::Name, quantity};
 
 pub const MAX_COUNT: usize = 1_000_000;
 pub(super) const DAY: Duration = Duration::from_secs(86_400);
@@ -150,7 +150,7 @@ pub fn namespace_patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 }
 
 pub fn cores_or_auto<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    let cores = |value: &Value| number(value).or_else(|| annotations::cores(value.as_str()?.trim()));
+    let cores = |value: &Value| number(value).or_else(|| quantity::cores(value.as_str()?.trim()));
     checked(deserializer, CORES, |value| word_or(value, "auto", |it| cores(it).filter(|it| CORES_RANGE.contains(it))))
 }
 

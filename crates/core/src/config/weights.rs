@@ -40,7 +40,7 @@ pub struct Weight {
 impl From<Weight> for ContainerWeight {
     fn from(Weight { workload, container, image, cores, cpu_seconds, idle_seconds }: Weight) -> Self {
         let cost = Cost { want: cores, work: cpu_seconds, idle: idle_seconds };
-        Self { workload, container, image, cost, clean: true }
+        Self { workload, container, image, cost, clean: true, works_after_ready: false }
     }
 }
 

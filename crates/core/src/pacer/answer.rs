@@ -5,20 +5,21 @@ use std::time::Duration;
 use super::{
     Answer, Call, CallId, Effect, Kind, Limit, Name, Pacer, Refusal, Release, Role, Rule, Step, Time,
     gate::{self, Decision, Forwarded, Held, PodTerms},
-    pods::{MAX_PODS, Pod},
+    pods::{MAX_PODS, PacedPod},
     policy::{self, Class},
     rules::costs_a_token,
+    terms,
 };
 
 impl Pacer {
     pub(super) fn hold(&mut self, call: Call, now: Time) {
-        if self.gate.calls.len() >= MAX_PODS || !self.pods.table.has_room_for(&call.pod.uid) {
+        if self.gate.calls.len() >= MAX_PODS || !self.pods.table().has_room_for(&call.pod.uid) {
             return self.turn_away(call);
         }
-        policy::ask(&self.settings, &self.tuning, |policy| self.pods.asked(&call.pod, &call.step, policy, now));
+        self.pods.asked(&call.pod, &call.step, &|has, next, sandbox| self.policy.covers(has, next, sandbox), now);
         let uid = call.pod.uid.clone();
         let Some(pod) = self.pods.get(&uid) else { return };
-        self.gate.hold(call, pod.rank.arrival, now.saturating_sub(pod.arrived), now);
+        self.gate.hold(call, pod.rank.arrival, now.saturating_sub(pod.rank.arrived), now);
         self.reconsider_pod(&uid, now);
     }
 
@@ -28,7 +29,7 @@ impl Pacer {
             || self.gate.mode.unpaced_by().is_some()
             || self.pods.is_exempt(&pod);
         let answer = Answer { call: id, kind: step.kind(), pod, held: Duration::ZERO, limit: None };
-        self.pods.effects.push(if goes {
+        self.emit(if goes {
             Effect::Release { answer, reason: Release::Full }
         } else {
             let message = format!("cripace is pacing {MAX_PODS} pods on this node already. The kubelet will ask again");
@@ -37,33 +38,31 @@ impl Pacer {
     }
 
     /// An ephemeral container is somebody's `kubectl debug`, perhaps because of the storm.
-    fn never_waits(&self, held: &Held, pod: &Pod) -> bool {
+    fn never_waits(&self, held: &Held, pod: &PacedPod) -> bool {
         let facts =
-            held.step.container().and_then(|container| self.pods.facts.get(&held.uid)?.container(&container.name));
+            held.step.container().and_then(|container| self.pods.facts().get(&held.uid)?.container(&container.name));
         self.pods.is_exempt(&pod.spec) || facts.is_some_and(|facts| facts.role == Role::Ephemeral)
     }
 
     /// A refused start counts as a restart, and a refused create fails a task in the eyes of whoever runs it.
     fn may_refuse(&self, kind: Kind, uid: &Name) -> bool {
-        kind == Kind::Sandbox || (kind == Kind::Create && self.pods.facts.always_restarts(uid))
+        kind == Kind::Sandbox || (kind == Kind::Create && self.pods.facts().always_restarts(uid))
     }
 
     /// When a pod is released whatever the load. Pods that arrived together get times that are spread over the second
     /// half of their longest wait, so that they do not all start at once.
-    pub(super) fn overdue(&self, pod: &Pod) -> Time {
+    pub(super) fn overdue(&self, pod: &PacedPod) -> Time {
         // A pod waits for at most a quarter of its active deadline, and keeps the rest for its work.
         let active =
-            self.pods.facts.get(&pod.spec.uid).and_then(|facts| facts.active_deadline).map(|deadline| deadline / 4);
+            self.pods.facts().get(&pod.spec.uid).and_then(|facts| facts.active_deadline).map(|deadline| deadline / 4);
         // An operator who limits a namespace's pods means its tasks too.
         let rule = self.rule_of(pod);
-        let hurries = self.settings.max_starting.is_none()
-            && self.pods.facts.is_task(&pod.spec)
-            && !rule.is_some_and(Rule::limits);
-        let task = hurries.then(|| Duration::from_secs_f64(self.tuning.task_wait));
+        let hurries = self.pods.facts().is_task(&pod.spec) && !rule.is_some_and(Rule::limits);
+        let task = self.policy.task_wait().filter(|_| hurries);
         let longest = rule.and_then(|rule| rule.max_wait).unwrap_or(self.settings.max_wait);
         let wait = [active, task, longest].into_iter().flatten().min();
         let share = 1.0 - gate::jitter(pod.rank.arrival) / 2.0;
-        wait.map_or(Time::MAX, |wait| pod.arrived.saturating_add(wait.mul_f64(share)))
+        wait.map_or(Time::MAX, |wait| pod.rank.arrived.saturating_add(wait.mul_f64(share)))
     }
 
     /// Releases or refuses a held call if its deadline, its pod or the node's mode calls for that. Otherwise it updates
@@ -72,8 +71,8 @@ impl Pacer {
         let Some((held, pod)) = self.gate.calls.get(id).zip(self.pod_of(id)) else { return };
         let terms = PodTerms {
             exempt: self.never_waits(held, pod),
-            deleted: self.pods.facts.get(&held.uid).is_some_and(|facts| facts.deleted),
-            wrongly_ready: self.pods.facts.is_wrongly_ready(&held.uid),
+            deleted: self.pods.facts().get(&held.uid).is_some_and(|facts| facts.deleted),
+            wrongly_ready: self.pods.facts().is_wrongly_ready(&held.uid),
             may_refuse: self.may_refuse(held.step.kind(), &held.uid),
             overdue: self.overdue(pod),
         };
@@ -83,7 +82,7 @@ impl Pacer {
             Decision::Expire(reason) | Decision::Refuse(reason) => self.refuse(id, reason, now),
             Decision::Wait(until) => {
                 self.gate.calls.wake_at(id, until);
-                self.enqueue(id);
+                self.enqueue(id, now);
             }
         }
     }
@@ -100,8 +99,9 @@ impl Pacer {
         let was_lifted = self.gate.mode.unpaced_by().is_some();
         change(self);
         self.gate.configure(&self.settings);
-        self.pods.configure(&self.settings, !self.gate.mode.draining, now);
-        self.search.ask_again();
+        self.policy = policy::choose(&self.settings, self.tuning);
+        self.pods.configure(&self.settings, terms(&*self.policy, self.gate.mode.draining), now);
+        self.standstill.is_current = false;
         let ids = self.gate.calls.ids();
         if self.gate.mode.unpaced_by().is_some() != was_lifted {
             // A `StartContainer`, or a call of a pod that has a slot, gains nothing by waiting, so it goes at once.
@@ -122,6 +122,7 @@ impl Pacer {
                 .filter(|_| self.pods.get(&held.uid).is_some_and(|pod| !self.never_waits(held, pod)))
         };
         self.queue.remove(id);
+        self.standstill.is_current = false;
         let held = self.gate.calls.remove(id)?;
         let (pod, waited) = (self.pods.get(&held.uid)?.spec.clone(), now.saturating_sub(held.since));
         let answer = Answer { call: id, kind: held.step.kind(), pod, held: waited, limit };
@@ -133,18 +134,18 @@ impl Pacer {
         let Some((Held { uid, step, .. }, answer)) = self.unhold(id, now) else { return };
         rule.filter(|_| costs_a_token(class)).into_iter().for_each(|rule| self.gate.charge_rule(rule));
         if step == Step::Sandbox {
-            self.pods.facts.get(&uid).into_iter().for_each(|facts| self.images.expect(facts));
+            self.pods.facts().get(&uid).into_iter().for_each(|facts| self.images.expect(facts));
         }
         self.pods.forwarded(&uid, &step, now);
         self.gate.rate.forward(id, Forwarded { uid, step, since: now });
-        self.pods.effects.push(Effect::Release { answer, reason });
+        self.emit(Effect::Release { answer, reason });
     }
 
     fn refuse(&mut self, id: CallId, reason: Refusal, now: Time) {
         let waiting = self.gate.calls.len();
         let Some((held, answer)) = self.unhold(id, now) else { return };
         self.pods.withdrawn(&held.uid, now);
-        self.pods.facts.expect_status(&held.uid);
+        self.pods.expect_status(&held.uid);
         let Some(pod) = self.pods.get(&held.uid) else { return };
         if let Step::Create(container) = held.step
             && reason != Refusal::Deleted
@@ -159,7 +160,7 @@ impl Pacer {
             }
             Refusal::Deadline | Refusal::Full => format!(
                 "{pacing}: this pod, one of {waiting} in the queue, has waited {}s for {}. {retry}",
-                now.saturating_sub(pod.arrived).as_secs(),
+                now.saturating_sub(pod.rank.arrived).as_secs(),
                 answer.limit.unwrap_or(Limit::Slots).explanation(),
             ),
             Refusal::Endpoints => {
@@ -169,7 +170,7 @@ impl Pacer {
             Refusal::Shutdown => "cripace is restarting".to_owned(),
             Refusal::Deleted => "cripace did not start this pod, because it has been deleted".to_owned(),
         };
-        self.pods.effects.push(Effect::Refuse { answer, reason, message });
+        self.emit(Effect::Refuse { answer, reason, message });
     }
 
     pub(super) fn close(&mut self, id: CallId, succeeded: bool, now: Time) {

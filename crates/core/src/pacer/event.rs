@@ -10,6 +10,9 @@ pub type Time = Duration;
 pub type Name = Arc<str>;
 pub type CallId = u64;
 
+/// The kubelet's calls for one pod come closer together than this. It retries a failed sync after ten seconds.
+pub(super) const SAME_SYNC: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Debug)]
 pub enum Event {
     /// A paced call arrived. It gets exactly one `Release` or `Refuse`, unless it is `Closed` first.
@@ -243,8 +246,10 @@ pub struct ContainerFacts {
     pub has_startup_probe: bool,
     /// Its startup probe has passed.
     pub started: bool,
-    /// The liveness probe that takes over from its startup probe, if it has both.
+    /// It takes over from the startup probe, if there is one.
     pub liveness: Option<Liveness>,
+    /// From its start until a probe may first find it ready.
+    pub ready_delay: Duration,
     /// Ready says only that its port is open, so its liveness probe may still be waiting for work to be done.
     pub ready_early: bool,
     /// As the pod's spec names it.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     Effect, Kind, Name, Pacer, PodFacts, Release, Stage, Time,
-    pods::Pod,
+    pods::PacedPod,
     policy::{Class, Place},
 };
 
@@ -41,10 +41,10 @@ impl Pacer {
             return self.images = Images::default();
         }
         for (place, _) in self.queue.heads().filter(|(place, _)| place.class == Class::Sandbox) {
-            let facts = self.gate.calls.get(place.call).and_then(|held| self.pods.facts.get(&held.uid));
+            let facts = self.gate.calls.get(place.call).and_then(|held| self.pods.facts().get(&held.uid));
             for image in facts.into_iter().flat_map(PodFacts::images) {
                 if self.images.asked.len() < MAX_IMAGES && self.images.asked.insert(image.clone()) {
-                    self.pods.effects.push(Effect::FindImage(image.clone()));
+                    self.effects.push(Effect::FindImage(image.clone()));
                 }
             }
         }
@@ -54,19 +54,19 @@ impl Pacer {
     /// waits for room at its create. The next goes only after that, since the kubelet pulls one image at a time and a
     /// long wait at a create shows as an error.
     pub(super) fn pull_ahead(&mut self, now: Time) {
-        if self.images.missing.is_empty() || self.settings.max_starting.is_some() || self.gate.mode.runtime_away {
+        if self.images.missing.is_empty() || !self.policy.pulls_ahead() || self.gate.mode.runtime_away {
             return;
         }
         let ahead = self.images.ahead.as_ref().and_then(|uid| self.pods.get(uid));
-        let is_busy = ahead.is_some_and(|pod: &Pod| pod.stage() == Stage::Preparing && pod.is_pulling(now))
-            || self.pods.table.preparing().any(|pod| pod.pulls > 0)
+        let is_busy = ahead.is_some_and(|pod: &PacedPod| pod.stage() == Stage::Preparing && pod.is_pulling(now))
+            || self.pods.table().preparing().any(|pod| pod.pulls > 0)
             || self.queue.heads().any(|(place, _)| place.class == Class::Create);
         if is_busy {
             return;
         }
         let goes = |(place, _): (Place, usize)| {
             let uid = &self.pod_of(place.call).filter(|_| place.class == Class::Sandbox)?.spec.uid;
-            let facts = self.pods.facts.get(uid).filter(|facts| !facts.is_task)?;
+            let facts = self.pods.facts().get(uid).filter(|facts| !facts.is_task)?;
             let may = facts.images().any(|image| self.images.missing.contains(image))
                 && self.held_by_rule(place.call, now).is_none()
                 && self.gate.rate.check(Kind::Sandbox, uid, now).is_ok();

@@ -5,11 +5,13 @@
 //! | Part | Owns | Knows nothing of |
 //! |---|---|---|
 //! | `pods` | What is starting, and what each start has cost | Held calls |
-//! | `policy` | The order, and who may go next, with the reason if not | The deadlines of calls |
+//! | `policy` | The plan: the order, who goes when, and why not sooner | The deadlines of calls |
 //! | `gate` | Held calls, their deadlines and their tokens | What pods cost, and their probes |
 //!
-//! `Pacer` joins them. `answer` takes calls in and answers them, `admit` picks the next to go, `rules` applies the
-//! limits of namespaces, and `images` lets pulls overlap the queue. `estimates` and `snapshot` only describe.
+//! None of them imports another. `load` has the types in which `pods` describes the node to `policy`.
+//!
+//! `Pacer` joins them. `answer` takes calls in and answers them, `admit` releases those that are due, `rules` applies
+//! the limits of namespaces, and `images` lets pulls overlap the queue. `estimates` and `snapshot` only describe.
 
 mod admit;
 mod annotations;
@@ -18,6 +20,7 @@ mod estimates;
 mod event;
 mod gate;
 mod images;
+mod load;
 mod pods;
 mod policy;
 mod rules;
@@ -28,14 +31,14 @@ mod transition;
 mod tuning;
 mod words;
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use self::{
-    admit::LastSearch,
+    admit::Standstill,
     gate::Gate,
     images::Images,
-    pods::{Pods, RuntimeLoad},
-    policy::Queue,
+    pods::{Pods, RuntimeLoad, Terms},
+    policy::{Policy, Queue},
 };
 pub use self::{
     annotations::Annotations,
@@ -61,9 +64,10 @@ pub struct Pacer {
     pods: Pods,
     gate: Gate,
     queue: Queue,
-    search: LastSearch,
-    /// For each pod that a probe has kept waiting, how many pods have gone ahead of it.
-    passed_over: HashMap<Name, u64>,
+    policy: Box<dyn Policy>,
+    standstill: Standstill,
+    /// Those of the event that is being handled.
+    effects: Vec<Effect>,
     images: Images,
     reviewed: Time,
 }
@@ -75,15 +79,17 @@ impl Pacer {
     }
 
     pub fn tuned(settings: Settings, cores: f64, tuning: Tuning) -> Self {
-        let pods = Pods::new(settings.clone(), cores, tuning);
+        let policy = policy::choose(&settings, tuning);
+        let pods = Pods::new(settings.clone(), terms(&*policy, false), cores, tuning);
         Self {
-            gate: Gate::new(&settings, pods.pressure.cores),
+            gate: Gate::new(&settings, pods.pressure().cores),
             pods,
             settings,
             tuning,
             queue: Queue::default(),
-            search: LastSearch::default(),
-            passed_over: HashMap::new(),
+            policy,
+            standstill: Standstill::default(),
+            effects: Vec::new(),
             images: Images::default(),
             reviewed: Time::ZERO,
         }
@@ -96,20 +102,24 @@ impl Pacer {
         if review || now >= self.reviewed.saturating_add(REVIEW) {
             self.review(now);
         }
-        self.gate.rate.configure(&self.settings, self.pods.pressure.cores);
+        self.gate.rate.configure(&self.settings, self.pods.pressure().cores);
         while let Some(call) = self.gate.calls.pop_due(now) {
             self.reconsider(call, now);
         }
         self.pods.expire(now);
         self.admit(now);
-        std::mem::take(&mut self.pods.effects)
+        self.follow_pods(now);
+        std::mem::take(&mut self.effects)
     }
 
     /// When to send `Event::Tick`, if nothing else happens before.
     pub fn next_wake(&self) -> Option<Time> {
-        let idle = self.pods.is_idle() && self.gate.rate.flight.is_empty() && !self.search.has_refused();
+        let idle = self.pods.is_idle() && self.gate.rate.flight.is_empty() && !self.standstill.is_for_room();
         let review = (!idle).then(|| self.reviewed.saturating_add(REVIEW));
-        [self.gate.calls.next_wake(), self.pods.next_wake(), self.search.token_due, review].into_iter().flatten().min()
+        [self.gate.calls.next_wake(), self.pods.next_wake(), self.standstill.token_due, review]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Frees the room that its largest tables no longer need.
@@ -121,7 +131,7 @@ impl Pacer {
 
     /// Whether a census could find anything to mend.
     pub fn follows_pods(&self) -> bool {
-        self.pods.table.iter().next().is_some()
+        self.pods.table().iter().next().is_some()
     }
 
     pub fn is_runtime_up(&self) -> bool {
@@ -130,41 +140,41 @@ impl Pacer {
 
     /// Whether the API server has this `namespace/name` on this node.
     pub fn is_scheduled(&self, name: &str) -> bool {
-        self.pods.facts.scheduled().any(|facts| facts.name.as_deref() == Some(name))
+        self.pods.facts().scheduled().any(|facts| facts.name.as_deref() == Some(name))
     }
 
     /// `namespace/name` of the pod that the node knows by `uid`, if the API server has it.
     pub fn name_of(&self, uid: &str) -> Option<Name> {
-        self.pods.facts.scheduled().find(|it| &*it.uid == uid || it.mirror_of.as_deref() == Some(uid))?.name.clone()
+        self.pods.facts().scheduled().find(|it| &*it.uid == uid || it.mirror_of.as_deref() == Some(uid))?.name.clone()
     }
 
     /// Takes in weights from an earlier run or another node. What has been learned here is kept.
     pub fn adopt(&mut self, weights: impl IntoIterator<Item = ContainerWeight>) {
-        self.pods.weights.adopt(weights);
+        self.pods.adopt(weights);
     }
 
     /// Takes the configuration's weights, in place of those that it gave before. What has been learned is kept.
     pub fn give(&mut self, weights: Vec<ContainerWeight>) {
-        self.pods.weights.give(weights);
+        self.pods.give(weights);
     }
 
     /// Takes what other nodes have learned, in place of what it had from them. Its own and the given weights still win.
     pub fn share(&mut self, weights: Vec<ContainerWeight>) {
-        self.pods.weights.fleet = pods::FleetWeights::new(weights);
+        self.pods.share(weights);
     }
 
     /// The weights that are worth storing.
     pub fn learned(&self) -> Vec<ContainerWeight> {
-        self.pods.weights.learned()
+        self.pods.weights().learned()
     }
 
     pub fn weights(&self) -> Vec<ContainerWeight> {
-        self.pods.weights.all()
+        self.pods.weights().all()
     }
 
     /// Changes whenever `weights` does.
     pub fn weights_revision(&self) -> u64 {
-        self.pods.weights.revision()
+        self.pods.weights().revision()
     }
 
     fn apply(&mut self, event: Event, now: Time) {
@@ -198,7 +208,6 @@ impl Pacer {
     fn watched(&mut self, uid: &Name, news: Event, now: Time) {
         self.pods.hear(news, now);
         if !self.gate.calls.of(uid).is_empty() {
-            self.search.ask_again();
             self.reconsider_pod(uid, now);
             self.pods.review(uid, now);
         }
@@ -208,18 +217,27 @@ impl Pacer {
         let rate = &mut self.gate.rate;
         let runtime = RuntimeLoad { calls: rate.flight.take_forwarded(), slowness: rate.flight.slowness(now) };
         self.pods.sampled(sample, runtime);
-        let (slots_adapt, wanted) = (self.settings.max_starting.is_none(), self.gate.calls.len() > 0);
-        let slowed = rate.follow(|signal| self.pods.pressure.level(signal), sample.span, slots_adapt, wanted);
-        self.pods.effects.extend(slowed.filter(|_| self.settings.adaptive).map(Effect::Slowed));
+        let (slots_adapt, wanted) = (self.policy.follows_load(), self.gate.calls.len() > 0);
+        let slowed = rate.follow(|signal| self.pods.pressure().level(signal), sample.span, slots_adapt, wanted);
+        self.effects.extend(slowed.filter(|_| self.settings.adaptive).map(Effect::Slowed));
     }
 
     fn review(&mut self, now: Time) {
         self.reviewed = now;
-        self.search.ask_again();
+        self.standstill.is_current = false;
         self.gate.rate.flight.expire(now);
         self.pods.review_all(now);
-        self.follow_pods();
+        self.follow_pods(now);
         self.find_images();
-        self.update_lengths();
+        self.reorder(now);
     }
+
+    /// Adds an effect, after those of what has become of the pods so far.
+    fn emit(&mut self, effect: Effect) {
+        self.effects.extend(self.pods.take_effects().into_iter().chain([effect]));
+    }
+}
+
+fn terms(policy: &dyn Policy, draining: bool) -> Terms {
+    Terms { lends: !draining, slots_adapt: policy.follows_load(), tasks_yield: policy.task_wait().is_some() }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Pacer, Settings, Stage, Time,
-    pods::{Pod, PodStage},
+    pods::{PacedPod, PodStage},
     policy::Class,
 };
 
@@ -53,13 +53,13 @@ pub(super) fn costs_a_token(class: Class) -> bool {
 }
 
 impl Pacer {
-    pub(super) fn rule_of(&self, pod: &Pod) -> Option<&Rule> {
+    pub(super) fn rule_of(&self, pod: &PacedPod) -> Option<&Rule> {
         self.settings.rules.get(pod.rule?)
     }
 
     /// Whether a pod's rule keeps a call of this class from going, and when its token is due if that is all. The
     /// answer is the same for all waiting pods of one rule and class.
-    pub(super) fn check_rule(&self, pod: &Pod, class: Class, now: Time) -> Result<(), Option<Time>> {
+    pub(super) fn check_rule(&self, pod: &PacedPod, class: Class, now: Time) -> Result<(), Option<Time>> {
         let Some((number, rule)) = pod.rule.zip(self.rule_of(pod)).filter(|_| class > Class::Admitted) else {
             return Ok(());
         };
@@ -72,13 +72,12 @@ impl Pacer {
     /// The rule's pods that are starting or about to. A pod that pulls its image keeps further sandboxes back, but not
     /// the pods that have theirs.
     fn starting_under(&self, rule: usize, class: Class) -> usize {
-        let starting =
-            self.pods.starts.keys().filter_map(|uid| self.pods.get(uid)).filter(|it| it.stage() == Stage::Starting);
-        let counts = |pod: &&Pod| {
+        let starting = self.pods.measured().filter(|it| it.stage() == Stage::Starting);
+        let counts = |pod: &&PacedPod| {
             matches!(pod.pod_stage(), PodStage::Preparing { coming: true, .. })
                 || (pod.pulls > 0 && class == Class::Sandbox)
         };
-        starting.chain(self.pods.table.preparing().filter(counts)).filter(|pod| pod.rule == Some(rule)).count()
+        starting.chain(self.pods.table().preparing().filter(counts)).filter(|pod| pod.rule == Some(rule)).count()
     }
 }
 

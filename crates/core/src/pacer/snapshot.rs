@@ -6,8 +6,9 @@ use strum::VariantArray;
 
 use super::{
     Annotations, Kind, Limit, Loan, Name, Pacer, PodSpec, Position, Settings, Signal, Stage, Time,
-    pods::{Pod, PodStage},
-    policy::{Auto, Standing},
+    load::Standing,
+    pods::{PacedPod, PodStage},
+    policy,
 };
 
 /// A pod that has been silent for this long since its sandbox is stuck on something of its own.
@@ -87,49 +88,50 @@ impl Snapshot {
 
 impl Pacer {
     pub fn snapshot(&self, now: Time) -> Snapshot {
-        let (pressure, flight) = (&self.pods.pressure, &self.gate.rate.flight);
+        let (pressure, flight) = (self.pods.pressure(), &self.gate.rate.flight);
         let load = self.load(now);
-        let positions = self.positions(now);
-        let mut pods: Vec<&Pod> = self.pods.table.iter().filter(|pod| pod.stage() != Stage::Settled).collect();
+        let positions = self.positions(&load, now);
+        let mut pods: Vec<&PacedPod> = self.pods.table().iter().filter(|pod| pod.stage() != Stage::Settled).collect();
         pods.sort_by_cached_key(|pod| {
             let ahead = [Stage::Starting, Stage::Preparing].map(|stage| pod.stage() != stage);
             (ahead, positions.get(&pod.spec.uid).map_or(usize::MAX, |position| position.place), pod.rank)
         });
         let counted = load.starters.iter().filter(|it| !matches!(it.standing, Standing::Stuck | Standing::Expired));
         let (rate, tokens) = self.gate.rate.starts();
-        let lent = self.pods.loans.iter().filter(|loan| loan.cores > 0.0);
+        let lent = self.pods.loans().filter(|loan| loan.cores > 0.0);
         Snapshot {
             settings: self.settings.clone(),
             paused: self.gate.mode.is_paused(),
             node_paused: self.gate.mode.node_paused,
-            watch_up: self.pods.facts.watch_up,
+            watch_up: self.pods.facts().watch_up,
             runtime_up: self.is_runtime_up(),
             cores: pressure.cores,
             busy_cores: pressure.busy,
             other_cores: pressure.others,
-            serving_wait: self.pods.serving_wait,
-            measured: self.pods.starts.keys().cloned().collect(),
+            serving_wait: self.pods.serving_wait(),
+            measured: self.pods.measured().map(|pod| pod.spec.uid.clone()).collect(),
             rate,
             ceiling: self.settings.ceiling(pressure.cores),
             tokens,
             in_flight: flight.len(),
             max_in_flight: self.settings.in_flight(pressure.cores),
-            weight: counted.fold(0.0, |sum, it| sum + it.demand.want * it.demand.likelihood(self.tuning.fade)),
-            capacity: Auto(&self.tuning).capacity(pressure.cores, pressure.free()),
+            weight: counted
+                .fold(0.0, |sum, it| sum + it.demand.likely.want * it.demand.likelihood(0.0, self.tuning.fade)),
+            capacity: policy::capacity(pressure.cores, pressure.free(), &self.tuning),
             pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.level(*signal))).collect(),
-            limit: self.search.foremost,
+            limit: self.standstill.foremost(),
             held_calls: self.gate.calls.len(),
             pods: pods.into_iter().map(|pod| self.view(pod, positions.get(&pod.spec.uid).copied(), now)).collect(),
             loans: lent.map(|loan| (loan.clone(), now.saturating_sub(loan.since))).collect(),
-            records: self.pods.records() + self.gate.records(now) + self.queue.len() + self.passed_over.len(),
+            records: self.pods.records() + self.gate.records(now) + self.queue.len(),
         }
     }
 
-    fn view(&self, pod: &Pod, position: Option<Position>, now: Time) -> PodView {
+    fn view(&self, pod: &PacedPod, position: Option<Position>, now: Time) -> PodView {
         let uid = &pod.spec.uid;
-        let (since, demand) = match (pod.pod_stage(), self.pods.starts.get(uid)) {
-            (PodStage::Starting { since }, Some(start)) => (since, self.pods.started_demand(pod, start, now)),
-            _ => (pod.arrived, self.pods.demand(pod, None)),
+        let (since, demand) = match (pod.pod_stage(), self.pods.started_demand(pod, now)) {
+            (PodStage::Starting { since }, Some(demand)) => (since, demand),
+            _ => (pod.rank.arrived, self.pods.demand(pod, None)),
         };
         let progresses = pod.pulls > 0 || pod.forwarded > 0 || now < pod.heard.saturating_add(STUCK);
         PodView {
@@ -141,10 +143,10 @@ impl Pacer {
             active: position.is_some()
                 || pod.stage() == Stage::Starting
                 || (pod.stage() == Stage::Preparing && progresses),
-            annotations: Annotations::of(&pod.spec, self.pods.facts.get(uid)),
+            annotations: Annotations::of(&pod.spec, self.pods.facts().get(uid)),
             exempt: self.pods.is_exempt(&pod.spec),
             age: now.saturating_sub(since),
-            weight: demand.want,
+            weight: demand.likely.want,
             limit: self.gate.calls.of(uid).first().and_then(|call| self.limit_of(*call, now)),
             in_flight: pod.forwarded > 0,
         }

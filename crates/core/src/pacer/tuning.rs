@@ -1,5 +1,6 @@
-//! The numbers of "auto", each with its reason. This is not configuration: it is a struct so that the simulator can
-//! switch a rule off and price it (`cargo bench --bench rules`). Times are in seconds, and work is in core-seconds.
+//! The numbers by which "auto" judges a start, each with its reason. This is not configuration: it is a struct so that
+//! the simulator can switch a rule off and price it (`cargo bench --bench rules`). Times are in seconds, and work is in
+//! core-seconds.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuning {
@@ -10,18 +11,23 @@ pub struct Tuning {
     pub usual_need: f64,
     /// Replicas differ, so a known start may take this many times its learned work.
     pub variation: f64,
-    /// A weight that may be that of another image may be too low by this factor.
+    /// A weight that no start in this storm has borne out may be too low by this factor. The image may be new, or the
+    /// start may have a log to replay.
     pub doubt: f64,
-    /// Known starts are packed right up to their budgets, so those with tight probes get this factor against noise.
-    pub known_margin: f64,
+    /// A start whose probes make next to no allowance for it has at most this much work, plus what it can do in
+    /// `allowance` times their initial delay.
+    pub light_work: f64,
+    pub allowance: f64,
+    /// It most likely wants this many cores, since its burst is over within a second.
+    pub light_want: f64,
+    /// At most one such start, and this many more for each core, are let in before they have proved light.
+    pub trusted: f64,
     /// The least budget of a start whose probes cannot be seen: that of a default probe.
     pub blind_budget: f64,
     /// The cores that an unknown container is taken to want. That comes down to the most that any start in the storm
     /// has wanted, but not below `least_want`, which is a JVM's main thread and a compiler.
     pub guess: f64,
     pub least_want: f64,
-    /// The guess halves with each unknown pod in a row that proves light, down to this.
-    pub least_guess: f64,
     /// The time that making a sandbox takes. An init container or a sidecar takes twice as long, because the kubelet
     /// must notice it first.
     pub set_up: f64,
@@ -36,10 +42,12 @@ pub struct Tuning {
     /// A pod does not wait for a start that will take this many times the pod's own budget, even if starting beside it
     /// is a risk to its probe.
     pub endless: f64,
-    /// The cores that are kept for a start that sleeps halve in this time, once it should have woken.
+    /// A start that has yet to work may sleep for this share of its budget, and for `longest_sleep` at most, before it
+    /// is taken to be waiting for a queued pod.
+    pub sleep: f64,
+    pub longest_sleep: f64,
+    /// The cores that a sleeper is expected to use halve in this time, once it should have woken.
     pub fade: f64,
-    /// If the sleeping start's work is known, those cores halve in this share of its budget instead.
-    pub sleeper_patience: f64,
 
     // Whether a start gets pods up sooner
     /// A known pod goes until starts want this many times the free cores. A JVM's compiler threads take idle cores and
@@ -55,6 +63,8 @@ pub struct Tuning {
     pub share: f64,
     /// The share of the cores that starts keep on a busy node: it may be busy because replicas are missing.
     pub floor: f64,
+    /// A create that can be held no longer goes, if that is safe and the starts want less than this many times the cores.
+    pub stretch: f64,
     /// Starts that may wait for a stalled disk together. It does not grow with the cores, since the disk does not.
     pub disk_depth: usize,
 
@@ -67,14 +77,22 @@ pub struct Tuning {
     pub few: usize,
     /// A StatefulSet's pod that sleeps or spins may be waiting for this many members to start.
     pub quorum: usize,
+    /// When it has slept this many times as long as a start may, the members go even if that is not safe for others.
+    pub last_call: f64,
 
-    // The order
+    // The order, and the plan
+    /// So many pods of each workload go before any workload's later ones.
+    pub first_pods: usize,
     /// How far short starts go first: 1, or 0 for plain rounds.
     pub short_first: f64,
-    /// One turn in this many goes to the pod that has waited longest, once it has waited `starving`. No more than this
-    /// many pods pass one that only a probe holds.
-    pub oldest_every: u64,
-    pub starving: f64,
+    /// For each second that a pod has waited, its start counts as this much shorter. So a stream of short starts cannot
+    /// keep a long one waiting.
+    pub aging: f64,
+    /// A pod passes the one that is ahead of it only if that one's turn is at most `tolerance` later for it.
+    pub keeps_turns: bool,
+    pub tolerance: f64,
+    /// A start keeps its room for this long after its work, until the kubelet has noticed that it is up.
+    pub overhead: f64,
     /// The longest that a task waits. Controllers allow for 30 s, and its calls take some of that.
     pub task_wait: f64,
 
@@ -106,30 +124,38 @@ impl Default for Tuning {
             usual_need: 0.55,
             variation: 1.5,
             doubt: 10.0,
-            known_margin: 1.15,
+            light_work: 3.0,
+            allowance: 2.0,
+            light_want: 0.5,
+            trusted: 0.25,
             blind_budget: 30.0,
             guess: 3.0,
             least_want: 2.0,
-            least_guess: 0.5,
             set_up: 0.9,
             crowded: 1.0,
             headroom: 0.01,
             endless: 10.0,
+            sleep: 0.33,
+            longest_sleep: 40.0,
             fade: 2.0,
-            sleeper_patience: 0.3,
             margin: 1.5,
             outlasts: 4.0,
             last_wave: 1.5,
             share: 0.9,
             floor: 0.25,
+            stretch: 2.0,
             disk_depth: 4,
             patience: 3.0,
             reluctance: 4.0,
             few: 5,
             quorum: 7,
+            last_call: 2.0,
+            first_pods: 1,
             short_first: 1.0,
-            oldest_every: 8,
-            starving: 120.0,
+            aging: 0.1,
+            keeps_turns: true,
+            tolerance: 1.0,
+            overhead: 0.5,
             task_wait: 27.0,
             ramp: 0.6,
             quiet: 0.15,

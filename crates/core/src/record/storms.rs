@@ -110,7 +110,7 @@ impl Record {
         let mut pods: Vec<_> =
             recording.pods.iter().filter_map(|(uid, from)| Some((*from, self.histories.get(uid)?))).collect();
         pods.sort_by_key(|(from, history)| (*from, &history.spec.name));
-        let track = |(from, history): (Time, &PodHistory)| storm::Pod {
+        let track = |(from, history): (Time, &PodHistory)| storm::PodTrack {
             note: self.unheeded(history),
             ..history.track(from, recording.origin)
         };

@@ -17,13 +17,13 @@ impl PodHistory {
     }
 
     /// Its history since `from`, in seconds since `origin`.
-    pub(super) fn track(&self, from: Time, origin: Time) -> storm::Pod {
-        let mut pod = storm::Pod {
+    pub(super) fn track(&self, from: Time, origin: Time) -> storm::PodTrack {
+        let mut pod = storm::PodTrack {
             namespace: self.spec.namespace.to_string(),
             name: self.spec.name.to_string(),
             workload: self.workload.to_string(),
             exempt: self.exempt,
-            ..storm::Pod::default()
+            ..storm::PodTrack::default()
         };
         let mut started = HashSet::new();
         for (at, entry) in self.timeline().filter(|(at, _)| *at >= from) {

@@ -8,7 +8,7 @@ use super::{
     axis::{Axis, LEFT},
     words::{duration, visible},
 };
-use crate::storm::{Phase, Pod, Storm};
+use crate::storm::{Phase, PodTrack, Storm};
 
 /// Bars are thinned to fit this height, so that the node's panels stay on the same screen.
 const HEIGHT: f32 = 520.0;
@@ -19,7 +19,7 @@ const MAX_LETTERS: usize = 36;
 const LANE: f32 = 16.0;
 
 /// The picture, and its height.
-pub(super) fn bars(pods: &[&Pod], end: f32, axis: Axis) -> (Markup, f32) {
+pub(super) fn bars(pods: &[&PodTrack], end: f32, axis: Axis) -> (Markup, f32) {
     // Whole pixels, or thin rows would come out uneven.
     let row = (HEIGHT / pods.len().max(1) as f32).floor().clamp(1.0, MAX_ROW);
     let bar = row - (row / 6.0).round();
@@ -81,7 +81,7 @@ fn held_by(storm: &Storm, limit: &str) -> Vec<Range<f32>> {
     spans
 }
 
-fn tooltip(pod: &Pod, end: f32) -> String {
+fn tooltip(pod: &PodTrack, end: f32) -> String {
     let phases = pod.spans(end).map(|(change, span)| {
         let limit = change.limit.as_ref().map(|limit| format!(" for {}", visible(limit))).unwrap_or_default();
         format!("\n{}: {}{limit}", duration(span.start), change.phase.label())

@@ -8,7 +8,7 @@ use super::{
     panels::{self, panels},
     words::visible,
 };
-use crate::storm::{Phase, Pod, Storm};
+use crate::storm::{Phase, PodTrack, Storm};
 
 /// Room for the axis's labels, between two parts, and for a line of text.
 const TOP: f32 = 24.0;
@@ -17,8 +17,8 @@ const GAP: f32 = 20.0;
 const LINE: f32 = 26.0;
 
 /// The pods in the order in which they started, which makes the waves show. Pods that never started come last.
-pub(super) fn in_order(storm: &Storm) -> Vec<&Pod> {
-    let mut pods: Vec<&Pod> = storm.pods.iter().collect();
+pub(super) fn in_order(storm: &Storm) -> Vec<&PodTrack> {
+    let mut pods: Vec<&PodTrack> = storm.pods.iter().collect();
     pods.sort_by(|a, b| a.started_at().unwrap_or(f32::MAX).total_cmp(&b.started_at().unwrap_or(f32::MAX)));
     pods
 }

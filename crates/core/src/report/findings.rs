@@ -4,7 +4,7 @@ use strum::VariantArray;
 
 use super::words::{SIGNALS, count, duration, number, visible};
 use crate::pacer::Limit;
-use crate::storm::{Phase, Pod, Storm, Summary};
+use crate::storm::{Phase, PodTrack, Storm, Summary};
 
 /// How many notes are given as sentences. The table has the rest.
 const MAX_NOTES: usize = 5;
@@ -12,7 +12,7 @@ const MAX_NOTES: usize = 5;
 pub(super) fn findings(storm: &Storm, summary: &Summary) -> Vec<String> {
     let mut findings = Vec::new();
     let mut say = |applies: bool, text: String| findings.extend(applies.then_some(text));
-    let pods = |such: &dyn Fn(&Pod) -> bool| storm.pods.iter().filter(|pod| such(pod)).count();
+    let pods = |such: &dyn Fn(&PodTrack) -> bool| storm.pods.iter().filter(|pod| such(pod)).count();
 
     say(storm.ongoing, "The storm was not over when this was recorded.".to_owned());
     let omitted = count(storm.omitted_pods, "later pod");
@@ -70,7 +70,7 @@ fn pressure(storm: &Storm) -> Vec<String> {
 
 /// Replicas tend to have the same note, so each is given once.
 fn notes(storm: &Storm) -> Vec<String> {
-    let mut notes: Vec<(&str, &Pod, usize)> = Vec::new();
+    let mut notes: Vec<(&str, &PodTrack, usize)> = Vec::new();
     for (pod, note) in storm.pods.iter().filter_map(|pod| Some((pod, pod.note.as_deref()?))) {
         match notes.iter_mut().find(|(known, ..)| *known == note) {
             Some((.., others)) => *others += 1,

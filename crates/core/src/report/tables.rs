@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use super::words::{duration, number, or_dash, visible};
-use crate::storm::{Phase, Pod, Storm};
+use crate::storm::{Phase, PodTrack, Storm};
 
 /// A longer table starts out folded.
 pub(super) const MAX_OPEN_ROWS: usize = 40;
@@ -16,7 +16,7 @@ pub(super) fn some(number: usize) -> String {
 
 /// When each service got its first replica and its last. It is left out where it would repeat the other figures.
 pub(super) fn workloads(storm: &Storm) -> Markup {
-    let mut workloads = BTreeMap::<&str, Vec<&Pod>>::new();
+    let mut workloads = BTreeMap::<&str, Vec<&PodTrack>>::new();
     storm.pods.iter().for_each(|pod| workloads.entry(&pod.workload).or_default().push(pod));
     html! { @if (2..storm.pods.len()).contains(&workloads.len()) {
         details open[workloads.len() <= MAX_OPEN_ROWS] { summary { "Workloads" } table {
@@ -39,7 +39,7 @@ pub(super) fn workloads(storm: &Storm) -> Markup {
     } }
 }
 
-pub(super) fn pods(pods: &[&Pod], end: f32) -> Markup {
+pub(super) fn pods(pods: &[&PodTrack], end: f32) -> Markup {
     html! {
         details open[pods.len() <= MAX_OPEN_ROWS] { summary { "Pods, in order of starting" } table {
             thead { tr {

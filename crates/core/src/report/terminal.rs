@@ -1,7 +1,7 @@
 //! Storms as a picture for a terminal, with no need for colour.
 
 use super::words::visible;
-use crate::storm::{Phase, Pod, Storm};
+use crate::storm::{Phase, PodTrack, Storm};
 
 /// How many bars one storm gets, which is about what a terminal shows at once.
 const MAX_BARS: usize = 40;
@@ -54,7 +54,7 @@ fn tail(name: &str, length: usize) -> String {
 }
 
 /// The first, the last, and others at even steps between them.
-fn selection(pods: &[Pod]) -> impl Iterator<Item = &Pod> {
+fn selection(pods: &[PodTrack]) -> impl Iterator<Item = &PodTrack> {
     let shown = pods.len().min(MAX_BARS);
     (0..shown).filter_map(move |row| pods.get(row * (pods.len() - 1) / (shown - 1).max(1)))
 }
@@ -70,7 +70,7 @@ impl Scale {
     }
 
     /// A cell shows the latest phase that reaches into it, or a restart.
-    fn bar(&self, pod: &Pod, end: f32) -> String {
+    fn bar(&self, pod: &PodTrack, end: f32) -> String {
         let mut cells = vec![' '; self.cells];
         for (change, span) in pod.spans(end) {
             cells[self.cell(span.start)..=self.cell(span.end.max(span.start))].fill(glyph(change.phase));

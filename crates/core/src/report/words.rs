@@ -2,7 +2,7 @@
 
 pub(super) use crate::text::count;
 use crate::{
-    storm::{Phase, Pod, Storm},
+    storm::{Phase, PodTrack, Storm},
     text::is_hidden,
 };
 use jiff::Timestamp;
@@ -49,7 +49,7 @@ impl Storm {
     }
 }
 
-impl Pod {
+impl PodTrack {
     pub(super) fn full_name(&self) -> String {
         visible(format!("{}/{}", self.namespace, self.name).trim_start_matches('/'))
     }

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     machine::{Shares, Want},
-    pod::{Pod, Unit},
+    pod::{SimulatedPod, Unit},
 };
 use crate::pacer::{Call, CallId, Event, Kind, Name, Step, Time};
 
@@ -35,7 +35,7 @@ pub(super) struct Images {
 
 impl Images {
     /// At first the node has every image that takes no time to pull.
-    pub fn new(pods: &[Pod<'_>]) -> Self {
+    pub fn new(pods: &[SimulatedPod<'_>]) -> Self {
         let present = pods.iter().flat_map(|pod| &pod.units).filter(|unit| unit.model.pull.is_zero());
         Self { present: present.map(|unit| unit.spec.image.clone()).collect(), busy_until: Time::ZERO }
     }
@@ -86,7 +86,7 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl Worker {
-    pub fn new(pod: &Pod<'_>) -> Self {
+    pub fn new(pod: &SimulatedPod<'_>) -> Self {
         let phase = Phase::Resting { until: pod.result.arrived + SET_UP };
         Self { phase, has_sandbox: pod.model.restarting, todo: VecDeque::new(), failed: false }
     }
@@ -113,7 +113,7 @@ impl Worker {
     }
 
     /// After a refused create the kubelet goes on to the next container.
-    pub fn refuse(&mut self, pod: &mut Pod<'_>, now: Time) {
+    pub fn refuse(&mut self, pod: &mut SimulatedPod<'_>, now: Time) {
         let unit = self.todo.pop_front().and_then(|index| pod.units.get_mut(index));
         pod.result.failed |= pod.model.task && unit.is_some();
         pod.result.refused_creates += usize::from(unit.is_some());
@@ -123,7 +123,7 @@ impl Worker {
         (self.phase, self.failed) = (Phase::Next, true);
     }
 
-    pub fn run(&mut self, pod: &mut Pod<'_>, shares: &mut Shares, node: &mut Surroundings<'_>) {
+    pub fn run(&mut self, pod: &mut SimulatedPod<'_>, shares: &mut Shares, node: &mut Surroundings<'_>) {
         match &mut self.phase {
             Phase::Resting { until } if node.now >= *until => self.begin_sync(pod, node),
             Phase::Pulling { until } if node.now >= *until => {
@@ -149,7 +149,7 @@ impl Worker {
         }
     }
 
-    fn begin_sync(&mut self, pod: &Pod<'_>, node: &mut Surroundings<'_>) {
+    fn begin_sync(&mut self, pod: &SimulatedPod<'_>, node: &mut Surroundings<'_>) {
         self.failed = false;
         if !self.has_sandbox {
             return self.call(Step::Sandbox, pod, node);
@@ -165,7 +165,7 @@ impl Worker {
         self.phase = Phase::Next;
     }
 
-    fn next(&mut self, pod: &mut Pod<'_>, node: &mut Surroundings<'_>) {
+    fn next(&mut self, pod: &mut SimulatedPod<'_>, node: &mut Surroundings<'_>) {
         let Some(unit) = self.todo.front().and_then(|index| pod.units.get(*index)) else {
             let wait = if self.failed { RETRY.mul_f64(pod.dice.between(1.0, 1.5)) } else { Duration::ZERO };
             self.phase = Phase::Resting { until: node.now + wait };
@@ -180,7 +180,7 @@ impl Worker {
         }
     }
 
-    fn call(&mut self, step: Step, pod: &Pod<'_>, node: &mut Surroundings<'_>) {
+    fn call(&mut self, step: Step, pod: &SimulatedPod<'_>, node: &mut Surroundings<'_>) {
         *node.calls += 1;
         let (id, kind) = (*node.calls, step.kind());
         let timeout = Some(if kind == Kind::Sandbox { 2 * node.timeout } else { node.timeout });
@@ -188,7 +188,7 @@ impl Worker {
         self.phase = Phase::Held { call: id, kind };
     }
 
-    fn finish(&mut self, call: CallId, kind: Kind, pod: &mut Pod<'_>, node: &mut Surroundings<'_>) {
+    fn finish(&mut self, call: CallId, kind: Kind, pod: &mut SimulatedPod<'_>, node: &mut Surroundings<'_>) {
         node.events.push(Event::Closed { call, succeeded: true });
         match (kind, self.todo.front().copied()) {
             (Kind::Create, Some(index)) => {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use self::{
     node::Node,
-    pod::{Pod, Unit},
+    pod::{SimulatedPod, Unit},
 };
 pub use self::{pod::PodResult, replay::replay, scenario::Scenario};
 use crate::{
@@ -48,12 +48,12 @@ impl Run {
     }
 }
 
-fn pods(scenario: &Scenario) -> Vec<Pod<'_>> {
+fn pods(scenario: &Scenario) -> Vec<SimulatedPod<'_>> {
     let pods = scenario.workloads.iter().enumerate().flat_map(|(place, model)| {
         (0..model.copies).flat_map(move |copy| (0..model.replicas).map(move |replica| (model, place, copy, replica)))
     });
     pods.enumerate()
-        .map(|(number, (model, place, copy, replica))| Pod::new(model, place, copy, replica, number))
+        .map(|(number, (model, place, copy, replica))| SimulatedPod::new(model, place, copy, replica, number))
         .collect()
 }
 
@@ -71,7 +71,7 @@ pub fn true_weights(scenario: &Scenario) -> Vec<Weight> {
     let mut pods = pods(scenario);
     pods.dedup_by(|a, b| a.spec.workload == b.spec.workload);
     let units = pods.iter().flat_map(|pod| pod.units.iter().map(move |unit| (pod, unit)));
-    let weight = |(pod, Unit { model, spec, .. }): (&Pod<'_>, &Unit<'_>)| Weight {
+    let weight = |(pod, Unit { model, spec, .. }): (&SimulatedPod<'_>, &Unit<'_>)| Weight {
         workload: pod.spec.workload.clone(),
         container: spec.name.clone(),
         image: Name::default(),

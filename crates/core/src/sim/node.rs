@@ -10,7 +10,7 @@ use super::{
     Progress, Run, Scenario,
     kubelet::{Images, Surroundings, Worker},
     machine::{Account, Machine, Want},
-    pod::Pod,
+    pod::SimulatedPod,
 };
 use crate::{
     pacer::{Answer, CallId, Effect, Event, Loan, Name, Pacer, Time},
@@ -29,7 +29,7 @@ pub(super) struct Node<'a> {
     pacer: Option<&'a mut Pacer>,
     machine: Machine,
     images: Images,
-    pods: Vec<(Pod<'a>, Worker)>,
+    pods: Vec<(SimulatedPod<'a>, Worker)>,
     numbers: HashMap<Name, usize>,
     /// The pods that a step must look at. One that only waits for the pacer is not among them.
     active: BTreeSet<usize>,
@@ -45,7 +45,7 @@ pub(super) struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    pub fn new(scenario: &'a Scenario, pods: Vec<Pod<'a>>, pacer: Option<&'a mut Pacer>) -> Self {
+    pub fn new(scenario: &'a Scenario, pods: Vec<SimulatedPod<'a>>, pacer: Option<&'a mut Pacer>) -> Self {
         Self {
             scenario,
             pacer,
@@ -230,7 +230,7 @@ impl<'a> Node<'a> {
         entry.into_iter().for_each(|(pod, _)| pod.lend(&loan.id, cores));
     }
 
-    fn answer(&mut self, answer: &Answer) -> Option<&mut (Pod<'a>, Worker)> {
+    fn answer(&mut self, answer: &Answer) -> Option<&mut (SimulatedPod<'a>, Worker)> {
         let entry = self.wake(&answer.pod.uid)?;
         entry.0.result.waited += answer.held;
         if entry.0.result.hold.is_none_or(|(longest, _)| answer.held > longest) {
@@ -239,7 +239,7 @@ impl<'a> Node<'a> {
         Some(entry)
     }
 
-    fn wake(&mut self, uid: &Name) -> Option<&mut (Pod<'a>, Worker)> {
+    fn wake(&mut self, uid: &Name) -> Option<&mut (SimulatedPod<'a>, Worker)> {
         let number = *self.numbers.get(uid)?;
         let entry = self.pods.get_mut(number).filter(|(pod, _)| !pod.is_deleted)?;
         self.active.insert(number);

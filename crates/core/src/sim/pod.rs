@@ -61,7 +61,7 @@ pub struct PodResult {
 }
 
 #[derive(Debug)]
-pub(super) struct Pod<'a> {
+pub(super) struct SimulatedPod<'a> {
     pub model: &'a Workload,
     pub spec: Arc<PodSpec>,
     pub units: Vec<Unit<'a>>,
@@ -131,7 +131,8 @@ impl Unit<'_> {
                 .map(|it| it.initial_delay + it.grace()),
             has_startup_probe: startup.is_some(),
             started: self.has_started(),
-            liveness: startup.and(liveness).map(|it| Liveness { delay: it.initial_delay, grace: it.grace() }),
+            liveness: liveness.map(|it| Liveness { delay: it.initial_delay, grace: it.grace() }),
+            ready_delay: startup.iter().chain(&readiness).map(|it| it.initial_delay).max().unwrap_or_default(),
             ready_early: liveness.is_some_and(|it| !it.tcp) && startup.iter().chain(&readiness).all(|it| it.tcp),
             image: self.spec.image.clone(),
             cpu_limit: self.spec.cpu_limit,
@@ -139,7 +140,7 @@ impl Unit<'_> {
     }
 }
 
-impl<'a> Pod<'a> {
+impl<'a> SimulatedPod<'a> {
     /// `workload` is the place of `model` in the scenario, and `number` the pod's among all of its pods.
     pub fn new(model: &'a Workload, workload: usize, copy: usize, replica: usize, number: usize) -> Self {
         let owner = if model.copies > 1 { format!("{}-{}", model.name, copy + 1) } else { model.name.clone() };
@@ -315,10 +316,10 @@ impl<'a> Pod<'a> {
     }
 
     /// A task that is late runs on all the same, so that the storm's work is the same under every policy.
-    pub fn into_result(mut self) -> (storm::Pod, PodResult) {
+    pub fn into_result(mut self) -> (storm::PodTrack, PodResult) {
         let due = self.model.deadline.map(|deadline| self.result.arrived + deadline);
         self.result.failed |= due.is_some_and(|due| self.result.ready.is_none_or(|done| done > due));
-        let mut pod = storm::Pod::of(&self.spec.name, self.result.arrived, &self.starts, self.result.ready);
+        let mut pod = storm::PodTrack::of(&self.spec.name, self.result.arrived, &self.starts, self.result.ready);
         if let Some(at) = self.leaves.filter(|_| self.is_deleted) {
             pod.enter(at.as_secs_f32(), storm::Phase::Deleted, None);
         }

@@ -40,14 +40,14 @@ pub fn replay(storm: &Storm) -> Comparison {
 struct Replay<'a> {
     storm: &'a Storm,
     /// By workload, in the order of the scenario's.
-    pods: BTreeMap<&'a str, Vec<&'a storm::Pod>>,
+    pods: BTreeMap<&'a str, Vec<&'a storm::PodTrack>>,
     scenario: Scenario,
     settings: Settings,
 }
 
 impl<'a> Replay<'a> {
     fn new(storm: &'a Storm) -> Result<Self, String> {
-        let mut pods = BTreeMap::<&str, Vec<&storm::Pod>>::new();
+        let mut pods = BTreeMap::<&str, Vec<&storm::PodTrack>>::new();
         storm.pods.iter().take(storm::MAX_PODS).for_each(|pod| pods.entry(&pod.workload).or_default().push(pod));
         if storm.workloads.is_empty() || pods.is_empty() {
             return Err("the record does not say what its pods cost to start".to_owned());
@@ -145,25 +145,25 @@ fn other_work(storm: &Storm, cores: f32) -> Load {
     Load { cores, eases_to: None, cpu_request: cores, pods: 1, disk_writers: 0.0 }
 }
 
-fn arrival(pod: &storm::Pod) -> f32 {
+fn arrival(pod: &storm::PodTrack) -> f32 {
     pod.changes.first().map_or(0.0, |change| change.at)
 }
 
 /// Under a disruption budget each pod that becomes Ready lets a drain send one more, so pacing changes the arrivals too.
 /// That is taken to have happened if every pod after a workload's first few came just after one of them was Ready.
-fn stays(pods: &[&storm::Pod]) -> Vec<Stay> {
+fn stays(pods: &[&storm::PodTrack]) -> Vec<Stay> {
     let (mut pods, mut readies) = (pods.to_vec(), Vec::from_iter(pods.iter().filter_map(|pod| pod.up_at())));
     pods.sort_by(|a, b| arrival(a).total_cmp(&arrival(b)));
     readies.sort_by(f32::total_cmp);
     let first_few = pods.iter().filter(|pod| readies.first().is_none_or(|ready| arrival(pod) < *ready)).count();
-    let follows = |(place, pod): (usize, &&storm::Pod)| {
+    let follows = |(place, pod): (usize, &&storm::PodTrack)| {
         // A pod that is Ready and then fails its probe lets none go, so it may be a later one that did.
         let mut delays = readies.iter().skip(place).map(|ready| arrival(pod) - ready);
         let after = delays.find(|after| (0.0..=EVICTION_RETRY).contains(after))?;
         Some(Follows { ready: place + 1, after: time(after) })
     };
     let later: Option<Vec<Follows>> = pods.iter().skip(first_few).enumerate().map(follows).collect();
-    let stay = |(place, pod): (usize, &&storm::Pod)| {
+    let stay = |(place, pod): (usize, &&storm::PodTrack)| {
         let deletion = pod.changes.last().filter(|change| change.phase == Phase::Deleted && pod.up_at().is_none());
         let (arrives, follows) =
             (time(arrival(pod)), later.as_ref().and_then(|it| it.get(place.checked_sub(first_few.max(1))?)));
@@ -172,7 +172,7 @@ fn stays(pods: &[&storm::Pod]) -> Vec<Stay> {
     pods.iter().enumerate().map(stay).collect()
 }
 
-fn workload(name: &str, pods: &[&storm::Pod], cost: Option<&storm::Workload>, cores: f32) -> Workload {
+fn workload(name: &str, pods: &[&storm::PodTrack], cost: Option<&storm::Workload>, cores: f32) -> Workload {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let cost = cost.cloned().unwrap_or(storm::Workload { cpu_seconds: LIGHT, ..storm::Workload::default() });
     Workload {

@@ -43,7 +43,7 @@ pub struct Storm {
     /// The CPUs that pods may use.
     pub cores: f32,
     /// In order of arrival.
-    pub pods: Vec<Pod>,
+    pub pods: Vec<PodTrack>,
     /// Pods that came after the first `MAX_PODS`.
     pub omitted_pods: usize,
     pub series: Vec<Point>,
@@ -59,7 +59,7 @@ pub struct Storm {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Pod {
+pub struct PodTrack {
     pub namespace: String,
     pub name: String,
     /// `namespace/name` of its owner.
@@ -139,7 +139,7 @@ pub fn short(value: f64) -> f32 {
 
 impl Storm {
     /// A storm that was watched for `length` without a daemon, as the simulator and the benchmarks do.
-    pub fn of(title: &str, length: Duration, pods: Vec<Pod>) -> Self {
+    pub fn of(title: &str, length: Duration, pods: Vec<PodTrack>) -> Self {
         Self { title: title.to_owned(), seconds: length.as_secs_f32(), pods, ..Self::default() }
     }
 
@@ -178,7 +178,7 @@ impl Point {
     }
 }
 
-impl Pod {
+impl PodTrack {
     /// A pod that was watched without a daemon. `starts` are those of its main container, so each after the first is a
     /// restart.
     pub fn of(name: &str, arrived: Duration, starts: &[Duration], ready: Option<Duration>) -> Self {

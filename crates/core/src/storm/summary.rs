@@ -2,7 +2,7 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Change, Phase, Pod, Storm};
+use super::{Change, Phase, PodTrack, Storm};
 
 /// It covers the recorded pods. Times are in seconds.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,9 +33,9 @@ pub struct Summary {
 
 impl Storm {
     pub fn summary(&self) -> Summary {
-        let mut up: Vec<f32> = self.pods.iter().filter_map(Pod::time_to_up).collect();
+        let mut up: Vec<f32> = self.pods.iter().filter_map(PodTrack::time_to_up).collect();
         up.sort_by(f32::total_cmp);
-        let waited = |pod: &Pod| pod.time_in(Phase::Waiting, self.seconds);
+        let waited = |pod: &PodTrack| pod.time_in(Phase::Waiting, self.seconds);
         let mut limits: Vec<(String, f32)> = Vec::new();
         for (change, span) in self.pods.iter().flat_map(|pod| pod.spans(self.seconds)) {
             let (Phase::Waiting, Some(limit)) = (change.phase, &change.limit) else { continue };
@@ -47,7 +47,7 @@ impl Storm {
         limits.retain(|(_, total)| *total > 0.0);
         limits.sort_by(|a, b| b.1.total_cmp(&a.1));
         let not_up = self.pods.iter().filter(|pod| pod.time_to_up().is_none() && pod.is_trying()).count();
-        let mut up_at: Vec<f32> = self.pods.iter().filter_map(Pod::up_at).collect();
+        let mut up_at: Vec<f32> = self.pods.iter().filter_map(PodTrack::up_at).collect();
         up_at.sort_by(f32::total_cmp);
         let nth_up = |place: usize| Duration::try_from_secs_f32(*up_at.get(place)?).ok();
         let last = (up.len() + not_up).saturating_sub(1);
@@ -74,7 +74,7 @@ impl Storm {
     }
 }
 
-impl Pod {
+impl PodTrack {
     /// Each change, with the time for which it held in a storm that ended at `end`.
     pub fn spans(&self, end: f32) -> impl Iterator<Item = (&Change, Range<f32>)> {
         let ends = self.changes.iter().skip(1).map(|next| next.at).chain([end]);

@@ -15,7 +15,14 @@ pub fn auto(cores: f64) -> Node {
 /// As clean starts taught it.
 pub fn weight(workload: &str, want: f64, work: f64) -> ContainerWeight {
     let (workload, cost) = (format!("default/{workload}").into(), Cost { want, work, idle: 0.0 });
-    ContainerWeight { workload, container: "app".into(), image: "v1".into(), cost, clean: true }
+    ContainerWeight {
+        workload,
+        container: "app".into(),
+        image: "v1".into(),
+        cost,
+        clean: true,
+        works_after_ready: false,
+    }
 }
 
 /// `count` pods of `workload` ask to start, and would each use `cpu` cores.
@@ -162,14 +169,20 @@ fn a_learned_pause_keeps_cores_for_the_work_that_follows_it() {
 }
 
 #[test]
-fn the_pod_that_overfills_the_node_waits_if_a_probe_is_tight_but_not_if_it_is_hopeless() {
+fn the_pod_that_overfills_the_node_waits_if_a_probe_is_tight_or_its_weight_is_not_borne_out() {
     let admitted = |budget: u64| {
         let mut node = auto(4.0);
         node.pacer.adopt([weight("web", 3.0, 30.0)]);
         storm_of(&mut node, "web", 40, 3.0, Some(budget), |_| ());
-        (started(&node, "web"), node.snapshot().limit)
+        let at_first = started(&node, "web");
+        node.wait(10.0);
+        node.burn("web-0", 0.0);
+        node.show("web-0", State::Ready);
+        node.wait(0.4);
+        let state = node.snapshot();
+        (at_first, state.pods.iter().filter(|pod| pod.stage == Stage::Starting).count(), state.limit)
     };
-    assert_eq!([60, 13, 5].map(admitted), [(2, Some(Limit::Slots)), (1, Some(Limit::Probes)), (2, Some(Limit::Slots))]);
+    assert_eq!([60, 13].map(admitted), [(1, 2, Some(Limit::Slots)), (1, 1, Some(Limit::Probes))]);
 }
 
 #[test]
@@ -260,6 +273,8 @@ fn a_heavy_container_after_a_light_one_asks_for_room_again() {
     for name in ["mesh", "app"] {
         (0..10).for_each(|number| _ = node.create(&format!("web-{number}"), name));
     }
+    // The sidecars may be heavier than they were, until they have been seen to idle.
+    node.wait(3.0);
     assert!((11..=12).contains(&node.started().len()), "{:?}", node.started());
 }
 
@@ -330,6 +345,7 @@ fn a_tasks_load_counts() {
         let mut node = auto(8.0);
         node.pacer.adopt([weight("web", 1.0, 30.0)]);
         node.burn("job", cores);
+        node.tell(PodFacts { is_task: true, ..facts("job", &[]) });
         node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
         node.wait(5.0);
         storm(&mut node, "web", 20, 0.0);
@@ -374,8 +390,8 @@ fn a_start_that_has_run_for_a_moment_does_not_make_its_replicas_seem_light() {
 fn a_first_sample_that_reads_low_frees_no_cores() {
     let mut node = auto(4.0);
     node.pacer.adopt([weight("web", 1.0, 48.0)]);
-    storm_of(&mut node, "web", 12, 0.5, Some(60), |_| ());
+    storm(&mut node, "web", 12, 0.5);
     let before = started(&node, "web");
     node.wait(0.4);
-    assert_eq!((before, started(&node, "web")), (4, 4));
+    assert_eq!((before, started(&node, "web")), (6, 6));
 }

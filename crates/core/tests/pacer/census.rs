@@ -40,6 +40,7 @@ fn young_pods_that_are_up_cost_under_two_seconds_and_teach_nothing() {
         image: "v1".into(),
         cost,
         clean: true,
+        works_after_ready: false,
     };
     node.pacer.adopt([weight.clone()]);
     node.count(&[("jvm-1", 40.0), ("jvm-2", 20.0), ("new-1", 10.0)]);

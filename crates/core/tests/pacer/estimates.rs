@@ -58,9 +58,7 @@ fn four_in_five_of_the_estimates_that_are_given_are_within_a_factor_of_two() {
         assert!(5 * given > all.len(), "{given} of {}", all.len());
         (good, given)
     });
-    assert!(5 * (mixed.0 + evacuations.0) >= 4 * (mixed.1 + evacuations.1));
-    // Where probes are tight, small differences between replicas decide who fits next, so fewer are right.
-    assert!(10 * evacuations.0 >= 7 * evacuations.1);
+    assert!(5 * mixed.0 >= 4 * mixed.1 && 5 * evacuations.0 >= 4 * evacuations.1);
 }
 
 #[test]

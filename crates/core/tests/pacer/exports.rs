@@ -14,7 +14,14 @@ fn accepted(weights: Vec<ContainerWeight>) -> usize {
 
 fn weight(workload: &str, container: &str, image: &str, [want, work, idle]: [f64; 3]) -> ContainerWeight {
     let (workload, container, image) = (workload.into(), container.into(), image.into());
-    ContainerWeight { workload, container, image, cost: Cost { want, work, idle }, clean: true }
+    ContainerWeight {
+        workload,
+        container,
+        image,
+        cost: Cost { want, work, idle },
+        clean: true,
+        works_after_ready: false,
+    }
 }
 
 proptest! {

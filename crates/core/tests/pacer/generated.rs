@@ -33,6 +33,22 @@ fn evacuations_end_as_well_as_under_the_best_fixed_limit() {
 }
 
 #[test]
+fn wider_storms_sleepers_and_members_are_seldom_killed_and_their_workloads_are_served_in_time() {
+    for family in [Family::Wide, Family::Sleepers, Family::Members] {
+        let summary = run(12, Recipe::new(family, 2), Settings::default());
+        let fixed = summary.best_fixed.as_ref().unwrap();
+        assert!(summary.kills_unpaced + summary.sleeper_kills_unpaced > 100, "{summary}");
+        assert!(fixed.storms_with_more_kills <= 1 && fixed.unserved_ratio.0[&50] <= 1.05, "{summary}");
+    }
+}
+
+#[test]
+fn wrong_weights_get_no_more_pods_killed_than_none() {
+    let recipe = Recipe { weights: Some(Knowledge::Wrong), against_fixed: false, ..Recipe::new(Family::Wide, 2) };
+    assert_eq!(run(20, recipe, Settings::default()).worse_than_knowing_nothing, Some(0));
+}
+
+#[test]
 fn the_judge_finds_fault_with_one_slot_and_none_with_observe_mode() {
     let (mixed, observe) =
         (Recipe { cores: Some(4), ..Recipe::new(Family::Mixed, 2) }, Settings { observe: true, ..Settings::default() });

@@ -1,5 +1,7 @@
 //! Which starts teach, and how far a weight is believed.
 
+use std::time::Duration;
+
 use cripace_core::{config::Config, pacer::*};
 
 use crate::{auto::*, node::*};
@@ -67,6 +69,29 @@ fn the_work_after_a_port_has_opened_is_learned_too() {
     node.burn("web-0", 0.0);
     node.wait(3.0);
     assert!(learned(&node).1 && is_near(learned(&node).0.work, 10.0), "{:?}", learned(&node));
+}
+
+#[test]
+fn a_kill_for_work_after_ready_makes_that_work_part_of_the_start() {
+    let liveness = Some(Liveness { delay: Duration::from_secs(8), grace: Duration::from_secs(4) });
+    let show = |node: &mut Node, uid: &str, state| {
+        node.tell(facts(uid, &[ContainerFacts { liveness, ..probed("app", state) }]))
+    };
+    let mut node = auto(2.0);
+    show(&mut node, "web-first", State::Running);
+    node.create("web-first", "app");
+    for (cpu, seconds, state) in [(1.0, 1.0, State::Ready), (0.0, 1.6, State::Ready), (1.0, 8.0, State::Ready)] {
+        node.burn("web-first", cpu);
+        node.wait(seconds);
+        show(&mut node, "web-first", state);
+    }
+    assert!(!node.pacer.weights()[0].works_after_ready);
+    node.send(Event::ContainerStopped { id: "app".into() });
+    node.burn("web-first", 0.0);
+    show(&mut node, "web-first", State::Failed);
+    node.create("web-first", "app");
+    let weight = node.pacer.weights().remove(0);
+    assert!(weight.works_after_ready && is_near(weight.cost.work, 9.0), "{weight:?}");
 }
 
 #[test]

@@ -24,3 +24,4 @@ mod scenarios;
 mod shared;
 mod slots;
 mod storms;
+mod waits;

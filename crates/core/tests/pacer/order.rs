@@ -49,27 +49,9 @@ fn a_pod_of_high_priority_gets_its_sandbox_ahead_of_a_mass_restart() {
 }
 
 #[test]
-fn a_stream_of_higher_priority_does_not_starve_a_pod() {
-    let mut node = blocked();
-    node.launch("low");
-    for number in 0..40 {
-        let uid = format!("high-{number}");
-        node.tell(PodFacts { priority: 10, ..facts(&uid, &[probed("app", State::Running)]) });
-        node.create(&uid, "app");
-        node.wait(5.0);
-        let holder = node.snapshot().pods[0].spec.uid.clone();
-        node.show(&holder, State::Ready);
-    }
-    let place = node.started().iter().position(|uid| *uid == "low").unwrap();
-    assert!((23..32).contains(&place), "{place}");
-}
-
-#[test]
-fn a_pod_that_its_namespaces_rule_holds_does_not_keep_the_oldest_of_the_rest_from_its_turn() {
-    let rule = Rule { names: vec!["ci".to_owned()], rate: Some(1.0 / 3600.0), ..Rule::default() };
-    let mut node = Node::new(Settings { rules: vec![rule], ..slots(1) }, 4.0);
+fn a_stream_of_higher_priority_passes_a_pod_until_that_has_waited_for_max_wait() {
+    let mut node = Node::new(Settings { max_wait: Some(Duration::from_secs(150)), ..slots(1) }, 4.0);
     node.timeout = Duration::from_secs(86_400);
-    ["ci/build-0", "ci/build-1"].into_iter().for_each(|uid| _ = node.sandbox(uid));
     ["holder", "low"].into_iter().for_each(|uid| _ = node.launch(uid));
     for uid in (0..40).map(|number| format!("high-{number}")) {
         node.tell(PodFacts { priority: 10, ..facts(&uid, &[probed("app", State::Running)]) });
@@ -78,7 +60,8 @@ fn a_pod_that_its_namespaces_rule_holds_does_not_keep_the_oldest_of_the_rest_fro
         let holder = node.snapshot().pods[0].spec.uid.clone();
         node.show(&holder, State::Ready);
     }
-    assert!(node.started().contains(&"low") && node.through(Kind::Sandbox) == ["ci/build-0"]);
+    let place = node.started().iter().position(|uid| *uid == "low").unwrap();
+    assert!((75.0..=150.0).contains(&node.times(Kind::Start)[place]) && place >= 15, "{place}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cripace_core::{
     report, sim,
-    storm::{Phase, Pod, Point, Storm, Workload},
+    storm::{Phase, PodTrack, Point, Storm, Workload},
 };
 
 /// It takes 5 s alone, and a probe kills it after `budget` seconds.
@@ -25,7 +25,11 @@ fn jvm(name: &str, budget: Option<f32>) -> Workload {
 fn storm(mode: &str, seconds: f32, pods: &[(&Workload, u64, Option<u64>, usize)]) -> Storm {
     let pod = |(workload, arrived, ready, probe_kills): &(&Workload, u64, Option<u64>, usize)| {
         let (arrived, ready) = (Duration::from_secs(*arrived), ready.map(Duration::from_secs));
-        Pod { workload: workload.name.clone(), probe_kills: *probe_kills, ..Pod::of("pod", arrived, &[arrived], ready) }
+        PodTrack {
+            workload: workload.name.clone(),
+            probe_kills: *probe_kills,
+            ..PodTrack::of("pod", arrived, &[arrived], ready)
+        }
     };
     let mut workloads: Vec<Workload> = pods.iter().map(|(workload, ..)| (*workload).clone()).collect();
     workloads.dedup();

@@ -48,7 +48,7 @@ pub struct Status {
     pub other_work: Vec<Culprit>,
     pub storm: Option<Overview>,
     pub weights: Vec<Weight>,
-    pub pods: Vec<Pod>,
+    pub pods: Vec<PodRow>,
     pub loans: Vec<Loan>,
 }
 
@@ -63,7 +63,7 @@ pub struct Loan {
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Pod {
+pub struct PodRow {
     pub namespace: String,
     pub name: String,
     pub uid: String,
@@ -124,7 +124,7 @@ impl Status {
                 .map(|(signal, level)| (signal.into_str().to_owned(), round(*level)))
                 .collect(),
             weights: most_relevant(state, weights),
-            pods: state.pods.iter().map(|pod| Pod::new(pod, record)).collect(),
+            pods: state.pods.iter().map(|pod| PodRow::new(pod, record)).collect(),
             loans: state.loans.iter().map(|(loan, age)| Loan::new(loan, *age)).collect(),
             ..Self::default()
         }
@@ -159,7 +159,7 @@ impl Loan {
     }
 }
 
-impl Pod {
+impl PodRow {
     fn new(pod: &PodView, record: &Record) -> Self {
         let history = record.history(&pod.spec.uid);
         let position = pod.position;

@@ -33,7 +33,7 @@ use self::{
     eviction::Eviction,
     follower::{Change, Follower},
     node::Node,
-    pod::Pod,
+    pod::WatchedPod,
     retry::Retry,
 };
 use crate::shared_record::SharedRecord;
@@ -136,7 +136,7 @@ impl Watch {
 
     /// Returns only if the credentials turn out to name another node, with that name.
     async fn follow(&mut self, connection: &Connection, node: &str) -> String {
-        let mut pods = Follower::<Pod>::new(connection.clone(), format!("spec.nodeName={node}"));
+        let mut pods = Follower::<WatchedPod>::new(connection.clone(), format!("spec.nodeName={node}"));
         // With a connection of its own, a Node watch that keeps failing never resets the pod watch's credentials.
         let mut nodes =
             Follower::<Node>::new(Connection::new(self.kubeconfig.clone()), format!("metadata.name={node}"));
@@ -214,7 +214,7 @@ impl Watch {
         }
     }
 
-    fn apply(&mut self, event: watcher::Event<Pod>) {
+    fn apply(&mut self, event: watcher::Event<WatchedPod>) {
         match event {
             watcher::Event::Init => self.listed.clear(),
             watcher::Event::InitApply(pod) => {
@@ -231,7 +231,7 @@ impl Watch {
         }
     }
 
-    fn update(&mut self, pod: &Pod) -> Name {
+    fn update(&mut self, pod: &WatchedPod) -> Name {
         let facts = Arc::new(pod.facts());
         let uid = facts.uid.clone();
         self.eviction.note_pod(&uid, pod.may_preempt());

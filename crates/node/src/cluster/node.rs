@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use cripace_core::annotations::{self, PAUSE_CONFIRMED, PAUSED};
+use cripace_core::{
+    annotations::{self, PAUSE_CONFIRMED, PAUSED},
+    quantity::bytes,
+};
 use k8s_openapi::{ClusterResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
 
@@ -87,34 +90,5 @@ impl Node {
             allocatable: bytes(allocatable.get("memory")?)?,
             huge_pages: huge_pages.try_fold(0, |sum, (_, size)| bytes(size)?.checked_add(sum))?,
         })
-    }
-}
-
-/// A quantity as the API server writes it: a whole number and a suffix.
-fn bytes(quantity: &str) -> Option<u64> {
-    let (digits, suffix) = quantity.split_at(quantity.find(|it: char| !it.is_ascii_digit()).unwrap_or(quantity.len()));
-    let number: u64 = digits.parse().ok()?;
-    let (prefix, base) = suffix.strip_suffix('i').map_or((suffix, 1000_u64), |prefix| (prefix, 1024));
-    let power = match prefix {
-        "m" => return Some(number / 1000),
-        "" => 0,
-        "k" | "K" => 1,
-        "M" => 2,
-        "G" => 3,
-        "T" => 4,
-        _ => return None,
-    };
-    number.checked_mul(base.pow(power))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::bytes;
-
-    #[test]
-    fn quantities_are_read_in_bytes() {
-        let read = ["0", "1500", "2Ki", "3Mi", "1Ti", "2k", "5G", "2500m"].map(bytes);
-        assert_eq!(read, [0, 1500, 2048, 3 << 20, 1 << 40, 2000, 5_000_000_000, 2].map(Some));
-        assert_eq!(["", "Gi", "-1", "1.5Gi", "1é", "99999999999Ti"].map(bytes), [None; 6]);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use cripace_core::{
     annotations,
     pacer::{ContainerFacts, Liveness, PodFacts, PodOwner, PodSpec, Role, State},
-    workload,
+    quantity, workload,
 };
 use k8s_openapi::{
     NamespaceResourceScope,
@@ -22,7 +22,7 @@ const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Pod {
+pub struct WatchedPod {
     metadata: ObjectMeta,
     spec: Spec,
     status: Status,
@@ -112,7 +112,7 @@ struct Terminated {
     container_id: Option<String>,
 }
 
-impl k8s_openapi::Resource for Pod {
+impl k8s_openapi::Resource for WatchedPod {
     const API_VERSION: &'static str = "v1";
     const GROUP: &'static str = "";
     const KIND: &'static str = "Pod";
@@ -121,7 +121,7 @@ impl k8s_openapi::Resource for Pod {
     type Scope = NamespaceResourceScope;
 }
 
-impl k8s_openapi::Metadata for Pod {
+impl k8s_openapi::Metadata for WatchedPod {
     type Ty = ObjectMeta;
 
     fn metadata(&self) -> &ObjectMeta {
@@ -133,7 +133,7 @@ impl k8s_openapi::Metadata for Pod {
     }
 }
 
-impl Pod {
+impl WatchedPod {
     /// It is critical, and the kubelet has neither admitted nor rejected it, either of which sets its start time.
     pub fn may_preempt(&self) -> bool {
         // A mirror is made only after its static pod has been admitted, and may get its status much later.
@@ -154,7 +154,7 @@ impl Pod {
             annotations: annotations.into_iter().flatten().collect(),
             linux: None,
         };
-        let request = |it: &Container| it.resources.requests.cpu.as_deref().and_then(annotations::cores).unwrap_or(0.0);
+        let request = |it: &Container| it.resources.requests.cpu.as_deref().and_then(quantity::number).unwrap_or(0.0);
         let (sidecars, inits): (Vec<_>, Vec<_>) =
             self.spec.init_containers.iter().partition(|it| it.restart_policy == "Always");
         let lasting: f64 = self.spec.containers.iter().flatten().chain(sidecars).map(request).sum();
@@ -225,10 +225,11 @@ impl Container {
             budget: startup.filter(|probe| !is_early(probe)).or(liveness).map(|probe| probe.delay() + probe.grace()),
             has_startup_probe: startup.is_some(),
             started: status.is_some_and(|status| status.started == Some(true)),
-            liveness: startup.and(liveness).map(|probe| Liveness { delay: probe.delay(), grace: probe.grace() }),
+            liveness: liveness.map(|probe| Liveness { delay: probe.delay(), grace: probe.grace() }),
+            ready_delay: startup.iter().chain(&readiness).map(|probe| probe.delay()).max().unwrap_or_default(),
             ready_early: liveness.is_some() && startup.iter().chain(&readiness).all(is_early),
             image: self.image.as_str().into(),
-            cpu_limit: self.resources.limits.cpu.as_deref().and_then(annotations::cores),
+            cpu_limit: self.resources.limits.cpu.as_deref().and_then(quantity::number),
         }
     }
 }

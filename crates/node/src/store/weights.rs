@@ -24,6 +24,8 @@ struct Entry {
     /// Absent from what the first release wrote, which also learned from starts that were starved and killed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     clean: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    works_after_ready: bool,
 }
 
 impl Stored for Weights {
@@ -48,14 +50,14 @@ impl WeightsFile {
     }
 
     pub fn load(&self) -> Vec<ContainerWeight> {
-        let weight =
-            |Entry { workload, container, image, cores, cpu_seconds, idle_seconds, clean }: Entry| ContainerWeight {
-                workload,
-                container,
-                image,
-                cost: Cost { want: cores, work: cpu_seconds, idle: idle_seconds },
-                clean,
-            };
+        let weight = |entry: Entry| ContainerWeight {
+            workload: entry.workload,
+            container: entry.container,
+            image: entry.image,
+            cost: Cost { want: entry.cores, work: entry.cpu_seconds, idle: entry.idle_seconds },
+            clean: entry.clean,
+            works_after_ready: entry.works_after_ready,
+        };
         Weights::load(&self.path).into_iter().flat_map(|stored| stored.weights).map(weight).collect()
     }
 
@@ -63,15 +65,17 @@ impl WeightsFile {
         if weights.is_empty() {
             return Ok(());
         }
-        let entry = |ContainerWeight { workload, container, image, cost, clean }: ContainerWeight| Entry {
-            workload,
-            container,
-            image,
-            cores: cost.want,
-            cpu_seconds: cost.work,
-            idle_seconds: cost.idle,
-            clean,
-        };
+        let entry =
+            |ContainerWeight { workload, container, image, cost, clean, works_after_ready }: ContainerWeight| Entry {
+                workload,
+                container,
+                image,
+                cores: cost.want,
+                cpu_seconds: cost.work,
+                idle_seconds: cost.idle,
+                clean,
+                works_after_ready,
+            };
         Weights { weights: weights.into_iter().map(entry).collect() }.save(&self.path)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use crate::pacer::{Name, Time, pods::SAME_SYNC};
+use crate::pacer::{Name, SAME_SYNC, Time};
 
 /// By pod: the containers that were refused in the kubelet's current sync, and when that sync was last heard from.
 #[derive(Debug, Default)]

@@ -3,11 +3,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use super::{
-    Pods,
-    table::{PodStage, SAME_SYNC},
-};
-use crate::pacer::{Name, RuntimeContainer, RuntimePod, Stage, State, Time, Transition};
+use super::{Pods, table::PodStage};
+use crate::pacer::{Name, RuntimeContainer, RuntimePod, SAME_SYNC, Stage, State, Time, Transition};
 
 /// Without the watch, a container that is younger than this may be starting.
 const YOUNG: Duration = Duration::from_secs(60);

@@ -2,19 +2,19 @@
 
 use super::{
     Pods,
-    starts::{Start, WorkEstimate},
-    table::{Pod, PodStage},
+    starts::WorkEstimate,
+    table::{PacedPod, PodStage},
     weights::{Expectation, Owner},
 };
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Name, Outcome, PodSpec, Role, Stage, State, Time,
-    policy::{Ahead, Applicant, Demand, Load, Standing, Starter},
+    load::{Ahead, Applicant, Demand, Load, Standing, Starter},
 };
 
 impl Pods {
-    pub(super) fn owner<'a>(&'a self, pod: &'a Pod) -> Owner<'a> {
+    pub(super) fn owner<'a>(&'a self, pod: &'a PacedPod) -> Owner<'a> {
         let template = self.facts.get(&pod.spec.uid).and_then(|facts| facts.template.as_ref());
-        Owner { workload: &pod.workload, template: template.unwrap_or(&pod.workload) }
+        Owner { workload: &pod.workload, template: template.unwrap_or(&pod.workload), arrived: pod.rank.arrived }
     }
 
     pub(super) fn expect(&self, pod: &PodSpec, owner: Owner<'_>, container: &ContainerSpec) -> Expectation {
@@ -25,18 +25,35 @@ impl Pods {
         let at_limit =
             |limit: f64| (self.tuning.at_limit..=1.0 / self.tuning.at_limit).contains(&(expected.want / limit));
         let is_lent_more = container.cpu_limit.is_some_and(at_limit) && most > container.cpu_limit;
-        let want = if is_lent_more { expected.want.max(self.tuning.least_want) } else { expected.want };
-        Expectation { want: want.min(most.unwrap_or(f64::MAX)), most, ..expected }
+        let allowed = |want: f64| {
+            if is_lent_more { want.max(self.tuning.least_want) } else { want }.min(most.unwrap_or(f64::MAX))
+        };
+        Expectation { want: allowed(expected.want), most_want: allowed(expected.most_want), most, ..expected }
     }
 
     fn expect_named(&self, pod: &PodSpec, owner: Owner<'_>, container: &Name, image: Option<&Name>) -> Expectation {
         let expected = self.weights.expect(owner, container, image, &self.tuning);
-        let want = self.granted(pod).weight.unwrap_or(expected.want);
-        Expectation { want: want.min(self.pressure.cores), ..expected }
+        let (granted, facts) =
+            (self.granted(pod).weight, self.facts.get(&pod.uid).and_then(|it| it.container(container)));
+        let allowed = |want: f64| granted.unwrap_or(want).min(self.pressure.cores);
+        // No start can sleep through its probe. With no probe at all, nothing would show that it has no pause.
+        let longest_pause = match facts.map(|it| (it.budget, it.probed)) {
+            Some((Some(budget), _)) => self.tuning.need * budget.as_secs_f64(),
+            Some((None, false)) if !expected.is_confirmed => 0.0,
+            _ => f64::MAX,
+        };
+        Expectation {
+            want: allowed(expected.want),
+            most_want: allowed(expected.most_want),
+            pause: expected.pause.min(longest_pause),
+            probes_mislead: self.trust.is_belied(),
+            is_on_trust: self.trust.has_room(),
+            ..expected
+        }
     }
 
     /// What a pod will ask of the node from `next` on.
-    pub fn demand(&self, pod: &Pod, next: Option<&ContainerSpec>) -> Demand {
+    pub fn demand(&self, pod: &PacedPod, next: Option<&ContainerSpec>) -> Demand {
         let named = |name: &Name| self.expect_named(&pod.spec, self.owner(pod), name, None);
         let first = next.map(|next| self.ahead(pod, &next.name, self.expect(&pod.spec, self.owner(pod), next)));
         let later = self.later(pod, |name| next.is_some_and(|next| next.name == *name));
@@ -47,7 +64,7 @@ impl Pods {
 
     /// Seconds until a pod's main containers could be running: its sandbox, if it has none, and the kubelet's noticing
     /// that each init container has ended and each sidecar has started.
-    fn set_up(&self, pod: &Pod, sandbox: bool) -> f64 {
+    fn set_up(&self, pod: &PacedPod, sandbox: bool) -> f64 {
         let containers = self.facts.get(&pod.spec.uid).into_iter().flat_map(|facts| &facts.containers);
         let gates =
             containers.filter(|it| matches!(it.role, Role::Init | Role::Sidecar) && !pod.started.contains(&it.name));
@@ -55,7 +72,7 @@ impl Pods {
     }
 
     /// What the containers that a pod has yet to start will ask, apart from those that are `taken`.
-    fn later(&self, pod: &Pod, taken: impl Fn(&Name) -> bool) -> Option<Demand> {
+    fn later(&self, pod: &PacedPod, taken: impl Fn(&Name) -> bool) -> Option<Demand> {
         let (owner, facts) = (self.owner(pod), self.facts.get(&pod.spec.uid));
         let is_later = |name: &Name| !pod.started.contains(name) && !taken(name);
         let Some(facts) = facts else {
@@ -75,37 +92,51 @@ impl Pods {
         facts.containers.iter().filter(is_due).map(expect).reduce(Demand::and)
     }
 
-    fn ahead(&self, pod: &Pod, container: &Name, expected: Expectation) -> Demand {
+    fn ahead(&self, pod: &PacedPod, container: &Name, expected: Expectation) -> Demand {
         let facts = self.facts.get(&pod.spec.uid);
-        let container = facts.and_then(|facts| facts.container(container));
-        let budget = container.and_then(|it| it.budget).map(|budget| budget.as_secs_f64());
-        let brief = self.facts.is_task(&pod.spec) || container.is_some_and(|it| it.role != Role::Main);
-        WorkEstimate { expected, budget, blind: facts.is_none(), brief, ..WorkEstimate::default() }.ahead(&self.tuning)
+        WorkEstimate::new(expected, facts, container, self.facts.is_task(&pod.spec)).ahead(&self.tuning)
     }
 
-    /// What a pod that is measured asks of the node. While it has its slot, that includes its later containers.
-    pub fn started_demand(&self, pod: &Pod, start: &Start, now: Time) -> Demand {
+    /// What a pod asks of the node, if it is measured. While it has its slot, that includes its later containers.
+    pub fn started_demand(&self, pod: &PacedPod, now: Time) -> Option<Demand> {
+        let start = self.starts.get(&pod.spec.uid)?;
         let later = (pod.stage() == Stage::Starting).then(|| self.later(pod, |name| start.has(name))).flatten();
-        start.demand(later, self.facts.current(&pod.spec.uid), self.facts.is_task(&pod.spec), now, &self.tuning)
+        Some(start.demand(later, self.facts.current(&pod.spec.uid), self.facts.is_task(&pod.spec), now, &self.tuning))
     }
 
-    pub fn applicant<'a>(&self, pod: &'a Pod, next: Option<&ContainerSpec>, line: Ahead, now: Time) -> Applicant<'a> {
-        Applicant {
+    fn starter<'a>(&self, pod: &'a PacedPod, demand: Demand, standing: Standing) -> Starter<'a> {
+        Starter {
             uid: &pod.spec.uid,
             workload: &pod.workload,
+            priority: pod.rank.priority.0,
             request: pod.spec.cpu_request,
-            demand: self.demand(pod, next),
+            demand,
+            standing,
+            usual_slot: self.slot_times.usual(&pod.workload),
+        }
+    }
+
+    pub fn applicant<'a>(
+        &self,
+        pod: &'a PacedPod,
+        next: Option<&ContainerSpec>,
+        line: Ahead,
+        now: Time,
+    ) -> Applicant<'a> {
+        Applicant {
+            start: self.starter(pod, self.demand(pod, next), Standing::Starting),
             waited: pod.waited(now),
             first: pod.rank.round == 0,
             stateful: pod.spec.stateful,
+            task: self.facts.is_task(&pod.spec),
             sandbox: next.is_none().then(|| self.line(pod, line, now)),
         }
     }
 
-    fn line(&self, pod: &Pod, line: Ahead, now: Time) -> Ahead {
-        let is_alike = |other: &&Pod| other.revision == pod.revision;
-        let is_stuck = |other: &&Pod| matches!(other.pod_stage(), PodStage::Preparing { coming: false, .. });
-        let stuck: Vec<&Pod> = self.table.preparing().filter(is_stuck).filter(is_alike).collect();
+    fn line(&self, pod: &PacedPod, line: Ahead, now: Time) -> Ahead {
+        let is_alike = |other: &&PacedPod| other.revision == pod.revision;
+        let is_stuck = |other: &&PacedPod| matches!(other.pod_stage(), PodStage::Preparing { coming: false, .. });
+        let stuck: Vec<&PacedPod> = self.table.preparing().filter(is_stuck).filter(is_alike).collect();
         Ahead { stuck: stuck.len(), pulling: stuck.iter().any(|other| other.is_pulling(now)), ..line }
     }
 
@@ -113,7 +144,7 @@ impl Pods {
     pub fn load(&self, now: Time) -> Load<'_> {
         let preparing = self.table.preparing().map(|pod| {
             let is_coming = matches!(pod.pod_stage(), PodStage::Preparing { coming: true, .. });
-            (pod, self.demand(pod, None), if is_coming { Standing::Coming } else { Standing::Stuck })
+            self.starter(pod, self.demand(pod, None), if is_coming { Standing::Coming } else { Standing::Stuck })
         });
         let started = self.starts.iter().filter_map(|(uid, start)| {
             let pod = self.table.get(uid)?;
@@ -122,25 +153,16 @@ impl Pods {
                 (_, Some((Outcome::Expired, _))) => Standing::Expired,
                 _ => Standing::Settled,
             };
-            Some((pod, self.started_demand(pod, start, now), standing))
+            Some(self.starter(pod, self.started_demand(pod, now)?, standing))
         });
-        let starters: Vec<Starter<'_>> = preparing
-            .chain(started)
-            .map(|(pod, demand, standing)| Starter {
-                uid: &pod.spec.uid,
-                workload: &pod.workload,
-                request: pod.spec.cpu_request,
-                demand,
-                standing,
-            })
-            .collect();
         let pressure = &self.pressure;
         Load {
+            clock: 0.0,
             cores: pressure.cores,
             free: pressure.free(),
             neighbours: &self.neighbours,
             disk_stalled: pressure.is_disk_stalled(),
-            starters,
+            starters: preparing.chain(started).collect(),
             queued: 1,
             firsts: 1,
         }

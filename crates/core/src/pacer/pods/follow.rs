@@ -40,7 +40,7 @@ impl Pods {
 
     pub(super) fn unmeasure(&mut self, uid: &Name) {
         if let Some(start) = self.starts.remove(uid) {
-            start.finish(&mut self.weights, &self.tuning);
+            start.finish(self.facts.get(uid), &mut self.weights, &self.tuning);
             self.effects.push(Effect::Unmeasure(uid.clone()));
         }
     }
@@ -50,12 +50,6 @@ impl Pods {
         let Some((pod, start)) = self.table.get(uid).zip(self.starts.get_mut(uid)) else { return };
         let PodStage::Starting { since } = pod.pod_stage() else { return };
         start.ended = Some((outcome, now));
-        if let Some(work) = start
-            .work_if_unknown()
-            .filter(|_| matches!(outcome, Outcome::Ready | Outcome::Quiet) && self.facts.watch_up)
-        {
-            self.weights.note_first_start(work, &self.tuning);
-        }
         // Most pods that were found running had been up for long, and the times of the others are guesses.
         if start.is_recovered() {
             self.effects.push(Effect::Changed { uid: uid.clone(), transition: Transition::LeftSlot(outcome) });
@@ -69,7 +63,7 @@ impl Pods {
 
     /// Ends a start whose containers have gone.
     pub(super) fn cut_short(&mut self, uid: &Name, now: Time) {
-        self.made_room |= self.starts.contains_key(uid);
+        self.changed.push(uid.clone());
         self.settle(uid, Outcome::Ended, now);
         self.unmeasure(uid);
     }
@@ -81,7 +75,6 @@ impl Pods {
             self.announce(uid, Transition::GivenUp);
         }
         self.table.remove(uid);
-        self.changed.push(uid.clone());
     }
 
     /// Forgets a pod about which the kubelet has been silent for a long time, unless it is up and is still being

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::pacer::{
     Effect, Name, PodSpec, Repayment, Time, Tuning,
-    policy::{Claim, Supply},
+    load::{Claim, Supply},
     rules::matches,
 };
 

@@ -6,7 +6,7 @@
 //! | `table`, `rank`, `facts` | Each pod's stage, its place among the arrivals, and what the API server says of it |
 //! | `requests`, `follow`, `review`, `census` | Move pods through their stages |
 //! | `starts`, `pressure` | What each start wants and has done, and what the rest of the node uses |
-//! | `weights`, `fleet`, `slot_times` | What workloads cost |
+//! | `weights`, `fleet`, `slot_times`, `trust` | What workloads cost |
 //! | `demand` | Describes all of that to a policy |
 //! | `lend`, `loans` | The CPU that starting containers borrow |
 //! | `stops` | Tells a probe's kill from any other stop |
@@ -26,56 +26,62 @@ mod slot_times;
 mod starts;
 mod stops;
 mod table;
+mod trust;
 mod weights;
 
 use std::collections::VecDeque;
 
 use self::{
-    census::Census, facts::Facts, loans::Loans, slot_times::SlotTimes, starts::Starts, table::Table,
-    weights::WeightTable,
+    census::Census, facts::Facts, fleet::FleetWeights, loans::Loans, slot_times::SlotTimes, starts::Starts,
+    table::Table, trust::Trust, weights::WeightTable,
 };
 pub use self::{
-    fleet::FleetWeights,
     loans::{Boost, Loan},
     pressure::{Pressure, RuntimeLoad},
-    rank::Rank,
-    table::{MAX_PODS, Pod, PodStage, SAME_SYNC},
+    table::{MAX_PODS, PacedPod, PodStage},
     weights::{ContainerWeight, Cost, MAX_WEIGHTS},
 };
-use super::{Annotations, Effect, Event, Name, PodSpec, Run, Settings, Time, Tuning, policy::Claim};
+use super::{Annotations, Effect, Event, Name, PodSpec, Run, Settings, Time, Tuning, load::Claim};
+
+/// What the policy and the daemon's state mean for the pods.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// Without this, every loan ends and none is made.
+    pub lends: bool,
+    /// The number of slots follows what starts use, so their use is not pressure that the rate must answer.
+    pub slots_adapt: bool,
+    /// A task with no probe gives up its slot early.
+    pub tasks_yield: bool,
+}
 
 #[derive(Debug)]
 pub struct Pods {
     settings: Settings,
+    terms: Terms,
     tuning: Tuning,
-    pub table: Table,
-    pub facts: Facts,
-    pub starts: Starts,
-    pub pressure: Pressure,
+    table: Table,
+    facts: Facts,
+    starts: Starts,
+    pressure: Pressure,
     /// The pods that use CPU and are not starting.
     neighbours: Vec<Claim>,
-    /// The total time for which those pods wait for a CPU, in seconds for each second.
-    pub serving_wait: f64,
-    pub loans: Loans,
-    lends: bool,
-    pub weights: WeightTable,
-    pub slot_times: SlotTimes,
+    serving_wait: f64,
+    loans: Loans,
+    weights: WeightTable,
+    trust: Trust,
+    slot_times: SlotTimes,
     census: Census,
     /// Containers that were stopped when a probe was due to kill them, with the time, until that is judged.
     stops: VecDeque<(Time, Run)>,
-
-    // What has happened since its owner last took these.
-    pub effects: Vec<Effect>,
-    /// The pods that have entered another stage, or have been forgotten.
-    pub changed: Vec<Name>,
-    /// A start has ended early, so the queue should be looked at again.
-    pub made_room: bool,
+    effects: Vec<Effect>,
+    changed: Vec<Name>,
 }
 
 impl Pods {
-    pub fn new(settings: Settings, cores: f64, tuning: Tuning) -> Self {
+    pub fn new(settings: Settings, terms: Terms, cores: f64, tuning: Tuning) -> Self {
         Self {
             settings,
+            terms,
             tuning,
             table: Table::default(),
             facts: Facts::default(),
@@ -84,14 +90,13 @@ impl Pods {
             neighbours: Vec::new(),
             serving_wait: 0.0,
             loans: Loans::default(),
-            lends: true,
+            trust: Trust::default(),
             weights: WeightTable::default(),
             slot_times: SlotTimes::default(),
             census: Census::default(),
             stops: VecDeque::new(),
             effects: Vec::new(),
             changed: Vec::new(),
-            made_room: false,
         }
     }
 
@@ -117,12 +122,21 @@ impl Pods {
         }
     }
 
-    /// Without `lends`, every loan ends and none is made.
-    pub fn configure(&mut self, settings: &Settings, lends: bool, now: Time) {
+    /// What has happened since this was last asked.
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    /// The pods that have entered another stage, ended their starts or been forgotten since this was last asked.
+    pub fn take_changed(&mut self) -> Vec<Name> {
+        std::mem::take(&mut self.changed)
+    }
+
+    pub fn configure(&mut self, settings: &Settings, terms: Terms, now: Time) {
         if settings.rules != self.settings.rules {
             self.table.iter_mut().for_each(|pod| pod.rule = settings.rule_for(&pod.spec.namespace));
         }
-        (self.settings, self.lends) = (settings.clone(), lends);
+        (self.settings, self.terms) = (settings.clone(), terms);
         self.review_loans(now);
     }
 
@@ -147,8 +161,55 @@ impl Pods {
         self.starts.is_empty() && self.table.preparing().next().is_none() && self.loans.is_empty()
     }
 
-    pub fn get(&self, uid: &Name) -> Option<&Pod> {
+    pub fn get(&self, uid: &Name) -> Option<&PacedPod> {
         self.table.get(uid)
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    pub fn pressure(&self) -> &Pressure {
+        &self.pressure
+    }
+
+    pub fn weights(&self) -> &WeightTable {
+        &self.weights
+    }
+
+    pub fn loans(&self) -> impl Iterator<Item = &Loan> {
+        self.loans.iter()
+    }
+
+    /// The pods that are starting or warming up.
+    pub fn measured(&self) -> impl Iterator<Item = &PacedPod> {
+        self.starts.keys().filter_map(|uid| self.table.get(uid))
+    }
+
+    /// The total time for which the other pods wait for a CPU, in seconds for each second.
+    pub fn serving_wait(&self) -> f64 {
+        self.serving_wait
+    }
+
+    /// The kubelet's sync of the pod has ended, so its status will follow.
+    pub fn expect_status(&mut self, uid: &Name) {
+        self.facts.expect_status(uid);
+    }
+
+    pub fn adopt(&mut self, weights: impl IntoIterator<Item = ContainerWeight>) {
+        self.weights.adopt(weights);
+    }
+
+    pub fn give(&mut self, weights: Vec<ContainerWeight>) {
+        self.weights.give(weights);
+    }
+
+    pub fn share(&mut self, weights: Vec<ContainerWeight>) {
+        self.weights.fleet = FleetWeights::new(weights);
     }
 
     /// What a pod's annotations ask for, where they are honoured.

@@ -2,18 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap, hash::Hash};
 
-use crate::pacer::Name;
-
-/// A pod's place among its peers, which it keeps across the kubelet's retries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
-    pub priority: Reverse<i32>,
-    /// Which of its workload's pods this is, from 0.
-    pub round: usize,
-    /// Its place among its namespace's pods in that round. Ordering by this makes namespaces take turns.
-    namespace_turn: usize,
-    pub arrival: u64,
-}
+use crate::pacer::{Name, Time, load::Rank};
 
 /// Numbers handed out in order, which begin again when all have been given back.
 #[derive(Debug, Default)]
@@ -30,11 +19,11 @@ pub struct Ranks {
 }
 
 impl Ranks {
-    pub fn take(&mut self, priority: i32, namespace: &Name, workload: &Name) -> Rank {
+    pub fn take(&mut self, priority: i32, namespace: &Name, workload: &Name, now: Time) -> Rank {
         let round = take_ticket(&mut self.rounds, workload.clone());
         let namespace_turn = take_ticket(&mut self.namespace_turns, (namespace.clone(), round));
         self.arrivals += 1;
-        Rank { priority: Reverse(priority), round, namespace_turn, arrival: self.arrivals }
+        Rank { priority: Reverse(priority), round, namespace_turn, arrival: self.arrivals, arrived: now }
     }
 
     pub fn shrink(&mut self) {

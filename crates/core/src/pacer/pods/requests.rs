@@ -5,15 +5,18 @@ use std::sync::Arc;
 use super::{
     Pods,
     starts::Start,
-    table::{Pod, PodStage},
+    table::{PacedPod, PodStage},
 };
-use crate::pacer::{ContainerSpec, Kind, Name, PodSpec, Stage, State, Step, Time, Transition, policy::Policy};
+use crate::pacer::{ContainerSpec, Kind, Name, PodSpec, Stage, State, Step, Time, Transition, load::Demand};
+
+/// Says whether a pod that was given room for one demand may go on to another, and is told if it has only its sandbox.
+type Covers<'a> = dyn Fn(&Demand, &Demand, bool) -> bool + 'a;
 
 impl Pods {
     /// The kubelet asks for `step`. Either `forwarded` or `withdrawn` follows.
-    pub fn asked(&mut self, spec: &Arc<PodSpec>, step: &Step, policy: &dyn Policy, now: Time) {
+    pub fn asked(&mut self, spec: &Arc<PodSpec>, step: &Step, covers: &Covers<'_>, now: Time) {
         self.table.enrol(spec, self.facts.get(&spec.uid), &self.settings, now);
-        self.advance(&spec.uid, step, policy, now);
+        self.advance(&spec.uid, step, covers, now);
         let Some(pod) = self.table.get_mut(&spec.uid) else { return };
         (pod.pending, pod.waits_at) = (pod.pending + 1, Some(step.kind()));
         let held = Transition::Held { pod: spec.clone(), workload: pod.workload.clone(), call: step.kind() };
@@ -31,11 +34,17 @@ impl Pods {
     /// A request has gone to the runtime. `answered` follows.
     pub fn forwarded(&mut self, uid: &Name, step: &Step, now: Time) {
         self.withdrawn(uid, now);
+        let takes_room = self.table.get(uid).filter(|pod| pod.stage() != Stage::Starting);
+        let room = takes_room.map(|pod| self.demand(pod, step.container()));
+        if room.is_some_and(|it| it.on_trust) {
+            self.trust.give(uid);
+        }
         match step.container() {
             Some(container) => self.begin(uid, container, now),
             None => self.enter(uid, PodStage::Preparing { since: now, coming: true }),
         }
         if let Some(pod) = self.table.get_mut(uid) {
+            pod.room = room.or(pod.room);
             (pod.forwarded, pod.waits_at) = (pod.forwarded + 1, pod.waits_at.filter(|_| pod.pending > 0));
         }
     }
@@ -77,7 +86,7 @@ impl Pods {
     }
 
     /// Moves a pod to the stage that its new call shows it to be in.
-    fn advance(&mut self, uid: &Name, step: &Step, policy: &dyn Policy, now: Time) {
+    fn advance(&mut self, uid: &Name, step: &Step, covers: &Covers<'_>, now: Time) {
         let Some(pod) = self.table.get(uid) else { return };
         let (facts, start) = (self.facts.current(uid), self.starts.get(uid));
         let again = match step {
@@ -100,9 +109,9 @@ impl Pods {
         let ran = self.facts.get(uid).and_then(|facts| facts.container(&container.name));
         let ran = ran.is_some_and(|facts| matches!(facts.state, State::Succeeded | State::Failed));
         match pod.pod_stage() {
-            PodStage::Starting { .. } if step.kind() == Kind::Start || self.is_covered(pod, container, policy, now) => {
+            PodStage::Starting { .. } if step.kind() == Kind::Start || self.is_covered(pod, container, covers, now) => {
             }
-            PodStage::Preparing { coming: true, .. } if self.is_covered(pod, container, policy, now) => {
+            PodStage::Preparing { coming: true, .. } if self.is_covered(pod, container, covers, now) => {
                 self.begin(uid, container, now);
             }
             PodStage::Waiting { .. } if !again => {}
@@ -112,12 +121,12 @@ impl Pods {
 
     /// Whether the room that a pod was given serves for `next` too. It does not for the application that follows a
     /// light init container, say.
-    fn is_covered(&self, pod: &Pod, next: &ContainerSpec, policy: &dyn Policy, now: Time) -> bool {
+    fn is_covered(&self, pod: &PacedPod, next: &ContainerSpec, covers: &Covers<'_>, now: Time) -> bool {
         let sandbox = pod.stage() == Stage::Preparing;
-        let has = match self.starts.get(&pod.spec.uid).filter(|_| !sandbox) {
-            Some(start) => self.started_demand(pod, start, now),
-            None => self.demand(pod, None),
-        };
-        policy.covers(&has, &self.demand(pod, Some(next)), sandbox)
+        let has = self.started_demand(pod, now).filter(|_| !sandbox).unwrap_or_else(|| self.demand(pod, None));
+        let (room, next) = (pod.room.unwrap_or(has), self.demand(pod, Some(next)));
+        // What has been learned since it was let in does not make its room any larger. Nor is its trust taken back.
+        let worst = if room.on_trust && !self.trust.is_belied() { next.worst } else { room.worst };
+        covers(&Demand { worst, ..has }, &next, sandbox)
     }
 }

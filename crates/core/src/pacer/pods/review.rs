@@ -6,10 +6,10 @@ use super::{
     Pods,
     pressure::{RuntimeLoad, UsedByStarts},
     starts::{self, Observation},
-    table::{Pod, PodStage, SAME_SYNC},
+    table::{PacedPod, PodStage},
 };
 use crate::pacer::{
-    Effect, Name, Neighbour, Outcome, Repayment, Run, Sample, Stage, Time, Transition, Usage, policy::Claim,
+    Effect, Name, Neighbour, Outcome, Repayment, Run, SAME_SYNC, Sample, Stage, Time, Transition, Usage, load::Claim,
 };
 
 /// A pod that awaits its probe is measured for this long at most, whatever became of its slot.
@@ -29,14 +29,14 @@ impl Pods {
         let ours = UsedByStarts {
             cpu: usages().map(|usage| usage.cpu).sum(),
             on_disk: usages().any(|usage| usage.on_disk),
-            slots_adapt: self.settings.max_starting.is_none(),
+            slots_adapt: self.terms.slots_adapt,
         };
         if let Some(all) = &sample.neighbours {
             let others: Vec<&Neighbour> = all.iter().filter(|it| !is_ours(&it.uid)).collect();
             self.loans.shortfall = others.iter().map(|pod| self.shortfall(pod)).sum();
             let is_throttled = |pod: &Neighbour| pod.limit.is_some_and(|limit| pod.cpu >= self.tuning.at_limit * limit);
             self.serving_wait = others.iter().filter(|pod| !is_throttled(pod)).map(|pod| pod.waiting).sum();
-            self.neighbours = others.iter().map(|it| Claim::new(it.cpu, it.request)).collect();
+            self.neighbours = Claim::merged(others.iter().map(|it| Claim::new(it.cpu, it.request)));
         } else if self.starts.is_empty() {
             // Neighbours are listed only while pods are measured.
             self.neighbours.clear();
@@ -50,13 +50,8 @@ impl Pods {
             sample.pods.iter().map(|(uid, usage)| (uid, self.unthrottled(uid, *usage))).collect();
         let (pressure, starting) = (&self.pressure, self.starts.values().filter(|it| it.ended.is_none()).count());
         let contended = pressure.is_contended(starting);
-        let is_infrastructure = |pod: &Pod| self.is_exempt(&pod.spec) && pod.stage() != Stage::Settled;
-        let excused = self
-            .starts
-            .keys()
-            .filter_map(|uid| self.table.get(uid))
-            .chain(self.table.preparing())
-            .any(is_infrastructure);
+        let is_infrastructure = |pod: &PacedPod| self.is_exempt(&pod.spec) && pod.stage() != Stage::Settled;
+        let excused = self.measured().chain(self.table.preparing()).any(is_infrastructure);
         let containers: HashMap<&Name, _> = sample
             .containers
             .chunk_by(|a, b| a.pod == b.pod)
@@ -77,6 +72,7 @@ impl Pods {
 
         // What the starts have shown changes what is expected of them, and of their workloads' pods in the queue.
         self.weights.note_running_starts(starts::seen_in_starts(&self.starts, &self.facts, &self.tuning), &self.tuning);
+        self.review_trust(now);
         let mut starts = std::mem::take(&mut self.starts);
         for start in starts.values_mut() {
             let spec = start.spec.clone();
@@ -110,7 +106,7 @@ impl Pods {
         // An exempt pod, or a task with no probe, gives up its slot early. Its load still counts, but it must not keep
         // the only slot from pods that queue.
         let has_probe = facts.is_some_and(|facts| facts.containers.iter().any(|it| it.budget.is_some()));
-        let is_task = self.settings.max_starting.is_none() && self.facts.is_task(&pod.spec) && !has_probe;
+        let is_task = self.terms.tasks_yield && self.facts.is_task(&pod.spec) && !has_probe;
         let yields_slot = self.is_exempt(&pod.spec) || is_task;
         let start = self.starts.get_mut(uid)?;
         let outcome = start.review(facts, now, &tuning).filter(|_| pod.pending == 0 && pod.pulls == 0);

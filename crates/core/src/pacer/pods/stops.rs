@@ -14,6 +14,7 @@ impl Pods {
     pub(super) fn container_stopped(&mut self, id: &Name, now: Time) {
         self.end_loans(now, Repayment::Ended, |loan| loan.id == *id);
         self.facts.note_stop(id);
+        self.starts.values_mut().for_each(|start| start.note_stop(id));
         let mut starts = self.starts.iter_mut();
         let run = starts.find_map(|(uid, start)| start.take_stopped(id, self.facts.get(uid), now, &self.tuning));
         let was_due = run.filter(|run| run.budget.is_some_and(|budget| run.took + SLACK >= budget));

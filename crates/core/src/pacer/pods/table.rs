@@ -7,8 +7,12 @@ use std::{
     time::Duration,
 };
 
-use super::rank::{Rank, Ranks};
-use crate::pacer::{Kind, Name, PodFacts, PodSpec, Settings, Stage, Time, timers::Timers};
+use super::rank::Ranks;
+use crate::pacer::{
+    Kind, Name, PodFacts, PodSpec, SAME_SYNC, Settings, Stage, Time,
+    load::{Demand, Rank},
+    timers::Timers,
+};
 
 /// Pods that are followed, and calls that are held. The largest nodes run about a thousand pods.
 pub const MAX_PODS: usize = 16_384;
@@ -18,8 +22,6 @@ pub const ABSENCE: Duration = Duration::from_secs(600);
 const SANDBOX_RETRY: Duration = Duration::from_secs(60);
 /// The same for a refused create, which the kubelet asks for again within its longest back-off.
 const CREATE_RETRY: Duration = Duration::from_secs(330);
-/// The kubelet's calls for one pod come closer together than this. It retries a failed sync after ten seconds.
-pub const SAME_SYNC: Duration = Duration::from_secs(5);
 
 /// A `Stage`, with what is known in it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,14 +43,12 @@ pub enum PodStage {
 }
 
 #[derive(Debug)]
-pub struct Pod {
+pub struct PacedPod {
     pub spec: Arc<PodSpec>,
     pub workload: Name,
     /// Its workload and its images, as one name. Pods with the same revision share a lane of the queue.
     pub revision: Name,
     pub rank: Rank,
-    /// When it took its rank.
-    pub arrived: Time,
     /// When the kubelet was last heard from about it.
     pub heard: Time,
     stage: PodStage,
@@ -65,9 +65,11 @@ pub struct Pod {
     sandbox: Option<Name>,
     /// Containers started under this rank: one that comes again is a restart.
     pub started: Vec<Name>,
+    /// What it was thought to need when it was last let in.
+    pub room: Option<Demand>,
 }
 
-impl Pod {
+impl PacedPod {
     pub fn pod_stage(&self) -> PodStage {
         self.stage
     }
@@ -92,7 +94,7 @@ impl Pod {
 
     /// Seconds since it took its rank.
     pub fn waited(&self, now: Time) -> f64 {
-        now.saturating_sub(self.arrived).as_secs_f64()
+        now.saturating_sub(self.rank.arrived).as_secs_f64()
     }
 
     /// How long the kubelet may be silent about it before it is taken to have given up.
@@ -118,7 +120,7 @@ impl Pod {
 
 #[derive(Debug, Default)]
 pub struct Table {
-    all: HashMap<Name, Pod>,
+    all: HashMap<Name, PacedPod>,
     /// The pod to which each sandbox belongs.
     sandboxes: HashMap<Name, Name>,
     preparing: BTreeSet<Name>,
@@ -134,23 +136,23 @@ impl Table {
         self.ranks.shrink();
     }
 
-    pub fn get(&self, uid: &Name) -> Option<&Pod> {
+    pub fn get(&self, uid: &Name) -> Option<&PacedPod> {
         self.all.get(uid)
     }
 
-    pub fn get_mut(&mut self, uid: &Name) -> Option<&mut Pod> {
+    pub fn get_mut(&mut self, uid: &Name) -> Option<&mut PacedPod> {
         self.all.get_mut(uid)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Pod> {
+    pub fn iter(&self) -> impl Iterator<Item = &PacedPod> {
         self.all.values()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Pod> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut PacedPod> {
         self.all.values_mut()
     }
 
-    pub fn preparing(&self) -> impl Iterator<Item = &Pod> {
+    pub fn preparing(&self) -> impl Iterator<Item = &PacedPod> {
         self.preparing.iter().filter_map(|uid| self.all.get(uid))
     }
 
@@ -166,12 +168,11 @@ impl Table {
             return;
         }
         let workload = facts.and_then(|facts| facts.workload.clone()).unwrap_or_else(|| spec.workload.clone());
-        let pod = Pod {
+        let pod = PacedPod {
             spec: spec.clone(),
-            rank: self.ranks.take(facts.map_or(0, |facts| facts.priority), &spec.namespace, &workload),
+            rank: self.ranks.take(facts.map_or(0, |facts| facts.priority), &spec.namespace, &workload, now),
             revision: revision(&workload, facts),
             workload,
-            arrived: now,
             heard: now,
             stage: PodStage::Settled,
             fresh: false,
@@ -182,6 +183,7 @@ impl Table {
             pulls: 0,
             sandbox: None,
             started: Vec::new(),
+            room: None,
         };
         self.all.insert(spec.uid.clone(), pod);
     }
@@ -197,8 +199,7 @@ impl Table {
     pub fn rank_anew(&mut self, uid: &Name, now: Time) {
         if let Some(pod) = self.all.get_mut(uid) {
             self.ranks.give_back(pod.rank, &pod.spec.namespace, &pod.workload);
-            pod.rank = self.ranks.take(pod.rank.priority.0, &pod.spec.namespace, &pod.workload);
-            pod.arrived = now;
+            pod.rank = self.ranks.take(pod.rank.priority.0, &pod.spec.namespace, &pod.workload, now);
             pod.started.clear();
         }
     }

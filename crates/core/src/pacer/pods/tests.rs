@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Pods, RuntimeLoad};
+use super::{Pods, RuntimeLoad, Terms};
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Effect, Event, Outcome, PodFacts, PodSpec, Sample, Settings, State, Step, Time,
-    Tuning, Usage, policy::Auto,
+    Tuning, Usage,
 };
 
 fn watched(state: State) -> Event {
@@ -15,13 +15,13 @@ fn watched(state: State) -> Event {
 
 #[test]
 fn a_start_is_followed_and_its_cost_learned_from_facts_alone() {
-    let tuning = Tuning::default();
-    let mut pods = Pods::new(Settings::default(), 4.0, tuning);
+    let terms = Terms { lends: false, slots_adapt: true, tasks_yield: true };
+    let mut pods = Pods::new(Settings::default(), terms, 4.0, Tuning::default());
     let pod = Arc::new(PodSpec { uid: "cart".into(), workload: "shop/cart".into(), ..PodSpec::default() });
     let container = ContainerSpec { name: "app".into(), ..ContainerSpec::default() };
     pods.hear(Event::WatchUp(true), Time::ZERO);
     for step in [Step::Sandbox, Step::Create(container.clone()), Step::Start { container, id: "c1".into() }] {
-        pods.asked(&pod, &step, &Auto(&tuning), Time::ZERO);
+        pods.asked(&pod, &step, &|_, _, _| true, Time::ZERO);
         pods.forwarded(&pod.uid, &step, Time::ZERO);
         pods.answered(&pod.uid, &step, true, Time::ZERO);
     }

@@ -9,9 +9,6 @@ use crate::pacer::{Name, Time, Tuning};
 /// first.
 pub const MAX_WEIGHTS: usize = 2000;
 
-/// A container is light if its start costs no more than about this.
-const LIGHT: Cost = Cost { want: 0.0, work: 0.25, idle: 0.0 };
-
 /// What it takes to start one container, until it is up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {
@@ -33,6 +30,8 @@ pub struct ContainerWeight {
     /// It comes from starts that were measured to their end. Any other weight is only a lower bound, and may be far too
     /// low.
     pub clean: bool,
+    /// A liveness probe has killed it for work that it did after it was Ready, so that work is part of its start.
+    pub works_after_ready: bool,
 }
 
 /// The workload under which a container's weight is looked up.
@@ -41,6 +40,8 @@ pub struct Owner<'a> {
     pub workload: &'a Name,
     /// The workload, or for a one-off pod the key that it shares with others like it.
     pub template: &'a Name,
+    /// When its pod came. Only a start that has ended since then confirms a weight.
+    pub arrived: Time,
 }
 
 /// What one container's start has shown.
@@ -51,8 +52,10 @@ pub struct Lesson {
     pub cost: Cost,
     /// Without this, `cost` is only a lower bound.
     pub clean: bool,
-    /// When the container started.
+    pub works_after_ready: bool,
+    /// When the container started, and when it had shown this.
     pub since: Time,
+    pub until: Time,
 }
 
 /// What the starts of one container that are under way have shown so far.
@@ -73,15 +76,20 @@ pub struct SeenSoFar {
 /// What to expect of a container that is about to start.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Expectation {
-    /// In cores.
+    /// The cores that it likely wants, and the most that it may.
     pub want: f64,
+    pub most_want: f64,
     /// In core-seconds. Unless it is `known`, this is the least that it will be.
     pub work: f64,
     pub known: bool,
-    /// It comes from the fleet, and nothing on this node has confirmed it.
-    pub is_shared: bool,
-    /// It may be that of another image. The fleet's names none, and a request for a sandbox does not either.
-    pub is_doubtful: bool,
+    /// A start in this storm has borne its weight out. Any other may be that of an earlier image, or of a clean start
+    /// where this one has a log to replay.
+    pub is_confirmed: bool,
+    pub works_after_ready: bool,
+    /// A probe that makes no allowance for a start is, for now, no sign of a light one.
+    pub probes_mislead: bool,
+    /// Such a probe is believed even where a start could be killed if it misleads.
+    pub is_on_trust: bool,
     /// Seconds before it gets to work.
     pub pause: f64,
     /// How many seconds longer than that pause its workload's running starts have slept, if none of them has begun to
@@ -98,6 +106,8 @@ struct Entry {
     revision: u64,
     /// When the latest start that has taught it began.
     since: Time,
+    /// When that start ended, if this run of cripace saw it.
+    until: Option<Time>,
 }
 
 #[derive(Debug, Default)]
@@ -110,9 +120,6 @@ pub struct WeightTable {
     teachers: HashMap<Name, Name>,
     /// By template and container.
     seen_in_starts: HashMap<Name, BTreeMap<Name, SeenSoFar>>,
-    /// How many unknown pods in a row have proved light in this storm. Each halves the want that is guessed for the
-    /// next.
-    light_run: i32,
     /// The most that any start in this storm has wanted.
     highest_want: Option<f64>,
     /// Those that the configuration gave.
@@ -123,61 +130,50 @@ pub struct WeightTable {
 impl WeightTable {
     /// With no `image`, it is taken to be the one that was last seen.
     pub fn expect(&self, owner: Owner<'_>, container: &Name, image: Option<&Name>, tuning: &Tuning) -> Expectation {
-        let weight = self.of(owner).and_then(|containers| containers.get(container)).map(|entry| &entry.weight);
-        let own = weight.map(|weight| weight.cost).unwrap_or_default();
-        let is_own_trusted = weight.is_some_and(|it| it.clean && image.is_none_or(|image| it.is_for(image)));
+        let entry = self.of(owner).and_then(|containers| containers.get(container));
+        let current = entry.filter(|it| image.is_none_or(|image| it.weight.is_for(image)));
         // The fleet's weight names no image, so it is no better than one that the node has and distrusts.
-        let shared = self.fleet.get(owner.workload, container).filter(|_| weight.is_none());
-        let (stored, trusted) = (shared.unwrap_or(own), is_own_trusted || shared.is_some());
+        let shared = self.fleet.get(owner.workload, container).filter(|_| entry.is_none());
+        let stored = shared.or(entry.map(|it| it.weight.cost)).unwrap_or_default();
+        let is_trusted = shared.is_some() || current.is_some_and(|it| it.weight.clean);
         let seen = self.seen_in_starts.get(owner.template).and_then(|containers| containers.get(container));
         let pause = seen.and_then(|seen| seen.pause).unwrap_or(f64::MAX).min(stored.idle);
-        let overslept = seen.filter(|seen| seen.pause.is_none()).map_or(0.0, |seen| (seen.slept - pause).max(0.0));
-        let on_disk = seen.is_some_and(|seen| seen.on_disk);
-        if trusted && seen.is_none_or(|seen| !outruns(seen.cost, stored, tuning)) {
-            // The cheapest replicas finish first, so the first weight that is learned tends to be too low.
-            let work = seen.map_or(0.0, |seen| seen.cost.work).max(stored.work);
-            return Expectation {
-                want: stored.want,
-                work,
-                known: true,
-                is_shared: shared.is_some(),
-                is_doubtful: shared.is_some() || (image.is_none() && weight.is_some_and(|it| !it.image.is_empty())),
-                pause,
-                overslept,
-                on_disk,
-                most: None,
-            };
-        }
-        let guess = stored
-            .want
-            .max(tuning.least_guess.max(self.highest_want.unwrap_or(tuning.guess) * 0.5_f64.powi(self.light_run)));
-        let Some(seen) = seen else {
-            return Expectation {
-                want: guess,
-                work: stored.work,
-                known: false,
-                is_shared: false,
-                is_doubtful: false,
-                pause,
-                overslept,
-                on_disk,
-                most: None,
-            };
-        };
-        // One that has done nothing yet may be waiting for something, as a start that was seen to work before was.
-        let known = seen.done && (seen.pause.is_some() || stored.work < tuning.begun);
-        let want = if known || seen.pause.is_some() { seen.cost.want } else { guess };
-        Expectation {
+        let (usual, seen_want) = (
+            self.highest_want.unwrap_or(tuning.guess),
+            seen.filter(|seen| seen.pause.is_some()).map(|seen| seen.cost.want),
+        );
+        let want = seen_want.unwrap_or(stored.want.max(usual));
+        let unknown = Expectation {
             want,
-            work: if known { seen.cost.work } else { seen.cost.work.max(stored.work) },
-            known,
-            is_shared: false,
-            is_doubtful: false,
+            most_want: want,
+            // The cheapest replicas finish first, so the first weight that is learned tends to be too low.
+            work: seen.map_or(0.0, |seen| seen.cost.work).max(stored.work),
+            works_after_ready: current.is_some_and(|it| it.weight.works_after_ready),
             pause,
-            overslept,
-            on_disk,
-            most: None,
+            overslept: seen.filter(|seen| seen.pause.is_none()).map_or(0.0, |seen| (seen.slept - pause).max(0.0)),
+            on_disk: seen.is_some_and(|seen| seen.on_disk),
+            ..Expectation::default()
+        };
+        let confirmed = |Cost { want, work, .. }: Cost| Expectation {
+            want,
+            most_want: want,
+            work,
+            known: true,
+            is_confirmed: true,
+            ..unknown
+        };
+        if is_trusted && seen.is_none_or(|seen| !outruns(seen.cost, stored, tuning)) {
+            return if current.is_some_and(|it| it.until >= Some(owner.arrived)) {
+                confirmed(Cost { work: unknown.work, ..stored })
+            } else {
+                Expectation { want: seen_want.unwrap_or(stored.want), known: true, ..unknown }
+            };
         }
+        // One that has done nothing yet may be waiting for something, as a start that was seen to work before was.
+        seen.filter(|seen| {
+            seen.done && (seen.pause.is_some() || stored.work < tuning.begun) && !unknown.works_after_ready
+        })
+        .map_or(unknown, |seen| confirmed(seen.cost))
     }
 
     /// The containers of `owner` that anything is known of. Some come twice.
@@ -201,9 +197,6 @@ impl WeightTable {
         let mut wants = Vec::new();
         for (template, container, one) in starts {
             wants.extend((one.pause.is_some() && one.seconds >= tuning.ramp).then_some(one.cost.want));
-            if outruns(one.cost, LIGHT, tuning) && one.seconds <= tuning.patience {
-                self.light_run = 0;
-            }
             let all = self.seen_in_starts.entry(template.clone()).or_default().entry(container.clone()).or_insert(one);
             *all = SeenSoFar {
                 on_disk: all.on_disk || one.on_disk,
@@ -220,24 +213,22 @@ impl WeightTable {
             .map(|most| most.clamp(tuning.least_want, tuning.guess));
     }
 
-    /// A pod of which nothing was known has come up after so much `work`, in all its containers.
-    pub fn note_first_start(&mut self, work: f64, tuning: &Tuning) {
-        self.light_run = self.light_run.saturating_add((!outruns(Cost { work, ..LIGHT }, LIGHT, tuning)).into());
-    }
-
     /// No pod is starting, so the next storm may be of any kind.
     pub fn rest(&mut self) {
-        (self.light_run, self.highest_want) = (0, None);
+        self.highest_want = None;
     }
 
     pub fn learn(&mut self, owner: Owner<'_>, lesson: Lesson, tuning: &Tuning) {
-        let Lesson { container, image, cost: seen, clean, since } = lesson;
+        let Lesson { container, image, cost: seen, clean, works_after_ready, since, until } = lesson;
         let old = self.workloads.get(owner.workload).and_then(|containers| containers.get(&container));
         let (old, latest) = old.filter(|old| old.weight.is_for(&image)).map(|old| (&old.weight, old.since)).unzip();
+        let is_news = works_after_ready && old.is_none_or(|old| !old.works_after_ready);
+        let works_after_ready = works_after_ready || old.is_some_and(|old| old.works_after_ready);
         let blend = |old: f64, new: f64| old + (new - old) * tuning.learning * if new > old { 1.0 } else { 0.5 };
         // A weight that the configuration gave yields to the first start that is seen through.
         let old = old.filter(|old| !(clean && self.given.contains(old)));
         let cost = match old {
+            _ if is_news => seen,
             Some(old) if !clean && (seen.work <= old.cost.work || (old.clean && !outruns(seen, old.cost, tuning))) => {
                 return;
             }
@@ -251,8 +242,9 @@ impl WeightTable {
             Some(old) if old.clean && latest > Some(since) => return,
             _ => seen,
         };
-        let weight = ContainerWeight { workload: owner.workload.clone(), container, image, cost, clean };
-        self.insert(weight, since.max(latest.unwrap_or_default()));
+        let weight =
+            ContainerWeight { workload: owner.workload.clone(), container, image, cost, clean, works_after_ready };
+        self.insert(weight, since.max(latest.unwrap_or_default()), Some(until));
         if clean && owner.template != owner.workload {
             self.teachers.insert(owner.template.clone(), owner.workload.clone());
         }
@@ -262,7 +254,7 @@ impl WeightTable {
     pub fn adopt(&mut self, weights: impl IntoIterator<Item = ContainerWeight>) {
         for weight in weights {
             if self.get(&weight.workload, &weight.container).is_none() {
-                self.insert(weight, Time::ZERO);
+                self.insert(weight, Time::ZERO, None);
             }
         }
     }
@@ -297,11 +289,11 @@ impl WeightTable {
         Some(&self.workloads.get(workload)?.get(container)?.weight)
     }
 
-    fn insert(&mut self, weight: ContainerWeight, since: Time) {
+    fn insert(&mut self, weight: ContainerWeight, since: Time, until: Option<Time>) {
         self.revision += 1;
         let (workload, container) = (weight.workload.clone(), weight.container.clone());
         let containers = self.workloads.entry(workload.clone()).or_default();
-        let entry = Box::new(Entry { weight, revision: self.revision, since });
+        let entry = Box::new(Entry { weight, revision: self.revision, since, until });
         if let Some(old) = containers.insert(container.clone(), entry) {
             self.by_age.remove(&old.revision);
         }

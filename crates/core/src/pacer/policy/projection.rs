@@ -1,6 +1,6 @@
 //! The one model of what the CPUs will do: starts run side by side under the kernel's sharing until each is up.
 
-use super::shares::{Claim, Supply};
+use crate::pacer::load::{Claim, Supply};
 
 /// Even a start with no claim to a CPU is taken to run at this share of its speed, so that every start ends.
 const LEAST_SPEED: f64 = 1e-3;
@@ -15,6 +15,7 @@ pub struct Projected {
     pub left: f64,
 }
 
+#[derive(Clone)]
 pub struct Projection<'a> {
     supply: Supply<'a>,
     /// What each start still has to do at the time `clock`.

@@ -5,12 +5,9 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
 };
 
-use crate::pacer::{
-    CallId, Kind, Name,
-    pods::{PodStage, Rank},
-};
+use crate::pacer::{CallId, Name, load::Rank};
 
-/// Within a priority, earlier classes go first.
+/// Of pods that are otherwise equal, those of earlier classes go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Class {
     /// A `StartContainer` goes ahead of every priority, since it is the one held call that a crash of the proxy turns
@@ -25,25 +22,25 @@ pub enum Class {
     Restart,
 }
 
-impl Class {
-    pub fn of(call: Kind, stage: PodStage) -> Self {
-        match (call, stage) {
-            (Kind::Sandbox, _) => Self::Sandbox,
-            (Kind::Start, _) => Self::Start,
-            (Kind::Create, PodStage::Starting { .. }) => Self::Admitted,
-            (Kind::Create, PodStage::Waiting { restart: true }) => Self::Restart,
-            (Kind::Create, _) => Self::Create,
-        }
-    }
-}
-
 /// The classes that wait for room.
 const WAITING_FOR_ROOM: [Class; 3] = [Class::Sandbox, Class::Restart, Class::Create];
+
+/// How a policy orders one workload's pods against the others of their priority. The default is by rounds alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Order {
+    /// So many of its pods go before any workload's later ones.
+    pub firsts: usize,
+    /// The seconds that one of its starts takes.
+    pub length: f64,
+    /// For each second that a pod has waited, its start counts as this much shorter.
+    pub aging: f64,
+}
 
 /// Lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     tier: Reverse<i64>,
+    is_later: bool,
     pub class: Class,
     /// The total length of its own start and of its workload's earlier pods' starts. Ordering by this lets short starts
     /// go first, and gives each waiting workload the same time in the slots.
@@ -54,11 +51,18 @@ pub struct Place {
 }
 
 impl Place {
-    /// `length` is that of its start, in seconds.
-    pub fn new(call: CallId, rank: Rank, class: Class, length: f64) -> Self {
-        let tier = Reverse(if class <= Class::Admitted { i64::MAX } else { rank.priority.0.into() });
-        let length = ((length * 10.0) as u64).saturating_add(1);
-        Self { tier, class, finish: length.saturating_mul(rank.round as u64 + 1), length, rank, call }
+    pub fn new(call: CallId, rank: Rank, class: Class, order: Order) -> Self {
+        let has_room = class <= Class::Admitted;
+        let tier = Reverse(if has_room { i64::MAX } else { rank.priority.0.into() });
+        let length = ((order.length * 10.0) as u64).saturating_add(1);
+        let age = (rank.arrived.as_secs_f64() * order.aging * 10.0) as u64;
+        let finish = length.saturating_mul(rank.round as u64 + 1).saturating_add(age);
+        Self { tier, is_later: !has_room && rank.round >= order.firsts, class, finish, length, rank, call }
+    }
+
+    /// Whether it has a higher priority, or is a workload's first pod and `other` is not.
+    pub fn outranks(&self, other: &Self) -> bool {
+        (self.tier, self.is_later) < (other.tier, other.is_later)
     }
 }
 
@@ -67,7 +71,7 @@ struct Lane {
     calls: BTreeSet<(Rank, CallId)>,
     /// The place of the first of them.
     head: Option<Place>,
-    length: f64,
+    order: Order,
 }
 
 /// The held calls. Each revision of a workload has a lane for each class, so that a search can skip all the calls of a
@@ -78,24 +82,21 @@ pub struct Queue {
     /// The first call of each lane, with the number of calls in that lane.
     heads: BTreeMap<Place, usize>,
     calls: HashMap<CallId, (Rank, Name, Class)>,
-    by_arrival: BTreeSet<(u64, CallId)>,
 }
 
 impl Queue {
-    pub fn insert(&mut self, call: CallId, rank: Rank, revision: &Name, class: Class, length: f64) {
+    pub fn insert(&mut self, call: CallId, rank: Rank, revision: &Name, class: Class, order: Order) {
         self.remove(call);
         self.change_lane((revision.clone(), class), |lane| {
             lane.calls.insert((rank, call));
-            lane.length = length;
+            lane.order = order;
         });
         self.calls.insert(call, (rank, revision.clone(), class));
-        self.by_arrival.insert((rank.arrival, call));
     }
 
     pub fn remove(&mut self, call: CallId) {
         if let Some((rank, revision, class)) = self.calls.remove(&call) {
             self.change_lane((revision, class), |lane| _ = lane.calls.remove(&(rank, call)));
-            self.by_arrival.remove(&(rank.arrival, call));
         }
     }
 
@@ -104,10 +105,10 @@ impl Queue {
         WAITING_FOR_ROOM.iter().find_map(|class| Some(self.lanes.get(&(revision.clone(), *class))?.head?.call))
     }
 
-    /// Changes what each pod of `revision` is taken to cost.
-    pub fn update_lengths(&mut self, revision: &Name, length: f64) {
+    /// Changes how the pods of `revision` are ordered.
+    pub fn reorder(&mut self, revision: &Name, order: Order) {
         for class in WAITING_FOR_ROOM {
-            self.change_lane((revision.clone(), class), |lane| lane.length = length);
+            self.change_lane((revision.clone(), class), |lane| lane.order = order);
         }
     }
 
@@ -115,7 +116,7 @@ impl Queue {
         let mut lane = self.lanes.remove(&key).unwrap_or_default();
         lane.head.and_then(|head| self.heads.remove(&head));
         change(&mut lane);
-        lane.head = lane.calls.first().map(|(rank, call)| Place::new(*call, *rank, key.1, lane.length));
+        lane.head = lane.calls.first().map(|(rank, call)| Place::new(*call, *rank, key.1, lane.order));
         if let Some(head) = lane.head {
             self.heads.insert(head, lane.calls.len());
             self.lanes.insert(key, lane);
@@ -129,12 +130,7 @@ impl Queue {
 
     pub fn place(&self, call: CallId) -> Option<Place> {
         let (rank, revision, class) = self.calls.get(&call)?;
-        Some(Place::new(call, *rank, *class, self.lanes.get(&(revision.clone(), *class))?.length))
-    }
-
-    /// Every call, beginning with that of the pod that has waited longest.
-    pub fn by_age(&self) -> impl Iterator<Item = Place> {
-        self.by_arrival.iter().filter_map(|(_, call)| self.place(*call))
+        Some(Place::new(call, *rank, *class, self.lanes.get(&(revision.clone(), *class))?.order))
     }
 
     pub fn shrink(&mut self) {

@@ -2,12 +2,11 @@
 
 use std::cell::LazyCell;
 
-use super::{
-    node::{Activity, Demand},
-    projection::{Projected, Projection},
-    shares::{Claim, Supply},
+use super::projection::{Projected, Projection};
+use crate::pacer::{
+    Tuning,
+    load::{Activity, Claim, Course, Demand, Supply},
 };
-use crate::pacer::Tuning;
 
 /// A delay of this share is no delay. It lets a pod with next to no work pass a start that has no time to spare.
 const NEGLIGIBLE: f64 = 0.003;
@@ -17,23 +16,26 @@ const RUNTIME_WORK: f64 = 0.4;
 /// A start that competes for the CPUs with the pod that asks for room.
 #[derive(Clone, Copy)]
 pub struct Competitor {
-    pub claim: Claim,
-    pub demand: Demand,
+    claim: Claim,
+    demand: Demand,
 }
 
 impl Competitor {
-    fn at_worst(&self) -> Projected {
-        Projected { claim: self.claim, pause: self.demand.pause, left: self.demand.left.most }
+    pub fn new(demand: Demand, request: f64) -> Self {
+        Self { claim: Claim::new(demand.worst.want, request), demand }
     }
 
-    /// When it must be up, or `None` if no probe can kill it or waiting cannot save it. `speed` is the share of its
-    /// full speed that it would have with no other start.
+    fn at_worst(&self) -> Projected {
+        Projected { claim: self.claim, pause: self.demand.worst.pause, left: self.demand.worst.left }
+    }
+
+    /// When it must be up, or `None` if no probe can kill it. `speed` is the share of its full speed that it would have
+    /// with no other start.
     fn due(&self, speed: f64, tuning: &Tuning) -> Option<f64> {
-        let Demand { pause, left, deadline, .. } = self.demand;
-        let deadline = deadline.filter(|deadline| pause + left.least / speed < *deadline)?;
+        let (Course { pause, left, .. }, deadline) = (self.demand.worst, self.demand.deadline?);
         // If other work slows a start even when it is alone, its owner has presumably allowed for that. So it may be
         // slowed a little more.
-        Some(deadline.max(pause + left.most / speed * (1.0 + tuning.crowded * (1.0 - speed))))
+        Some(deadline.max(pause + left / speed * (1.0 + tuning.crowded * (1.0 - speed))))
     }
 }
 
@@ -45,7 +47,7 @@ pub fn is_safe(own: Competitor, competitors: &[Competitor], supply: Supply<'_>, 
     let alone = |it: &Competitor| it.at_worst().speed(supply.level([it.claim].into_iter()));
     let is_endless = |it: &&Competitor| {
         let own_time = own.demand.deadline.unwrap_or(f64::MAX);
-        it.demand.activity == Activity::Spinning || it.demand.left.likely > tuning.endless * own_time
+        it.demand.activity == Activity::Spinning || it.demand.likely.left > tuning.endless * own_time
     };
     let beside_endless = supply.level(competitors.iter().filter(is_endless).chain([&own]).map(|it| it.claim));
     let own_due = own.due(own.at_worst().speed(beside_endless), tuning);

@@ -4,20 +4,20 @@ fn render(storm: &Storm) -> String {
     crate::report::render(storm, &Default::default())
 }
 
-fn pod(name: &str, changes: &[(f32, Phase, Option<&str>)]) -> Pod {
-    let mut pod = Pod { namespace: "shop".to_owned(), name: name.to_owned(), ..Pod::default() };
+fn pod(name: &str, changes: &[(f32, Phase, Option<&str>)]) -> PodTrack {
+    let mut pod = PodTrack { namespace: "shop".to_owned(), name: name.to_owned(), ..PodTrack::default() };
     changes.iter().for_each(|(at, phase, limit)| pod.enter(*at, *phase, *limit));
     pod
 }
 
-fn waiting_until(name: &str, start: f32) -> Pod {
+fn waiting_until(name: &str, start: f32) -> PodTrack {
     pod(
         name,
         &[(0.0, Phase::Waiting, Some("slots")), (start, Phase::Starting, None), (start + 4.0, Phase::Ready, None)],
     )
 }
 
-fn storm(seconds: f32, pods: Vec<Pod>) -> Storm {
+fn storm(seconds: f32, pods: Vec<PodTrack>) -> Storm {
     let (node, mode) = ("node-a".to_owned(), "enforce".to_owned());
     let mut storm = Storm { node, mode, began: 1_700_000_000, seconds, cores: 4.0, pods, ..Storm::default() };
     storm.sample(Point { at: seconds / 2.0, busy: 4.0, pressure: [0.5, 1.5, 0.0, 0.0], ..Point::default() });
@@ -121,7 +121,7 @@ fn names_and_messages_stay_text() {
         let text = || text.to_owned();
         let mut pod = pod(&text(), &[(0.0, Phase::Waiting, Some(&text())), (1.0, Phase::Ready, None)]);
         (pod.namespace, pod.note, pod.would_hold) = (text(), Some(text()), Some(text()));
-        let pods = vec![Pod { workload: text(), ..pod.clone() }, pod.clone(), pod];
+        let pods = vec![PodTrack { workload: text(), ..pod.clone() }, pod.clone(), pod];
         render(&Storm { node: text(), mode: text(), other_work: vec![(text(), 1.0)], ..storm(5.0, pods) })
     };
     // Text that became markup would add one of these.
@@ -147,7 +147,7 @@ fn the_page_fetches_and_runs_nothing() {
 fn odd_storms_are_drawn_with_finite_numbers() {
     let backwards = pod("backwards", &[(9.0, Phase::Waiting, Some("slots")), (-3.0, Phase::Starting, None)]);
     let odd =
-        |seconds| Storm { began: i64::MAX, cores: 0.0, ..storm(seconds, vec![Pod::default(), backwards.clone()]) };
+        |seconds| Storm { began: i64::MAX, cores: 0.0, ..storm(seconds, vec![PodTrack::default(), backwards.clone()]) };
     for storm in [Storm::default(), odd(0.0), odd(-5.0), odd(1e30)] {
         let page = render(&storm);
         assert!(!page.contains("NaN") && !page.contains("inf") && !page.contains("waiting: ."), "{page}");

@@ -2,15 +2,15 @@ use std::time::Duration;
 
 use crate::{
     report::{svg, table, text},
-    storm::{Pod, Storm},
+    storm::{PodTrack, Storm},
 };
 
-fn pod(name: &str, starts: &[u64], ready: Option<u64>) -> Pod {
+fn pod(name: &str, starts: &[u64], ready: Option<u64>) -> PodTrack {
     let starts: Vec<_> = starts.iter().copied().map(Duration::from_secs).collect();
-    Pod::of(name, Duration::ZERO, &starts, ready.map(Duration::from_secs))
+    PodTrack::of(name, Duration::ZERO, &starts, ready.map(Duration::from_secs))
 }
 
-fn storm(title: &str, end: u64, pods: Vec<Pod>) -> Storm {
+fn storm(title: &str, end: u64, pods: Vec<PodTrack>) -> Storm {
     Storm::of(title, Duration::from_secs(end), pods)
 }
 

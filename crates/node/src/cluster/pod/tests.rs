@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 
 fn facts(pod: Value) -> PodFacts {
-    serde_json::from_value::<Pod>(pod).unwrap().facts()
+    serde_json::from_value::<WatchedPod>(pod).unwrap().facts()
 }
 
 fn owned_by(kind: &str, name: &str, controller: bool) -> PodFacts {

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
-use super::{estimate::WorkEstimate, meter::Meter, slowdown::Slowdown};
+use super::{
+    estimate::{WorkEstimate, slight_allowance},
+    meter::Meter,
+    slowdown::Slowdown,
+};
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Cost, Name, Outcome, PodFacts, Role, State, Time, Tuning,
+    load::{Activity, Course, Demand},
     pods::weights::{Expectation, Lesson, outruns},
-    policy::{Activity, Demand, TimeLeft},
 };
 
 /// A container whose cgroup cannot be read counts as starting for this long.
@@ -30,7 +34,9 @@ pub struct Member {
     pub recovered: bool,
     /// It is an init container that the kubelet has gone past, which the API may not show yet.
     pub passed: bool,
-    /// Its age when its startup probe was seen to have passed.
+    /// The kubelet has stopped it.
+    pub stopped: bool,
+    /// Its age when only its liveness probe was left to wait on it.
     passed_startup: Option<f64>,
     /// The cost that was last learned from it.
     pub taught: Option<Cost>,
@@ -48,6 +54,7 @@ impl Member {
             was_unknown: !expected.known,
             recovered: false,
             passed: false,
+            stopped: false,
             passed_startup: None,
             taught: None,
         }
@@ -87,8 +94,35 @@ impl Member {
 
     /// It has done its work and gone quiet, or has been quiet for so long that it seems to have none.
     pub fn has_settled(&self, tuning: &Tuning) -> bool {
-        let begun = self.recovered || self.meter.has_begun(tuning);
+        let begun = self.recovered || (self.meter.has_begun(tuning) && !self.has_work_after_ready());
         self.meter.quiet >= if begun { tuning.settled } else { self.expected.pause + tuning.fade }
+    }
+
+    /// It is an init container that has been idle for a while and has not ended, so it waits for something.
+    pub fn waits_in_init(&self, pod: Option<&PodFacts>, tuning: &Tuning) -> bool {
+        self.facts(pod).is_some_and(|it| it.role == Role::Init)
+            && self.state(pod) == Some(State::Running)
+            && self.meter.measured - self.meter.busy >= tuning.settled
+    }
+
+    /// It is known to go on with its start once it is Ready, and has yet to do most of that.
+    fn has_work_after_ready(&self) -> bool {
+        self.expected.works_after_ready && self.meter.work < self.expected.work / 2.0
+    }
+
+    /// Whether, if it is quiet, it has yet to do its work. One that has done about as much as its like has not.
+    fn has_work_ahead(&self, known: bool, tuning: &Tuning) -> bool {
+        let is_short = self.meter.work < self.expected.work / tuning.variation / 2.0;
+        let is_unbegun = !self.meter.has_begun(tuning) && (is_short || self.expected.work < tuning.begun);
+        self.has_work_after_ready() || if known { is_short } else { is_unbegun }
+    }
+
+    /// It is not up yet, and has done far more work than its probes seem to have been set for.
+    pub fn belies_probe(&self, pod: Option<&PodFacts>, tuning: &Tuning) -> bool {
+        self.taught.is_none()
+            && self.was_unknown
+            && self.meter.work >= tuning.light_work / 2.0
+            && self.facts(pod).and_then(slight_allowance).is_some()
     }
 
     pub fn outcome(&self, pod: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Option<Outcome> {
@@ -104,55 +138,61 @@ impl Member {
     }
 
     /// The age at which a probe can kill it, while one may still be waiting on its work.
-    fn budget(&self, pod: Option<&PodFacts>) -> Option<f64> {
-        let facts = self.facts(pod).filter(|facts| facts.ready_early || !self.has_passed_probe(pod))?;
-        match self.passed_startup {
+    fn budget(&self, pod: Option<&PodFacts>, now: Time) -> Option<f64> {
+        let facts = self.facts(pod).filter(|_| !self.is_ready_after_work(pod))?;
+        // The liveness probe of one that works after it is Ready may begin to fail at any moment until then.
+        match self.passed_startup.or(self.expected.works_after_ready.then(|| self.age(now))) {
             Some(age) => facts.liveness.map(|it| it.delay.as_secs_f64().max(age) + it.grace.as_secs_f64()),
             None => facts.budget.map(|budget| budget.as_secs_f64()),
         }
     }
 
-    /// Notes the moment at which its liveness probe takes over from its startup probe.
+    /// Notes the moment from which only its liveness probe waits on it.
     pub fn follow_probes(&mut self, pod: Option<&PodFacts>, now: Time) {
-        if self.state(pod).is_some() && self.facts(pod).is_some_and(|facts| facts.started && facts.has_startup_probe) {
+        let has_started =
+            self.state(pod).is_some() && self.facts(pod).is_some_and(|it| it.started && it.has_startup_probe);
+        if has_started || (self.expected.works_after_ready && self.state(pod) == Some(State::Ready)) {
             self.passed_startup = self.passed_startup.or(Some(self.age(now)));
         }
     }
 
     /// Whether it is Ready by a probe that shows its work to be done, and not merely its port to be open.
     fn is_ready_after_work(&self, pod: Option<&PodFacts>) -> bool {
-        self.has_passed_probe(pod) && self.facts(pod).is_some_and(|facts| !facts.ready_early)
+        self.has_passed_probe(pod)
+            && self.facts(pod).is_some_and(|it| !it.ready_early)
+            && !self.expected.works_after_ready
     }
 
     /// `task` says that its pod runs to completion.
     pub fn demand(&self, pod: Option<&PodFacts>, task: bool, now: Time, tuning: &Tuning) -> Demand {
         let (meter, age) = (&self.meter, self.age(now));
         let expected = Expectation { known: self.expected.known && !self.recovered, ..self.expected };
-        let (budget, blind) = (self.budget(pod), pod.is_none());
-        let brief = task || self.facts(pod).is_some_and(|facts| facts.role != Role::Main);
-        let estimate = WorkEstimate { expected, budget, blind, brief, age, delay: meter.delay, done: meter.work };
+        let mut estimate = WorkEstimate::new(expected, pod, &self.spec.name, task);
+        (estimate.budget, estimate.age, estimate.delay, estimate.done) =
+            (self.budget(pod, now), age, meter.delay, meter.work);
         let is_unread = meter.measured == 0.0 && age < UNMEASURED.as_secs_f64();
         // One that cannot be measured keeps what was expected of it until its probe passes or, with none, for a while.
         let is_presumed_up = meter.measured == 0.0 && !is_unread && !self.awaits_probe(pod);
         let is_up = self.is_ready_after_work(pod) || self.taught.is_some() || is_presumed_up;
-        let has_work_ahead =
-            if expected.known { meter.work < expected.work / tuning.variation / 2.0 } else { !meter.has_begun(tuning) };
-        if !is_up && !self.recovered && has_work_ahead && (meter.quiet > 0.0 || is_unread) {
+        if !is_up && !self.recovered && self.has_work_ahead(expected.known, tuning) && (meter.quiet > 0.0 || is_unread)
+        {
             let pause = if meter.has_begun(tuning) { 0.0 } else { expected.pause };
             let activity = Activity::Asleep { overdue: (meter.unexcused - pause).max(expected.overslept) };
-            return Demand { activity, ..estimate.demand(expected.want, (pause - age).max(0.0), tuning) };
+            let demand = estimate.demand(expected.want, expected.most_want, (pause - age).max(0.0), tuning);
+            return Demand { activity, ..demand };
         }
-        // Its first sample covers some time in which it did not run yet, and reads too low.
-        let reserved = if is_up || meter.measured >= tuning.ramp { 0.0 } else { expected.want };
+        // Its first sample of work covers some time in which it did none, and reads too low.
+        let is_ramping = !is_up && meter.quiet == 0.0 && meter.busy < tuning.ramp;
         let want = if meter.want < meter.usual_want / 2.0 || meter.quiet > 0.0 { meter.want } else { meter.usual_want };
+        let or_expected = |expected: f64| if is_ramping { want.max(expected) } else { want };
         let demand = Demand {
-            on_disk: meter.on_disk || (expected.on_disk && reserved > 0.0),
-            ..estimate.demand(want.max(reserved), 0.0, tuning)
+            on_disk: meter.on_disk || (expected.on_disk && is_ramping),
+            ..estimate.demand(or_expected(expected.want), or_expected(expected.most_want), 0.0, tuning)
         };
         if is_up || meter.quiet > 0.0 {
             // Nothing says how long it will go on, so it may be only half way through.
-            let left = TimeLeft { least: 0.0, likely: age / 4.0, most: age };
-            Demand { activity: Activity::Warming, deadline: None, left, ..demand }
+            let [likely, worst] = [age / 4.0, age].map(|left| Course { want, pause: 0.0, left });
+            Demand { activity: Activity::Warming, deadline: None, likely, worst, ..demand }
         } else {
             Demand {
                 activity: if meter.is_spinning(tuning) { Activity::Spinning } else { Activity::Working },
@@ -176,14 +216,20 @@ impl Member {
         Some(lesson)
     }
 
-    /// What can be learned from a start that ends unfinished: a lower bound of its cost.
-    pub fn last_lesson(&self, tuning: &Tuning) -> Option<Lesson> {
-        self.teach(self.meter.whole_cost(tuning), false, tuning).filter(|_| self.taught.is_none())
+    /// What can be learned from a start that ends unfinished: a lower bound of its cost. One that seemed finished was
+    /// not, if it went on to do far more work and its liveness probe killed it.
+    pub fn last_lesson(&self, pod: Option<&PodFacts>, tuning: &Tuning) -> Option<Lesson> {
+        let lesson = self.teach(self.meter.whole_cost(tuning), false, tuning)?;
+        let Some(taught) = self.taught else { return Some(lesson) };
+        let was_killed = self.stopped && pod.is_some_and(|it| !it.deleted) && self.facts(pod)?.liveness.is_some();
+        (was_killed && lesson.cost.work > taught.work + tuning.begun)
+            .then_some(Lesson { works_after_ready: true, ..lesson })
     }
 
     fn teach(&self, cost: Cost, clean: bool, tuning: &Tuning) -> Option<Lesson> {
         let telling = self.meter.measured > 0.0 && !self.recovered && (clean || self.meter.has_begun(tuning));
         let (container, image, since) = (self.spec.name.clone(), self.spec.image.clone(), self.running.as_ref()?.1);
-        telling.then_some(Lesson { container, image, cost, clean, since })
+        let until = since.saturating_add(Duration::try_from_secs_f64(self.meter.measured).unwrap_or_default());
+        telling.then_some(Lesson { container, image, cost, clean, works_after_ready: false, since, until })
     }
 }

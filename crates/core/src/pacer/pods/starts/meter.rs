@@ -33,7 +33,7 @@ pub struct Meter {
     pub quiet: f64,
     pub unexcused: f64,
     pub on_disk: bool,
-    busy: f64,
+    pub busy: f64,
     /// Its want, added up over the time that it was busy, and the part of that time that it spent waiting for the disk.
     wanted: f64,
     disk: f64,

@@ -7,11 +7,10 @@ use super::{
     meter::{Reading, want},
 };
 use crate::pacer::{
-    ContainerSpec, ContainerUsage, Name, Outcome, PodFacts, PodSpec, Role, Run, RuntimeContainer, State, Time, Tuning,
-    Usage,
-    pods::table::SAME_SYNC,
+    ContainerSpec, ContainerUsage, Name, Outcome, PodFacts, PodSpec, Role, Run, RuntimeContainer, SAME_SYNC, State,
+    Time, Tuning, Usage,
+    load::{Activity, Demand},
     pods::weights::{Expectation, Owner, WeightTable},
-    policy::{Activity, Demand},
 };
 
 /// What a sample shows of one pod and of the node around it.
@@ -32,6 +31,7 @@ pub struct Start {
     pub spec: Arc<PodSpec>,
     pub workload: Name,
     pub template: Name,
+    arrived: Time,
     pub members: Vec<Member>,
     /// When a member was last seen not to be up, and when one was last seen to await a probe.
     unsettled: Time,
@@ -43,7 +43,16 @@ pub struct Start {
 impl Start {
     pub fn new(spec: Arc<PodSpec>, owner: Owner<'_>, now: Time) -> Self {
         let (workload, template) = (owner.workload.clone(), owner.template.clone());
-        Self { spec, workload, template, members: Vec::new(), unsettled: now, awaited: now, ended: None }
+        Self {
+            spec,
+            workload,
+            template,
+            arrived: owner.arrived,
+            members: Vec::new(),
+            unsettled: now,
+            awaited: now,
+            ended: None,
+        }
     }
 
     /// A container that comes again takes the place of its earlier run.
@@ -84,11 +93,6 @@ impl Start {
         for member in self.members.iter_mut().filter(|member| member.spec.name == *container) {
             member.running = Some((id.clone(), now));
         }
-    }
-
-    /// All the work that it has done, if nothing was known of it when it began.
-    pub fn work_if_unknown(&self) -> Option<f64> {
-        self.members.iter().all(|member| member.was_unknown).then(|| self.members.iter().map(|it| it.meter.work).sum())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -149,7 +153,7 @@ impl Start {
 
     /// Brings what is expected of each container up to date.
     pub fn expect(&mut self, expect: impl Fn(Owner<'_>, &ContainerSpec) -> Expectation) {
-        let owner = Owner { workload: &self.workload, template: &self.template };
+        let owner = Owner { workload: &self.workload, template: &self.template, arrived: self.arrived };
         self.members.iter_mut().for_each(|member| member.expected = expect(owner, &member.spec));
     }
 
@@ -163,22 +167,27 @@ impl Start {
         tuning: &Tuning,
     ) -> Demand {
         let demands = || self.live(facts).map(|member| member.demand(facts, task, now, tuning));
+        let likelihood = |it: &Demand| it.likelihood(0.0, tuning.fade);
         let running: f64 =
-            demands().filter(|it| !matches!(it.activity, Activity::Asleep { .. })).map(|it| it.want).sum();
+            demands().filter(|it| !matches!(it.activity, Activity::Asleep { .. })).map(|it| it.likely.want).sum();
         // The kubelet goes on only when an init container has ended or a sidecar has started, which may take any time.
         let waited = self.members.last().map_or(0.0, |member| member.age(now));
-        let later = later
-            .map(|it| Demand { activity: Activity::Asleep { overdue: (waited - tuning.patience).max(0.0) }, ..it });
-        let later =
-            later.filter(|it| it.likelihood(tuning.fade) > 0.5 || it.want * it.likelihood(tuning.fade) > running);
+        let is_waiting = self.members.last().is_some_and(|member| member.waits_in_init(facts, tuning));
+        let later = later.filter(|_| !is_waiting).map(|it| Demand {
+            activity: Activity::Asleep { overdue: (waited - tuning.patience).max(0.0) },
+            patience: 0.0,
+            ..it
+        });
+        let later = later.filter(|it| likelihood(it) > 0.5 || it.likely.want * likelihood(it) > running);
         // A container that has slept on while a later one was started is a sidecar with nothing to do.
         let latest = self.live(facts).count().saturating_sub(1);
         let matters = |(place, it): &(usize, Demand)| {
-            it.activity != Activity::Warming && (*place == latest || it.known || it.likelihood(tuning.fade) > 0.75)
+            it.activity != Activity::Warming && (*place == latest || it.known || likelihood(it) > 0.75)
         };
         let ahead = demands().enumerate().filter(matters).map(|(_, it)| it).chain(later).reduce(Demand::and);
-        let demand = ahead.or_else(|| demands().max_by(|a, b| a.want.total_cmp(&b.want))).unwrap_or_default();
-        Demand { want: demand.want.max(running), ..demand }
+        let demand =
+            ahead.or_else(|| demands().max_by(|a, b| a.likely.want.total_cmp(&b.likely.want))).unwrap_or_default();
+        demand.wanting(running)
     }
 
     /// Whether `container` has been created for this start.
@@ -196,6 +205,16 @@ impl Start {
     /// Whether any container but this one is not up yet.
     pub fn goes_on_without(&self, container: &Name, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> bool {
         self.members.iter().any(|member| member.spec.name != *container && member.outcome(facts, now, tuning).is_none())
+    }
+
+    pub fn belies_probe(&self, facts: Option<&PodFacts>, tuning: &Tuning) -> bool {
+        self.live(facts).any(|member| member.belies_probe(facts, tuning))
+    }
+
+    pub fn note_stop(&mut self, id: &Name) {
+        for member in &mut self.members {
+            member.stopped |= member.running.as_ref().is_some_and(|(own, _)| own == id);
+        }
     }
 
     pub fn awaits_probe(&self, facts: Option<&PodFacts>) -> bool {
@@ -288,7 +307,7 @@ impl Start {
 
     /// `up` says that `review` has just found it so.
     pub fn teach(&mut self, up: bool, facts: Option<&PodFacts>, weights: &mut WeightTable, tuning: &Tuning) {
-        let owner = Owner { workload: &self.workload, template: &self.template };
+        let owner = Owner { workload: &self.workload, template: &self.template, arrived: self.arrived };
         let up = up && self.members.iter().all(|member| member.state(facts) != Some(State::Failed));
         for member in &mut self.members {
             member.lesson(facts, up, tuning).into_iter().for_each(|lesson| weights.learn(owner, lesson, tuning));
@@ -306,9 +325,9 @@ impl Start {
         self.members.iter().all(|member| member.taught.is_some() && member.meter.quiet >= tuning.settled + tuning.fade)
     }
 
-    pub fn finish(self, weights: &mut WeightTable, tuning: &Tuning) {
-        let owner = Owner { workload: &self.workload, template: &self.template };
-        for lesson in self.members.iter().filter_map(|member| member.last_lesson(tuning)) {
+    pub fn finish(self, facts: Option<&PodFacts>, weights: &mut WeightTable, tuning: &Tuning) {
+        let owner = Owner { workload: &self.workload, template: &self.template, arrived: self.arrived };
+        for lesson in self.members.iter().filter_map(|member| member.last_lesson(facts, tuning)) {
             weights.learn(owner, lesson, tuning);
         }
     }

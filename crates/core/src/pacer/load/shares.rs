@@ -1,5 +1,7 @@
 //! How the kernel divides the CPUs among pods: by their requests, and none gets more than it wants.
 
+use std::collections::BTreeMap;
+
 /// Pods that request nothing get what the others leave, in equal parts.
 const BEST_EFFORT: f64 = 1e-5;
 
@@ -17,6 +19,17 @@ impl Claim {
     /// As `count` pods like this one.
     pub fn times(self, count: f64) -> Self {
         Self { want: self.want * count, cpu_share: self.cpu_share * count }
+    }
+
+    /// Adds up the claims that want about as much for each unit of CPU share, since the kernel treats those as one.
+    pub fn merged(claims: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut sums = BTreeMap::new();
+        for Self { want, cpu_share } in claims {
+            let kind = (2.0 * (want / cpu_share).log2()).round() as i32;
+            let sum = sums.entry(kind).or_insert(Self { want: 0.0, cpu_share: 0.0 });
+            *sum = Self { want: sum.want + want, cpu_share: sum.cpu_share + cpu_share };
+        }
+        sums.into_values().collect()
     }
 
     /// The cores that it gets when the kernel gives `level` cores for each unit of CPU share.
