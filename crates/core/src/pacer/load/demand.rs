@@ -10,8 +10,8 @@ pub struct Demand {
     pub known: bool,
     /// Its work is a guess from what its probe allows.
     pub by_probe: bool,
-    /// It is taken to be light only because its probe makes no allowance for a start.
-    pub on_trust: bool,
+    /// It seems light, but only because its probe makes no allowance for a start.
+    pub seems_light: bool,
     /// Until a probe can kill it.
     pub deadline: Option<f64>,
     /// Since its container started.
@@ -93,7 +93,7 @@ impl Demand {
             worst,
             deadline: lead.deadline.into_iter().chain(scaled).reduce(f64::min),
             known: lead.known && rest.known,
-            on_trust: lead.on_trust || rest.on_trust,
+            seems_light: lead.seems_light || rest.seems_light,
             on_disk: lead.on_disk || rest.on_disk,
             activity: if rest_works { rest.activity } else { lead.activity },
             ..lead

@@ -36,7 +36,7 @@ impl Pods {
         self.withdrawn(uid, now);
         let takes_room = self.table.get(uid).filter(|pod| pod.stage() != Stage::Starting);
         let room = takes_room.map(|pod| self.demand(pod, step.container()));
-        if room.is_some_and(|it| it.on_trust) {
+        if room.is_some_and(|it| it.seems_light) {
             self.trust.give(uid);
         }
         match step.container() {
@@ -126,7 +126,7 @@ impl Pods {
         let has = self.started_demand(pod, now).filter(|_| !sandbox).unwrap_or_else(|| self.demand(pod, None));
         let (room, next) = (pod.room.unwrap_or(has), self.demand(pod, Some(next)));
         // What has been learned since it was let in does not make its room any larger. Nor is its trust taken back.
-        let worst = if room.on_trust && !self.trust.is_belied() { next.worst } else { room.worst };
+        let worst = if room.seems_light && !self.trust.is_belied() { next.worst } else { room.worst };
         covers(&Demand { worst, ..has }, &next, sandbox)
     }
 }

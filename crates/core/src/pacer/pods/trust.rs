@@ -10,7 +10,7 @@ use crate::pacer::{Name, Stage, Time};
 
 #[derive(Debug, Default)]
 pub struct Trust {
-    /// The pods that were let in on trust, and have yet to show what they are.
+    /// The pods with such probes that have been let in, and have yet to show what they are.
     unproven: BTreeSet<Name>,
     /// How many have proved light in this storm, up to the most that are counted.
     earned: usize,

@@ -32,7 +32,9 @@ impl Siblings {
             Activity::Asleep { overdue } => overdue >= demand.patience.max(tuning.patience),
             activity => activity == Activity::Spinning,
         };
-        match (applicant.stateful && all.clone().count() < tuning.quorum, all.any(waits)) {
+        // Members that are still in their init containers have no server for a quorum to form with.
+        let may_meet = applicant.stateful && all.clone().any(|it| it.demand.patience > 0.0);
+        match (may_meet && all.clone().count() < tuning.quorum, all.any(waits)) {
             (_, false) => Self::GetOn,
             (true, true) => Self::AwaitIt,
             (false, true) => Self::AwaitAnother,

@@ -98,7 +98,7 @@ impl<'a> WorkEstimate<'a> {
             },
             worst: Course { want: most_want, pause: sure_pause, left: worst },
             known,
-            on_trust: light.is_some() && expected.is_on_trust && !self.brief,
+            seems_light: light.is_some() && !self.brief,
             by_probe: probe.is_some() && !known && !self.brief,
             deadline,
             age,
