@@ -38,11 +38,9 @@ fn kills_after_ready(lab: &Lab) -> Result<usize> {
 #[ignore = "needs the lab: tests/lab/run test"]
 fn pods_that_were_killed_for_work_after_ready_are_not_killed_the_second_time() -> Result<()> {
     on_the_node(|lab| {
-        lab.pace(&Setup { observe: true, ..Setup::default() })?;
-        let unpaced = kills_after_ready(lab)?;
-        lab.restart(&Setup::default())?;
-        let paced = kills_after_ready(lab)?;
-        ensure!(unpaced > 0 && paced == 0, "{unpaced} kills when observed, and then {paced} when paced");
+        lab.pace(&Setup::default())?;
+        let (first, second) = (kills_after_ready(lab)?, kills_after_ready(lab)?);
+        ensure!(first > 0 && second == 0, "{first} kills the first time, and {second} the second");
         Ok(())
     })
 }
