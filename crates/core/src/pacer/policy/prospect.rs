@@ -87,13 +87,16 @@ impl<'a> Prospect<'a> {
         self.rivals.iter().map(|it| it.claim.want).sum()
     }
 
-    /// Whether its siblings have waited for it for so long that their probes will kill them unless it goes.
+    /// Whether its siblings have waited for it for so long that holding it does more harm than letting it in. Those
+    /// that sleep will soon be killed, and those that poll also take CPU from other starts.
     pub fn is_needed(&self) -> bool {
-        let is_dying = |Starter { workload, demand, .. }: &Starter<'_>| {
-            let has_waited = demand.likelihood(self.tuning.last_call * demand.patience, self.tuning.fade) < 1.0;
-            *workload == self.applicant.start.workload && demand.deadline.is_some() && has_waited
+        let Tuning { last_call, patience, .. } = *self.tuning;
+        let has_waited = |demand: &Demand| match demand.activity {
+            Activity::Asleep { overdue } => demand.deadline.is_some() && overdue > last_call * demand.patience,
+            activity => activity == Activity::Spinning && demand.age >= demand.patience.max(patience),
         };
-        self.is_awaited && self.load.starters.iter().any(is_dying)
+        let mut siblings = self.load.starters.iter().filter(|it| it.workload == self.applicant.start.workload);
+        self.is_awaited && siblings.any(|it| has_waited(&it.demand))
     }
 
     /// In a try, a start that may be polling for this very pod gains nothing from being protected against it.

@@ -126,6 +126,25 @@ fn auto_has_room_for_a_pod_that_is_worthwhile_and_safe() {
 }
 
 #[test]
+fn a_member_goes_where_it_is_not_safe_only_if_its_siblings_have_long_waited_for_it() {
+    let jvm = start(2.0, 48.0).killed_at(60.0);
+    let (first, second) = (jvm.member().of(0, 0), jvm.member().of(0, 1));
+    let polling = |age: f64| Row {
+        demand: Demand { activity: Activity::Spinning, age, patience: 10.0, ..first.demand },
+        ..first
+    };
+    let table = [
+        (first.asleep(15.0), Err(Probes)),
+        (first.asleep(21.0), Ok(0)),
+        (polling(5.0), Err(Probes)),
+        (polling(10.0), Ok(0)),
+    ];
+    for (sibling, expected) in table {
+        assert_eq!(plan(&auto(), 2.0, &[jvm, sibling], &[second]).1, expected, "{sibling:?}");
+    }
+}
+
+#[test]
 fn auto_orders_by_priority_then_first_pods_then_length() {
     let (short, long) = (start(1.0, 5.0), start(1.0, 50.0));
     let sleeper = long.member().of(0, 0).asleep(15.0);
