@@ -85,6 +85,14 @@ async fn a_stored_weight_is_believed_only_if_clean_starts_taught_it() {
 }
 
 #[tokio::test]
+async fn work_after_ready_is_remembered_through_a_restart() {
+    let stored = VERSION_1.replace("}]", r#","works_after_ready":true}]"#);
+    let mut node = with_stored(&stored.replace(',', ", "), "").await;
+    node.stop().await;
+    assert_eq!(fs::read_to_string(node.path("state/weights.json")).unwrap(), stored.trim_end());
+}
+
+#[tokio::test]
 async fn weights_are_written_as_version_1() {
     let mut node = with_stored(&VERSION_1.replace(',', ", "), "").await;
     node.stop().await;
