@@ -17,7 +17,7 @@ const RETRY: Duration = Duration::from_secs(10);
 const SET_UP: Duration = Duration::from_millis(400);
 
 /// What a call costs the runtime and the kubelet, in core-seconds and megabytes.
-fn cost(kind: Kind) -> (f64, f64) {
+pub(super) fn call_cost(kind: Kind) -> (f64, f64) {
     match kind {
         Kind::Sandbox => (0.22, 0.25),
         Kind::Create => (0.04, 0.25),
@@ -107,7 +107,7 @@ impl Worker {
 
     pub fn release(&mut self) {
         if let Phase::Held { call, kind } = self.phase {
-            let (work, write_mb) = cost(kind);
+            let (work, write_mb) = call_cost(kind);
             self.phase = Phase::Forwarded { call, kind, work, write_mb };
         }
     }

@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use super::{
     Run, Scenario,
+    kubelet::call_cost,
     scenario::{Container, Follows, Load, Probe, Stay, Workload},
 };
 use crate::{
     config::{Config, Weight},
-    pacer::{Pacer, Settings, Tuning},
+    pacer::{Kind, Pacer, Settings, Tuning},
     storm::{self, Comparison, Figures, Forecast, Phase, Storm, short},
     text::{count, seconds},
 };
@@ -137,11 +138,13 @@ fn figures(run: &Run, serving_wait: Option<f64>) -> Figures {
     }
 }
 
-/// Its median, since the peaks are the runtime's own work, which the model has already.
+/// A steady load that uses as much CPU in all as other work did. The model has the runtime's work on calls already.
 fn other_work(storm: &Storm, cores: f32) -> Load {
-    let mut other: Vec<f32> = storm.series.iter().map(|point| point.other).collect();
-    other.sort_by(f32::total_cmp);
-    let cores = f64::from(other.get(other.len() / 2).map_or(0.0, |other| other.max(0.0).min(cores)));
+    let begins = [0.0].into_iter().chain(storm.series.iter().map(|point| point.at));
+    let used: f32 = storm.series.iter().zip(begins).map(|(point, from)| point.other * (point.at - from)).sum();
+    let [sandbox, create, start] = [Kind::Sandbox, Kind::Create, Kind::Start].map(|call| call_cost(call).0 as f32);
+    let calls: f32 = storm.pods.iter().map(|pod| sandbox + (create + start) * (pod.restart_count as f32 + 1.0)).sum();
+    let cores = f64::from(((used - calls) / storm.seconds.max(1.0)).max(0.0).min(cores));
     Load { cores, eases_to: None, cpu_request: cores, pods: 1, disk_writers: 0.0 }
 }
 

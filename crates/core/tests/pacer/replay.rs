@@ -139,3 +139,17 @@ fn a_forecast_knows_the_costs_that_the_storm_measured() {
     let paced = sim::replay(&observed).simulated.unwrap().paced;
     assert!(paced.median_to_ready_seconds < Some(6.0), "the light pods waited as if they were unknown: {paced:?}");
 }
+
+#[test]
+fn other_work_that_comes_in_bursts_slows_the_forecast_as_much_as_steady_work_does() {
+    let safe = jvm("shop/safe", None);
+    let last_up = |other: fn(u16) -> f32| {
+        let point = |second: u16| Point { at: second.into(), other: other(second), ..Point::default() };
+        let series = (1..=60).map(point).collect();
+        let observed = Storm { series, ..storm("observe", 60.0, &[(&safe, 0, Some(60), 0); 20]) };
+        sim::replay(&observed).simulated.unwrap().paced.last_up_seconds.unwrap()
+    };
+    let (none, steady, bursts) =
+        (last_up(|_| 0.0), last_up(|_| 1.0), last_up(|at| if at % 3 == 0 { 3.0 } else { 0.0 }));
+    assert!(bursts == steady && steady > 1.15 * none, "{none} {steady} {bursts}");
+}
