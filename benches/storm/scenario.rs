@@ -202,7 +202,7 @@ impl Scenario {
             Self::Database => Plan { last: Some(database()), ..Plan::new(vec![(client(), 20)], 75) },
             Self::ObserveThenEnforce => Plan { observed: true, ..Plan::new(vec![(tomcat, 30)], 180) },
             Self::CappedProbe => Plan::new(vec![(cases::limited(Workload::tomcat("capped"), "250m"), 20)], 150),
-            Self::Uncapped => Plan::new(vec![(cases::requesting(tomcat), 20)], 150),
+            Self::Uncapped => Plan::new(vec![(cases::requesting(tomcat, "50m"), 20)], 150),
             Self::PuppetTight => puppets(1.3),
             Self::PuppetLoose => puppets(1.6),
             Self::CappedAlone => return Script::Case(cases::capped(1, "100m", "200m")),

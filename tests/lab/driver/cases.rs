@@ -76,9 +76,8 @@ pub fn ci_burst() -> Case {
     Case::new(vec![builds], vec![immortal_tomcat("payments").deployment(6), ping], &["payments", "ping"])
 }
 
-/// Twenty of these fit on two cores.
-pub fn requesting(workload: Workload) -> Workload {
-    workload.with_main("resources", json!({"requests": {"cpu": "50m"}}))
+pub fn requesting(workload: Workload, cpu: &str) -> Workload {
+    workload.with_main("resources", json!({"requests": {"cpu": cpu}}))
 }
 
 pub fn limited(workload: Workload, limit: &str) -> Workload {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     case::Case,
-    cases::{immortal_tomcat, sharing},
+    cases::{immortal_tomcat, requesting, sharing},
     secs,
     workload::{PORT, RUN_TOMCAT, TOMCAT_PAGE, Workload, probe, serve, shell},
 };
@@ -20,10 +20,6 @@ fn work(steps: u32) -> String {
 
 fn running(tomcat: Workload, script: &str) -> Workload {
     tomcat.with_main("command", json!(["sh", "-c", script]))
-}
-
-fn requesting(workload: Workload, cpu: &str) -> Workload {
-    workload.with_main("resources", json!({"requests": {"cpu": cpu}}))
 }
 
 /// Its liveness probe has Kubernetes' defaults.
@@ -60,7 +56,7 @@ pub fn priority_behind_slow() -> Case {
     case
 }
 
-/// Two members that request a core between them and need each other join a storm of BestEffort Tomcats.
+/// Two members that each request nearly a core and need each other join a storm of BestEffort Tomcats.
 pub fn guaranteed_pair() -> Case {
     let script = format!("{} && touch /data/$HOSTNAME && {}", work(25), until_there_are(2, "search", "sleep 0.2"));
     let whole = json!({"cpu": "900m", "memory": "128Mi"});

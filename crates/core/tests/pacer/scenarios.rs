@@ -15,7 +15,7 @@ use cripace_core::{
 /// The period of the scenarios' readiness probes.
 const PERIOD: Duration = Duration::from_secs(10);
 
-fn path(name: &str) -> PathBuf {
+pub fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../scenarios/{name}.toml"))
 }
 

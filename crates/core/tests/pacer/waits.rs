@@ -1,6 +1,6 @@
 //! Who waits for whom in the storms of `scenarios/order/`, with nothing known. Every time here is simulated.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use cripace_core::{
     pacer::{ContainerWeight, Cost, Pacer, Settings},
@@ -8,8 +8,7 @@ use cripace_core::{
 };
 
 fn text(name: &str) -> String {
-    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../scenarios/order/{name}.toml")))
-        .unwrap()
+    fs::read_to_string(crate::scenarios::path(&format!("order/{name}"))).unwrap()
 }
 
 struct Pair {
@@ -45,9 +44,9 @@ fn light_pods_are_not_stuck_behind_jvms_however_generous_their_probes() {
             let probe = format!("startup = {{ period = '10s', failures = {failures} }}\nreadiness");
             plain.replacen("\nreadiness", &format!("\n{probe}"), 1)
         };
-        let [_, plainly] = Pair::of(&plain).last(light);
-        for text in [generous(30), generous(60), plain.clone()] {
-            let pair = Pair::of(&text);
+        let pairs = [plain.clone(), generous(30), generous(60)].map(|text| (Pair::of(&text), text));
+        let [_, plainly] = pairs[0].0.last(light);
+        for (pair, text) in pairs {
             let [unpaced, paced] = pair.last(light);
             assert!(paced <= unpaced + 25.0 && paced <= plainly + 1.0 && pair.paced.kills() == 0, "{paced} s: {text}");
         }

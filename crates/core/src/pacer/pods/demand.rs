@@ -46,8 +46,7 @@ impl Pods {
             want: allowed(expected.want),
             most_want: allowed(expected.most_want),
             pause: expected.pause.min(longest_pause),
-            probes_mislead: self.trust.is_belied(),
-            is_on_trust: self.trust.has_room(),
+            belief: self.trust.belief(),
             ..expected
         }
     }

@@ -6,6 +6,7 @@ use super::{
     Pods,
     starts::Start,
     table::{PacedPod, PodStage},
+    trust::Belief,
 };
 use crate::pacer::{ContainerSpec, Kind, Name, PodSpec, Stage, State, Step, Time, Transition, load::Demand};
 
@@ -126,7 +127,7 @@ impl Pods {
         let has = self.started_demand(pod, now).filter(|_| !sandbox).unwrap_or_else(|| self.demand(pod, None));
         let (room, next) = (pod.room.unwrap_or(has), self.demand(pod, Some(next)));
         // What has been learned since it was let in does not make its room any larger. Nor is its trust taken back.
-        let worst = if room.seems_light && !self.trust.is_belied() { next.worst } else { room.worst };
+        let worst = if room.seems_light && self.trust.belief() != Belief::Belied { next.worst } else { room.worst };
         covers(&Demand { worst, ..has }, &next, sandbox)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Pods, RuntimeLoad, Terms};
+use super::{Pods, RuntimeLoad, Terms, trust::Belief};
 use crate::pacer::{
     ContainerFacts, ContainerSpec, Effect, Event, Outcome, PodFacts, PodSpec, Sample, Settings, State, Step, Time,
     Tuning, Usage,
@@ -38,4 +38,17 @@ fn a_start_is_followed_and_its_cost_learned_from_facts_alone() {
     assert!(pods.effects.contains(&Effect::Settled { pod, outcome: Outcome::Ready, took: Duration::from_secs(10) }));
     let learned: Vec<_> = pods.weights.all().iter().map(|it| (it.cost.want, it.cost.work, it.clean)).collect();
     assert_eq!(learned, [(2.0, 20.0, true)]);
+}
+
+#[test]
+fn a_pod_that_never_ran_earns_no_trust() {
+    let terms = Terms { lends: false, slots_adapt: true, tasks_yield: true };
+    let mut pods = Pods::new(Settings::default(), terms, 8.0, Tuning::default());
+    let running = Arc::new(PodSpec { uid: "running".into(), ..PodSpec::default() });
+    let create = Step::Create(ContainerSpec::default());
+    pods.asked(&running, &create, &|_, _, _| true, Time::ZERO);
+    pods.forwarded(&running.uid, &create, Time::ZERO);
+    [&running.uid, &"deleted".into()].into_iter().for_each(|uid| pods.trust.give(uid));
+    pods.review_all(Time::ZERO);
+    assert_eq!(pods.trust.belief(), Belief::Likely);
 }

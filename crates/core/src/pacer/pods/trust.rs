@@ -8,6 +8,18 @@ use std::collections::BTreeSet;
 use super::Pods;
 use crate::pacer::{Name, Stage, Time};
 
+/// What such a probe is taken to say of a pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Belief {
+    /// It says nothing, because a pod with such a probe has proved heavy.
+    Belied,
+    /// The pod is likely light, but safety counts it as heavy.
+    #[default]
+    Likely,
+    /// The pod is light, even where a start would be killed if it were not.
+    Trusted,
+}
+
 #[derive(Debug, Default)]
 pub struct Trust {
     /// The pods with such probes that have been let in, and have yet to show what they are.
@@ -18,13 +30,12 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn is_belied(&self) -> bool {
-        self.is_belied
-    }
-
-    /// Whether one more pod may go on trust. While none may, those that have gone count as heavy.
-    pub fn has_room(&self) -> bool {
-        !self.is_belied && self.unproven.len() <= self.earned
+    pub fn belief(&self) -> Belief {
+        match (self.is_belied, self.unproven.len() <= self.earned) {
+            (true, _) => Belief::Belied,
+            (false, false) => Belief::Likely,
+            (false, true) => Belief::Trusted,
+        }
     }
 
     pub fn give(&mut self, uid: &Name) {
@@ -41,10 +52,10 @@ impl Pods {
                 matches!(pod.stage(), Stage::Preparing | Stage::Starting) && (pod.started.is_empty() || is_working())
             })
         };
-        let before = trust.unproven.len();
-        trust.unproven.retain(is_unproven);
-        let most = (tuning.trusted * self.pressure.cores) as usize;
-        trust.earned = (trust.earned + before - trust.unproven.len()).min(most);
+        // A pod that was deleted, or went back to the queue, before it had run has proved nothing.
+        let has_run = |uid: &Name| starts.get(uid).is_some_and(|start| start.has_run());
+        let proved = trust.unproven.extract_if(.., |uid| !is_unproven(uid)).filter(has_run).count();
+        trust.earned = (trust.earned + proved).min((tuning.trusted * self.pressure.cores) as usize);
         trust.is_belied |= starts.iter().any(|(uid, start)| start.belies_probe(facts.current(uid), tuning));
         if starts.is_empty() && trust.unproven.is_empty() {
             *trust = Trust::default();

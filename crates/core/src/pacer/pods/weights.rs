@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::fleet::FleetWeights;
+use super::trust::Belief;
 use crate::pacer::{Name, Time, Tuning};
 
 /// How many weights are kept, which is several times what a full node runs. The one that was updated longest ago goes
@@ -86,10 +87,8 @@ pub struct Expectation {
     /// where this one has a log to replay.
     pub is_confirmed: bool,
     pub works_after_ready: bool,
-    /// A probe that makes no allowance for a start is, for now, no sign of a light one.
-    pub probes_mislead: bool,
-    /// Such a probe is believed even where a start could be killed if it misleads.
-    pub is_on_trust: bool,
+    /// What its probes are taken to say of it, if they make no allowance for a start.
+    pub belief: Belief,
     /// Seconds before it gets to work.
     pub pause: f64,
     /// How many seconds longer than that pause its workload's running starts have slept, if none of them has begun to

@@ -26,9 +26,9 @@ pub struct Future<'a> {
 }
 
 impl<'a> Future<'a> {
-    /// Nothing says when a pull will end, so pods that are stuck are left out.
+    /// Its clock begins at 0. Nothing says when a pull will end, so pods that are stuck are left out.
     pub fn new(policy: &'a dyn Policy, tuning: &'a Tuning, now: &Load<'a>) -> Self {
-        let load = Load { free: now.free.max(LEAST_FREE * now.cores), starters: Vec::new(), ..*now };
+        let load = Load { clock: 0.0, free: now.free.max(LEAST_FREE * now.cores), starters: Vec::new(), ..*now };
         let projection = Projection::new(Supply::new(load.free, load.neighbours), []);
         let mut future = Self { policy, tuning, load, projection, has_grounds: true };
         for start in now.starters.iter().filter(|it| it.standing != Standing::Stuck) {

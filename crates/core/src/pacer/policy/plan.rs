@@ -142,7 +142,7 @@ impl<'a> Plan<'a> {
         // A start of unknown length may end at any moment, and a higher priority is not gambled on that.
         let is_gamble = !has_grounds && ahead.start.priority > start.priority;
         let is_done_by = if is_gamble { turn.min(self.tuning.patience) } else { turn } + self.tuning.tolerance;
-        let mut future = Future::new(self.policy, self.tuning, &Load { clock: 0.0, ..load.clone() });
+        let mut future = Future::new(self.policy, self.tuning, load);
         let likely = if is_outranked { start.demand.worst } else { start.demand.likely };
         future.admit(Starter { demand: Demand { likely, ..start.demand }, ..start });
         let mut is_done = false;
@@ -157,7 +157,7 @@ impl<'a> Plan<'a> {
 
     /// When a pod would have room if no other were let in, and whether that time has grounds.
     fn turn_alone(&self, applicant: &Applicant<'a>, load: &Load<'a>) -> Option<(f64, bool)> {
-        let mut future = Future::new(self.policy, self.tuning, &Load { clock: 0.0, ..load.clone() });
+        let mut future = Future::new(self.policy, self.tuning, load);
         for _ in 0..MAX_STEPS {
             if self.policy.room(applicant, &future.load).is_ok() {
                 return Some((future.load.clock, future.has_grounds));

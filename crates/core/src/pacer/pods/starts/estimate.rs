@@ -4,7 +4,7 @@
 use crate::pacer::{
     ContainerFacts, Name, PodFacts, Role, Tuning,
     load::{Activity, Course, Demand},
-    pods::weights::Expectation,
+    pods::{trust::Belief, weights::Expectation},
 };
 
 /// What is known of one container, from which its remaining work is estimated. The container need not have been created
@@ -87,7 +87,7 @@ impl<'a> WorkEstimate<'a> {
             true if expected.is_confirmed || self.brief => Some(tuning.variation * expected.work),
             true => Some(tuning.doubt * expected.work + tuning.light_work),
             false if self.brief => Some(done + likely * most_want),
-            false => light.filter(|_| expected.is_on_trust),
+            false => light.filter(|_| expected.belief == Belief::Trusted),
         };
         let worst = by_probe(sure_pause).max(by_weight).min(most_work.map_or(f64::MAX, |it| seconds(it, most_want)));
         Demand {
@@ -114,7 +114,7 @@ impl<'a> WorkEstimate<'a> {
 
     /// The most core-seconds that it has to do, if its probes say that it is light and no start has said otherwise.
     fn light_work(&self, want: f64, tuning: &Tuning) -> Option<f64> {
-        let allowance = slight_allowance(self.facts?).filter(|_| !self.expected.probes_mislead)?;
+        let allowance = slight_allowance(self.facts?).filter(|_| self.expected.belief != Belief::Belied)?;
         let most = tuning.light_work + tuning.allowance * allowance * want;
         (self.done.max(self.expected.work) < most / 2.0).then_some(most)
     }

@@ -99,6 +99,11 @@ impl Start {
         self.members.is_empty()
     }
 
+    /// Whether one of its containers has been started.
+    pub fn has_run(&self) -> bool {
+        self.members.iter().any(|member| member.running.is_some())
+    }
+
     pub fn is_recovered(&self) -> bool {
         self.members.iter().any(|member| member.recovered)
     }
