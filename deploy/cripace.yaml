@@ -120,6 +120,14 @@ spec:
               node:
                 maxLength: 253
                 type: string
+              paused_by:
+                description: 'Which switches besides the Node''s annotation keep it
+                  paused: `settings`, `command` or both.'
+                items:
+                  maxLength: 32
+                  type: string
+                maxItems: 2
+                type: array
               pool:
                 maxLength: 253
                 type: string
@@ -140,6 +148,9 @@ spec:
                 description: As in the label `cripace/state`.
                 maxLength: 32
                 type: string
+              unwatched:
+                description: It cannot watch its pods, so it counts no kills.
+                type: boolean
               updated:
                 format: date-time
                 maxLength: 32
@@ -253,6 +264,14 @@ spec:
                 maximum: 1000000000
                 minimum: 0
                 type: number
+              state:
+                description: The node's state when this was written.
+                maxLength: 32
+                type: string
+              unwatched:
+                description: The pod watch was down for some of it, so there may have
+                  been more kills.
+                type: boolean
               up:
                 maximum: 1000000000
                 minimum: 0
@@ -429,12 +448,12 @@ metadata:
   name: cripace-controller
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, services, namespaces], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [fleet.cripace], resources: [storms], verbs: [list, delete]}
   - {apiGroups: [fleet.cripace], resources: [nodeweights], verbs: [list, watch]}
-  - {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, create, patch]}
+  - {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, watch, create, patch]}
 ---
 # Part of the built-in role view. With it, kubectl cripace answers for the whole cluster.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -447,7 +466,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [events, nodes], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

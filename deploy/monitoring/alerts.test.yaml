@@ -244,6 +244,21 @@ tests:
               description: "Nodes that are not halted, and whose agents have not got through the install: 2."
       - {alertname: CripaceNodesLeftWaiting, eval_time: 83m, exp_alerts: []}
 
+  - name: CripaceTaintStuck
+    interval: 1m
+    input_series:
+      - {series: 'cripace_agent_taint_stuck{node="stuck"}', values: 1x10}
+      - {series: 'cripace_agent_taint_stuck{node="retried"}', values: 0 1 1 0x7}
+    alert_rule_test:
+      - {alertname: CripaceTaintStuck, eval_time: 1m, exp_alerts: []}
+      - alertname: CripaceTaintStuck
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, node: stuck}
+            exp_annotations:
+              summary: A new node takes no pods.
+              description: The agent on stuck cannot take the start-up taint off.
+
   - name: CripaceNodeUnsupported
     interval: 1m
     input_series:

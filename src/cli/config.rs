@@ -21,7 +21,9 @@ impl Config {
     pub fn run(self) -> Result<()> {
         let text = match self {
             Self::Check { file } => {
-                let config::Config { settings, weights, warnings } = config::Config::load(&file)?;
+                let text = config::file::text(&file)?;
+                config::file::refuse_blank(&file, &text)?;
+                let config::Config { settings, weights, warnings } = config::Config::parse(&file, &text)?;
                 let warnings: String = warnings.iter().map(|warning| format!("# Warning: {warning}\n")).collect();
                 let (settings, weights) = (config::describe(&settings), config::export_weights(weights)?);
                 format!("# This configuration is valid.\n{warnings}{settings}\n{weights}").trim_end().to_owned() + "\n"

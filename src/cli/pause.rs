@@ -39,6 +39,10 @@ impl Pause {
         let seconds = self.time.map(|time| time.as_secs_f64().ceil().to_string()).unwrap_or_default();
         let done: Switched = control::ask(&self.socket.answerer(), &format!("{} {seconds}", control::PAUSE))?;
         let until = done.until.as_deref().unwrap_or("`cripace resume`");
+        if done.kept_longer {
+            let shorten = "To shorten that, run `cripace resume` first.";
+            return report(&done, &format!("Pacing is already paused until {until}, and stays so. {shorten}"));
+        }
         let backlog = match done.held_calls {
             0 => String::new(),
             held => format!(" Those that wait ({held}) go one by one, within a minute."),

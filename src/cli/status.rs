@@ -105,7 +105,8 @@ fn overview(status: &status::Status) -> Vec<String> {
         Some(slots) => format!("{starting} of {slots} taken"),
         None => format!("{starting} taken, weighing {:.1} of {:.1} cores (auto)", status.weight, status.capacity),
     };
-    let pressure: Vec<String> = status.pressure.iter().map(|(signal, level)| format!("{signal} {level:.1}")).collect();
+    let level = |signal: &str| status.pressure.get(signal).map_or("unknown".to_owned(), |level| format!("{level:.1}"));
+    let pressure = ["cpu", "disk", "memory", "runtime"].map(|signal| format!("{signal} {}", level(signal)));
     let mut lines = vec![
         format!(
             "cripace {}, mode {}, runtime {}, pod watch {}",

@@ -53,3 +53,16 @@ async fn calls_are_counted_by_method_under_a_bounded_number_of_names() {
         assert_eq!(node.metric(series).await, count, "{series}");
     }
 }
+
+#[tokio::test]
+async fn what_has_no_source_is_unknown_and_not_zero() {
+    let (node, kubelet) = Node::start("mode = 'observe'").await;
+    for name in ["a", "b", "c", "d", "e"] {
+        kubelet.launch(&Pod::new(name)).await;
+    }
+    let without_memory = async || node.status().await["pressure"].get("memory").is_none().then_some(());
+    crate::support::until("a sample", without_memory).await;
+    let (text, (_, metrics)) = (node.ask(&["status"]).await, node.get("/metrics").await);
+    assert!(text.contains("memory unknown") && text.contains("an unknown number of starts killed by probes"), "{text}");
+    assert!(!metrics.contains("probe_kills") && !metrics.contains(r#"signal="memory""#), "{metrics}");
+}

@@ -13,7 +13,8 @@ pub async fn check(text: impl AsRef<[u8]>) -> Result<String, String> {
 #[tokio::test]
 async fn the_default_text_is_the_default_settings_with_every_key() {
     let text = output(&mut cripace(&["config", "default"])).await.unwrap();
-    let settings = check("").await.unwrap();
+    assert!(check("\u{feff} \r\n").await.unwrap_err().contains("my.toml is empty"));
+    let settings = check("# Nothing").await.unwrap();
     assert_eq!(check(&text).await.unwrap(), settings);
     assert_eq!(check(&settings).await.unwrap(), settings);
     for (key, _) in settings.lines().filter_map(|line| line.split_once(" = ")) {

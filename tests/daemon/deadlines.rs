@@ -80,3 +80,20 @@ async fn under_a_raised_timeout_the_runtime_gets_the_old_one_from_each_calls_rel
     held.succeeds().await;
     assert_eq!(node.runtime.seen(CREATE)[1].headers["grpc-timeout"], "1000000u");
 }
+
+#[tokio::test]
+async fn under_a_raised_timeout_a_checkpoint_keeps_its_own_and_a_late_reset_is_a_timeout() {
+    const CHECKPOINT: &str = "/runtime.v1.RuntimeService/CheckpointContainer";
+    const EXEC: &str = "/runtime.v1.RuntimeService/ExecSync";
+    let mut node = Node::new("");
+    write(&node.path("cri.sock.timeout"), r#"{"version":1,"from":90,"to":900000}"#);
+    let (kubelet, raised) = (node.boot().await, &[("grpc-timeout", "900S")]);
+    let (mut checkpoints, mut probes) = (node.runtime.take_over(CHECKPOINT), node.runtime.take_over(EXEC));
+    let _checkpoint = kubelet.call_with(CHECKPOINT, raised, frame(b""));
+    assert_eq!(checkpoints.next().await.request.headers()["grpc-timeout"], "900S");
+
+    // The old timeout is so short that any reset comes at its end, as that of gRPC's server does.
+    let probe = kubelet.call_with(EXEC, raised, frame(b""));
+    probes.next().await.reply.send_reset(h2::Reason::CANCEL);
+    assert_eq!(probe.reply().await.unwrap().status().code(), tonic::Code::DeadlineExceeded);
+}

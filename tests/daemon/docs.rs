@@ -56,7 +56,8 @@ async fn every_flag_of_run_is_documented_with_its_default() {
 
 #[tokio::test]
 async fn every_metric_and_label_value_is_documented() {
-    let (node, _) = Node::start("").await;
+    let (node, _, _server) = crate::watch::watched().await;
+    node.shows("watch", "up").await;
     let (_, text) = node.get("/metrics").await;
     let declared = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
     let served = declared.map(|(name, kind)| format!("{name} {kind}"));

@@ -46,11 +46,16 @@ async fn a_pause_lets_the_backlog_out_gradually_and_outlasts_a_crash() {
 }
 
 #[tokio::test]
-async fn a_pause_for_a_time_ends_by_itself() {
+async fn a_pause_for_a_time_ends_by_itself_and_shortens_no_other() {
     let (node, _) = Node::start("").await;
     node.ask(&["pause", "--for", "2 hours"]).await;
     let until_then: jiff::Timestamp = node.status().await["paused_until"].as_str().unwrap().parse().unwrap();
     assert!((110..=120).contains(&jiff::Timestamp::now().duration_until(until_then).as_mins()));
+    assert!(node.ask(&["pause", "--for", "1s"]).await.starts_with("Pacing is already paused until 2"));
+    node.ask(&["pause"]).await;
+    assert!(node.ask(&["pause", "--for", "1s"]).await.contains("until `cripace resume`, and stays so"));
+    assert!(node.status().await["paused_until"].is_null());
+    node.ask(&["resume"]).await;
     node.ask(&["pause", "--for", "1s"]).await;
     node.shows("paused", false).await;
     until("the file to go", async || (!node.path("state/pause.json").exists()).then_some(())).await;

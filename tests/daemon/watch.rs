@@ -269,10 +269,14 @@ async fn a_credential_plugin_is_run_again_for_a_refused_token_and_not_for_an_out
     let (runs, token) = (node.path("runs"), node.path("token"));
     let answer = r#"{"kind": "ExecCredential", "status": {"token": "%s"}}"#;
     let script = format!("echo >>{}; printf '{answer}' $(cat {})", runs.display(), token.display());
-    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/sh", "args": ["-c", script]});
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]});
     std::fs::write(&token, "kubelet-token").unwrap();
     server.write_kubeconfig_for(&node.path("kubeconfig"), &json!({"exec": plugin}));
-    node.boot().await;
+    // The image's PATH does not have the node's programs.
+    let mut command = node.command();
+    command.env("PATH", "/usr/local/bin");
+    node.runtime.start();
+    node.spawn(command).await;
     server.is_watched().await;
     until("the Node's watch", async || server.node_requests().get(1).map(drop)).await;
     let before = std::fs::read(&runs).unwrap().len();

@@ -214,3 +214,17 @@ async fn the_taint_comes_off_after_success_failure_or_a_time_out() {
         agent.becomes(state).await;
     }
 }
+
+#[tokio::test]
+async fn a_taint_that_cannot_be_taken_off_is_an_event_a_metric_and_a_reason() {
+    let cluster = Cluster::without_controller().await;
+    let mut agent = Agent::new(&cluster, "a").await;
+    cluster.patch(&agent.node(), &json!({"spec": {"taints": [{"key": "new", "effect": "NoSchedule"}]}}));
+    cluster.forbid("PATCH /api/v1/nodes");
+    agent.start("--records --startup-taint new --taint-timeout 1s").await;
+    let problem = "the node takes no pods, because the taint new cannot be taken off: Forbidden";
+    let reason = || cluster.get("/apis/fleet.cripace/v1/pacednodes/a")["spec"]["reason"].to_string();
+    until("the reason", async || reason().contains(problem).then_some(())).await;
+    until("the event", async || cluster.events().contains(&format!("TaintStuck\" \"{problem}")).then_some(())).await;
+    assert!(agent.get("/metrics").await.contains("\ncripace_agent_taint_stuck 1\n"));
+}

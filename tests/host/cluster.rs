@@ -31,6 +31,8 @@ struct State {
     watchers: Vec<(Selection, mpsc::UnboundedSender<Chunk>)>,
     /// The method and the target of every request.
     requests: Vec<String>,
+    /// The beginnings of the requests that are forbidden, written as in `requests`.
+    forbidden: Vec<String>,
 }
 
 /// What a list or a watch asks for.
@@ -67,7 +69,10 @@ impl Selection {
                 .filter_map(|it| it.split_once('='))
                 .filter(|it| !it.0.starts_with("involved"))
                 .all(has_field)
-            && self.labels.split(',').filter_map(|it| it.split_once('=')).all(has_label)
+            && self.labels.split(',').filter(|it| !it.is_empty()).all(|it| match it.split_once('=') {
+                Some(pair) => has_label(pair),
+                None => object["metadata"]["labels"][it].is_string(),
+            })
     }
 }
 
@@ -84,13 +89,14 @@ fn line(value: &Value) -> Chunk {
 }
 
 fn merge(object: &mut Value, patch: &Value) {
-    match patch.as_object() {
-        Some(patch) if object.is_object() => patch.iter().for_each(|(key, value)| match value {
-            Value::Null => drop(object.as_object_mut().unwrap().remove(key)),
-            _ => merge(&mut object[key], value),
-        }),
-        _ => *object = patch.clone(),
+    let Some(patch) = patch.as_object() else { return *object = patch.clone() };
+    if !object.is_object() {
+        *object = json!({});
     }
+    patch.iter().for_each(|(key, value)| match value {
+        Value::Null => drop(object.as_object_mut().unwrap().remove(key)),
+        _ => merge(&mut object[key], value),
+    });
 }
 
 impl Cluster {
@@ -141,6 +147,16 @@ impl Cluster {
         self.state.lock().unwrap().delete(path).unwrap();
     }
 
+    pub fn forbid(&self, request: &str) {
+        self.state.lock().unwrap().forbidden.push(request.to_owned());
+    }
+
+    /// Sends every watch an error after which it can resume.
+    pub fn break_watches(&self) {
+        let error = json!({"type": "ERROR", "object": {"status": "Failure", "code": 500, "message": "etcd is away"}});
+        self.state.lock().unwrap().watchers.drain(..).for_each(|(_, watcher)| drop(watcher.send(line(&error))));
+    }
+
     pub fn requests(&self) -> Vec<String> {
         self.state.lock().unwrap().requests.clone()
     }
@@ -158,8 +174,8 @@ impl State {
         merge(object, patch);
         object["metadata"]["name"] = path.rsplit('/').next().into();
         object["metadata"]["resourceVersion"] = (self.history.len() + 1).to_string().into();
-        if let Some((_, rest)) = path.split_once("/namespaces/") {
-            object["metadata"]["namespace"] = rest.split('/').next().into();
+        if let Some((namespace, _)) = path.split_once("/namespaces/").and_then(|(_, rest)| rest.split_once('/')) {
+            object["metadata"]["namespace"] = namespace.into();
         }
         let object = object.clone();
         self.history.push((path.to_owned(), object.clone()));
@@ -183,7 +199,11 @@ impl State {
         out: &mpsc::UnboundedSender<Chunk>,
     ) -> Result<(), (u16, &'static str)> {
         let (path, query) = (head.uri.path(), head.uri.query().unwrap_or_default());
-        self.requests.push(format!("{} {}", head.method, head.uri));
+        let request = format!("{} {}", head.method, head.uri);
+        self.requests.push(request.clone());
+        if self.forbidden.iter().any(|it| request.starts_with(it)) {
+            return Err((403, "Forbidden"));
+        }
         let wanted = Selection::of(path, query);
         let items: Vec<&Value> =
             self.objects.iter().filter(|(path, it)| wanted.picks(path, it)).map(|(_, it)| it).collect();

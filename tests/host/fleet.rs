@@ -46,7 +46,7 @@ fn kubeconfig(server: &str) -> String {
 }
 
 /// The whole answer of the process that wrote `log`.
-async fn page(log: &str, path: &str) -> String {
+pub async fn page(log: &str, path: &str) -> String {
     let address = log.split_once("address=").unwrap().1.lines().next().unwrap();
     let (mut stream, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
@@ -213,6 +213,10 @@ impl Agent {
 
     pub async fn becomes(&self, state: &str) {
         until(&format!("{} to be {state}", self.name), async || (self.state() == state).then_some(())).await;
+    }
+
+    pub async fn logs(&self, text: &str) {
+        until(text, async || self.machine.read("/fake/agent.log").contains(text).then_some(())).await;
     }
 
     pub async fn is_configured_with(&self, text: &str) {

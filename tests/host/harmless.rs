@@ -1,9 +1,11 @@
 //! A switch and a removal that may not restart the kubelet, or may not reload systemd.
 
+use serde_json::json;
+
 use crate::{cluster::Cluster, fleet::*, machine::*, support::until};
 
 /// Its node has the only pod of a Service.
-async fn blocked(cluster: &Cluster) -> Agent {
+pub async fn blocked(cluster: &Cluster) -> Agent {
     let mut agent = Agent::new(cluster, "a").await;
     cluster.serve_from("a");
     agent.start("--records").await;
@@ -69,7 +71,12 @@ async fn a_removal_leaves_a_serving_kubelet_on_the_forwarder_and_nothing_after_a
         agent.becomes(if state == "absent" { state } else { "active" }).await;
         assert_eq!((agent.machine.starts().len(), agent.machine.working().unwrap().as_str()), (2, OURS));
         assert_eq!(agent.machine.path("/run/systemd/system/cripace-fallback.socket").exists(), state == "absent");
+        let is_listed = || cluster.get(&agent.node())["metadata"]["labels"]["cripace/forwarded"].is_string();
+        until("the label", async || (is_listed() == (state == "absent")).then_some(())).await;
     }
+    until("the event", async || cluster.events().contains("uses systemd's forwarder").then_some(())).await;
+    let log = String::from_utf8(agent.command("--remove-all").output().await.unwrap().stderr).unwrap();
+    assert!(log.contains("could not restart the kubelet of a.") && !log.contains("restored"), "{log}");
     assert_eq!(agent.machine.disk(), before);
     agent.machine.systemctl("reboot").await;
     assert_eq!(agent.machine.working().unwrap(), DIRECT);
@@ -83,7 +90,7 @@ async fn a_node_whose_container_holds_a_gpu_is_never_reloaded_and_switches_at_it
         agent.machine.write(&format!("/proc/{device}"), "");
     }
     agent.start("").await;
-    until("the reason", async || agent.machine.read("/fake/agent.log").contains("holds a GPU, so").then_some(())).await;
+    agent.logs("holds a GPU, so").await;
     assert!(agent.machine.run("install --dry-run").await.unwrap().contains("NOT switched until the next boot"));
     assert_eq!((agent.machine.reloads(), agent.machine.starts().len()), (0, 1));
 
@@ -102,4 +109,40 @@ async fn a_kubelet_that_rke2_keeps_starting_in_vain_gets_its_runtime_back() {
     node.write("/fake/kubelet.sick", "");
     node.run("install --watch-kubelet --timeout 0s").await.unwrap_err();
     assert_eq!(node.starts(), [DIRECT, OURS, DIRECT]);
+}
+
+#[tokio::test]
+async fn a_node_that_its_annotation_or_a_command_has_paused_is_not_switched_even_if_it_is_new() {
+    for by_annotation in [true, false] {
+        let cluster = Cluster::with_chart().await;
+        let mut agent = Agent::new(&cluster, "a").await;
+        let (annotate, file) =
+            (|value| json!({"metadata": {"annotations": {"cripace/paused": value}}}), "/var/lib/cripace/pause.json");
+        agent.join_now();
+        cluster.patch(&agent.node(), &annotate(by_annotation.to_string()));
+        if !by_annotation {
+            agent.machine.write(file, r#"{"version": 1, "until": null}"#);
+        }
+        agent.start("").await;
+        agent.becomes("paused").await;
+        assert_eq!(agent.machine.starts(), [DIRECT]);
+        cluster.patch(&agent.node(), &annotate("false".to_owned()));
+        std::fs::remove_file(agent.machine.path(file)).ok();
+        agent.becomes("active").await;
+    }
+}
+
+#[tokio::test]
+async fn a_new_node_is_switched_only_when_no_container_is_in_its_startup_probe() {
+    let cluster = Cluster::without_controller().await;
+    let (mut agent, path) = (Agent::new(&cluster, "a").await, "/api/v1/namespaces/kube-system/pods/network");
+    let status = |started| json!({"containerStatuses": [{"name": "it", "state": {"running": {}}, "started": started}]});
+    let spec = json!({"nodeName": "a", "containers": [{"name": "it", "startupProbe": {}}]});
+    cluster.patch(path, &json!({"spec": spec, "status": status(false)}));
+    agent.join_now();
+    agent.start("").await;
+    agent.logs("kube-system/network has yet to pass its startup probe").await;
+    assert_eq!(agent.machine.starts(), [DIRECT]);
+    cluster.patch(path, &json!({"status": status(true)}));
+    agent.becomes("active").await;
 }

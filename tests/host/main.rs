@@ -15,6 +15,7 @@ mod harmless;
 mod install;
 mod machine;
 mod observing;
+mod plan;
 mod platforms;
 mod records;
 mod released;

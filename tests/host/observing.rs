@@ -59,3 +59,19 @@ async fn a_node_that_waits_or_cannot_be_switched_is_observed_while_the_mode_is_e
         until("its mode", async || (record()["spec"]["mode"] == "observe").then_some(())).await;
     }
 }
+
+#[tokio::test]
+async fn an_observer_that_cannot_watch_its_pods_says_so_and_counts_nothing() {
+    let cluster = Cluster::without_controller().await;
+    cluster.configure("config: {mode: observe}");
+    cluster.forbid("GET /api/v1/pods");
+    let mut agent = Agent::new(&cluster, "a").await;
+    agent.start("--records --daemon-metrics 127.0.0.1:0").await;
+    let record = || cluster.get("/apis/fleet.cripace/v1/pacednodes/a")["spec"].take();
+    until("its record", async || (record()["unwatched"] == true).then_some(())).await;
+    assert_eq!(record()["reason"], "it cannot watch its pods, so it counts no kills");
+    let log = agent.machine.read("/fake/agent.log");
+    let metrics = page(log.split_once("observing, with").unwrap().1, "/metrics").await;
+    assert!(metrics.contains("\ncripace_watch_up 0"), "{metrics}");
+    assert!(["probe_kills", "storms_total", "cripace_pods"].iter().all(|it| !metrics.contains(it)), "{metrics}");
+}

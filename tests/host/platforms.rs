@@ -149,7 +149,7 @@ async fn the_binary_lives_elsewhere_on_a_node_with_no_use_for_opt() {
 }
 
 #[tokio::test]
-async fn the_kubelets_timeout_is_raised_unless_it_is_longer_and_the_daemon_is_told_what_it_was() {
+async fn the_kubelets_timeout_is_raised_unless_it_is_longer_or_applies_elsewhere_and_the_daemon_is_told_what_it_was() {
     let (node, told) = (Machine::kubeadm().await, "/run/cripace/cri.sock.timeout");
     let config = node.read(CONFIG);
     node.run("install").await.unwrap();
@@ -159,6 +159,7 @@ async fn the_kubelets_timeout_is_raised_unless_it_is_longer_and_the_daemon_is_to
         ("20m0s", "", None),
         ("20m0s", "--runtime-request-timeout=1m30s", Some(90_000)),
         ("1m", "--runtime-request-timeout 1h", None),
+        ("1m", "--image-service-endpoint=/run/soci/soci.sock", None),
     ] {
         node.write(CONFIG, &format!("{config}runtimeRequestTimeout: {in_file}\n"));
         node.write(FLAGS, &format!("KUBELET_KUBEADM_ARGS=\"{flag}\"\n"));

@@ -25,7 +25,7 @@ const RECORDS: &str = "/apis/fleet.cripace/v1";
 
 impl Cluster {
     /// `kubectl cripace ...`
-    async fn plugin(&self, arguments: &str) -> Result<String, String> {
+    pub async fn plugin(&self, arguments: &str) -> Result<String, String> {
         let folder = tempfile::tempdir().unwrap();
         let config = json!({
             "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", self.address)}}],
@@ -145,7 +145,8 @@ async fn a_pause_annotates_the_chosen_nodes_and_names_those_that_do_not_confirm(
     let complaint = cluster.plugin("pause --timeout 1s").await.unwrap_err();
     let expected = "Paused on 1 node. No daemon is known on control-plane. These did not confirm: b.";
     assert!(complaint.contains(expected) && paused() == [true; 3], "{complaint}");
-    assert_eq!(cluster.plugin("resume --node b").await.unwrap(), "Resumed on 1 node.\n");
+    let text = cluster.plugin("resume --node b").await.unwrap();
+    assert_eq!(text, "Resumed on 0 nodes. No pause had been confirmed on b.\n");
     assert_eq!(paused(), [true, false, true]);
     assert!(cluster.plugin("pause --pool nowhere").await.unwrap_err().contains("no node fits"));
 }
@@ -159,8 +160,9 @@ async fn the_fleets_weights_are_the_middle_ones_of_the_usual_image() {
         let weight = Weight { workload, container, image, cores: 2.0, cpu_seconds, idle_seconds: 0.0 };
         cluster.record(&format!("nodeweights/{node}"), NodeWeights::new(vec![weight]).unwrap());
     }
-    cluster.record("nodeweights/damaged", json!({"data": "AAAA"}));
+    cluster.record("nodeweights/damaged", json!({"data": "QR=="}));
     let text = cluster.plugin("weights").await.unwrap();
+    assert!(text.starts_with("# The data of the NodeWeights damaged cannot be read"), "{text}");
     let weight = json!({"workload": "shop/cart", "container": "no", "image": "v2", "cores": 2.0, "cpu_seconds": 7.0, "idle_seconds": 0.0});
     assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap(), json!({"config": {"weights": [weight]}}));
 }
@@ -221,4 +223,52 @@ async fn every_finished_storm_and_the_weights_reach_the_cluster_while_another_st
     let count = |ongoing: bool| storms.iter().filter(|it| it["spec"]["ongoing"] == ongoing).count();
     assert!(count(false) == 3 && count(true) > 0, "{storms:?}");
     assert!(cluster.plugin("report --out -").await.unwrap().contains("Not over when last recorded: 1 storm."));
+}
+
+#[tokio::test]
+async fn a_resume_counts_no_node_that_another_switch_pauses_or_that_has_no_daemon() {
+    let cluster = Cluster::start().await;
+    for (node, switches) in [("a", &[][..]), ("b", &["settings"]), ("c", &["command"])] {
+        cluster.record(&format!("pacednodes/{node}"), json!({"node": node, "state": "active", "paused_by": switches}));
+        cluster.annotate(node, json!({"cripace/paused": "true", "cripace/pause-confirmed": "true"}));
+    }
+    cluster.annotate("control-plane", json!({"cripace/paused": "true"}));
+    let daemons = async {
+        let is_paused = || cluster.get("/api/v1/nodes/a")["metadata"]["annotations"]["cripace/paused"] == "true";
+        until("the resume", async || (!is_paused()).then_some(())).await;
+        ["a", "b", "c"].iter().for_each(|node| cluster.annotate(node, json!({"cripace/pause-confirmed": null})));
+    };
+    let expected = "Resumed on 1 node. No daemon is known on control-plane. `cripace pause` was run on the node, and \
+                    still pauses c. `paused` in the chart's values still pauses b.\n";
+    assert_eq!(tokio::join!(cluster.plugin("resume"), daemons).0.unwrap(), expected);
+}
+
+#[tokio::test]
+async fn the_status_and_the_report_say_which_nodes_are_not_paced_and_which_count_no_kills() {
+    let cluster = Cluster::start().await;
+    for (node, state, mode) in [("a", "active", "enforce"), ("b", "waiting", "observe"), ("c", "active", "")] {
+        let updated = jiff::Timestamp::now().to_string();
+        let record = json!({"node": node, "state": state, "mode": mode, "unwatched": node == "b", "updated": updated});
+        cluster.record(&format!("pacednodes/{node}"), record);
+        cluster.agent_pod(node, json!({"running": {}}));
+    }
+    let (status, no_storms) = (cluster.plugin("status").await.unwrap(), cluster.plugin("report").await.unwrap_err());
+    assert_eq!(
+        Vec::from_iter(status.lines().nth(3).unwrap().split_whitespace().take(6)),
+        ["c", "active", "-", "-", "-", "-"]
+    );
+    let began = jiff::Timestamp::now().as_second();
+    let storm = Storm { began, mode: "observe".to_owned(), unwatched: true, ..Storm::default() };
+    let record = StormRecord { state: "waiting".to_owned(), ..StormRecord::new("b", "", storm, false).unwrap() };
+    cluster.record("storms/b.0", record);
+    let page = cluster.plugin("report --out -").await.unwrap();
+    for text in [&status, &no_storms, &page] {
+        assert!(text.contains("Not paced: 1 of 3 nodes (1 waiting to be switched)."), "{text}");
+        assert!(text.contains("Kills are unknown on 2 nodes, where cripace does not see the pods: b, c."), "{text}");
+    }
+    assert!(
+        page.contains("the node was in the state waiting") && page.contains("an unknown number of kills"),
+        "{page}"
+    );
+    assert!(!page.contains("0 kills"), "{page}");
 }

@@ -124,7 +124,8 @@ async fn a_second_controller_takes_over_only_when_the_first_has_gone() {
     until("the first", async || leads("first").await.then_some(())).await;
     let _second = cluster.controller("second", "");
     Agent::started(&cluster, "a").await.becomes("active").await;
-    let metrics = cluster.controller_page("second", "/metrics").await;
+    assert!(!cluster.controller_page("second", "/metrics").await.contains("turns"), "only the leader knows them");
+    let metrics = cluster.controller_page("first", "/metrics").await;
     for name in metrics.lines().filter(|it| it.starts_with("cripace_")).filter_map(|it| it.split(' ').next()) {
         assert!(include_str!("../../docs/metrics.md").contains(&format!("| `{name}` |")), "{name}");
     }

@@ -1,7 +1,7 @@
 //! The fleet's weights and its moves, on their way through the cluster.
 
 use cripace_core::config::Weight;
-use cripace_fleet::resources::NodeWeights;
+use cripace_fleet::resources::{FleetWeights, NodeWeights};
 use serde_json::{Value, json};
 
 use crate::{cluster::Cluster, fleet::*, support::until};
@@ -80,4 +80,54 @@ async fn a_move_is_an_event_and_a_record_and_no_taint_outlasts_a_pause_a_stop_or
     drop(killed);
     let _without_spreading = cluster.controller("third", "");
     has_taints(&cluster, 0).await;
+}
+
+#[tokio::test]
+async fn the_table_follows_reports_that_changed_unseen_and_outlasts_a_bad_report_and_its_own_deletion() {
+    let cluster = Cluster::without_controller().await;
+    let report = |node: &str, work: f64| {
+        let weight = json!({"workload": "shop/cart", "container": "app", "cores": 2.0, "cpu_seconds": work});
+        let weights = NodeWeights::new(vec![serde_json::from_value::<Weight>(weight).unwrap()]).unwrap();
+        cluster.patch(&format!("{RECORDS}/nodeweights/{node}"), &json!({"spec": weights}));
+    };
+    let shares = async |work: f64| {
+        let look = || {
+            let name = cluster.history(&format!("{RECORDS}/fleetweights")).pop()?["metadata"]["name"].take();
+            let path = format!("{RECORDS}/fleetweights/{}", name.as_str()?);
+            let part: FleetWeights = serde_json::from_value(cluster.get(&path)["spec"].take()).ok()?;
+            (part.weights().ok()?[0].cpu_seconds == work).then_some(path)
+        };
+        until(&format!("a weight of {work}"), async || look()).await
+    };
+    cluster.patch(&format!("{RECORDS}/nodeweights/damaged"), &json!({"spec": {"data": "QR=="}}));
+    report("a", 10.0);
+    let first = cluster.controller("first", "--records --share-weights");
+    shares(10.0).await;
+    drop(first);
+    report("a", 60.0);
+    let _second = cluster.controller("second", "--records --share-weights");
+    cluster.delete(&shares(60.0).await);
+    shares(60.0).await;
+    let log = std::fs::read_to_string(cluster.folder.path().join("second")).unwrap();
+    assert!(log.contains("the NodeWeights damaged cannot be read"), "{log}");
+}
+
+#[tokio::test]
+async fn a_watch_that_breaks_resumes_without_a_list_and_costs_no_taint() {
+    let cluster = Cluster::without_controller().await;
+    add_a_queue(&cluster);
+    let _controller = cluster.controller("first", "--records --spread");
+    has_taints(&cluster, 1).await;
+    let lists = || {
+        cluster
+            .requests()
+            .iter()
+            .filter(|it| it.starts_with("GET /api/v1/pods") && !it.contains("watch=") && !it.contains("nodeName"))
+            .count()
+    };
+    let (before, versions) = (lists(), cluster.history("/api/v1/nodes/busy").len());
+    cluster.forbid(&format!("GET {RECORDS}/pacednodes"));
+    cluster.break_watches();
+    Agent::started(&cluster, "a").await.becomes("active").await;
+    assert_eq!((lists(), cluster.history("/api/v1/nodes/busy").len()), (before, versions));
 }

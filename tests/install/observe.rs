@@ -80,6 +80,37 @@ fn observe_touches_nothing() -> Result<()> {
     agrees_with_the_proxy(&worker, &pods, &tomcat)
 }
 
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn observes_with_a_credential_plugin() -> Result<()> {
+    let (worker, pods, reader) = (Worker::dressed("one", "eks")?, Pods::watch()?, Reader::new()?);
+    worker.load_cripace(&packages::binary(), "1")?;
+    worker.load(&node::image_archive("tomcat")?)?;
+    let tomcat = solo::tomcat("tomcat")?;
+    chart::install(&["config.mode=observe"])?;
+    reader.sees_nodes(&[json!({"state": "observing", "mode": "observe", "unwatched": false})])?;
+    storm(&pods, &tomcat, "cart")?;
+    let report = reader.report_of("observe", 1)?;
+    ensure!(
+        storms(&report, "observe").all(|it| it["probe_kills"].as_u64() > Some(0) && it["unwatched"] == false),
+        "{report}"
+    );
+
+    // The kubelet has its token, and a new observer gets none.
+    worker.run("mv /usr/bin/lab-get-token /root/plugin")?;
+    chart::restart_agent(&worker)?;
+    reader.sees("cripace status", &["it cannot watch its pods", "Kills are unknown on 1 node"])?;
+    reader.sees("cripace report", &["Kills are unknown on 1 node"])?;
+    ensure!(!worker.agent_metrics()?.contains("probe_kills"), "the metrics claim to count kills");
+
+    // With no controller, the node can be switched only by the rule for new nodes, which needs the plugin too.
+    worker.run("mv /root/plugin /usr/bin/lab-get-token")?;
+    chart::in_namespace(&["scale", "deployment", "cripace-controller", "--replicas=0"])?;
+    node::kubectl(&["delete", "deployments", "--all", "--cascade=foreground"])?;
+    chart::in_namespace(&["patch", "configmap", "cripace", r#"--patch={"data": {"settings.yaml": "version: 1"}}"#])?;
+    chart::wait_for_state(&worker, "active")
+}
+
 /// An observer and the proxy record one storm side by side.
 fn agrees_with_the_proxy(worker: &Worker, pods: &Pods, tomcat: &Workload) -> Result<()> {
     let observe = format!("sleep 1h | {INSTALLED} observe --node-name=one --state-dir=/root/beside");

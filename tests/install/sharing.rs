@@ -84,12 +84,48 @@ fn a_storm_spreads() -> Result<()> {
 fn ensure_spreads(pods: &Pods) -> Result<Duration> {
     let (took, moves) = storm(pods, &puppet("spread"))?;
     ensure!((2..=3).contains(&moves), "{moves} pods were moved");
+    let nodes = kubectl(&["get", "pods", "--output=jsonpath={.items[*].spec.nodeName}"])?;
+    ensure!(nodes.matches("two").count() == moves, "{moves} pods were moved, and the Ready ones are on {nodes}");
     let reader = Reader::new()?;
     let events = reader.sees("get events --field-selector=reason=QueuedPodMoved", &["replicaset/spread-"])?;
     ensure!(events.matches("QueuedPodMoved").count() == moves, "not every move has its event");
     reader.sees("cripace report", &[&format!("Moved: {moves} queued pods."), "was moved from one"])?;
     eventually("no taint", || Ok(kubectl(&["get", "nodes", "--output=jsonpath={..taints}"])?.is_empty()))?;
     Ok(took)
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn spreading_stops_without_replacements() -> Result<()> {
+    const PODS: usize = 12;
+    let (_workers, pods) = ([Worker::with_image("one")?, Worker::with_image("two")?], Pods::watch()?);
+    chart::install(&["spread.enabled=true", "config.pacing.max_starting=1"])?;
+    kubectl(&["cordon", "two"])?;
+    let slow = |name: &str| Workload::serving_after(name, "sleep 8");
+    pods.create(&[slow("free").deployment(PODS), slow("tied").with("nodeName", json!("one")).deployment(3)])?;
+    let nodes = || kubectl(&["get", "pods", "--output=jsonpath={.items[*].spec.nodeName}"]);
+    eventually("all on one", || Ok(nodes()?.matches("one").count() == PODS + 3))?;
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    pods.create(&[json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "down"},
+        "webhooks": [{
+            "name": "down.lab.local", "clientConfig": {"service": {"namespace": "default", "name": "absent"}},
+            "rules": [rule], "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        }],
+    })])?;
+    kubectl(&["uncordon", "two"])?;
+    let deleted = |name: &str| pods.named(name).iter().filter(|pod| pod.gone.is_some()).count();
+    eventually("the first move", || Ok(deleted("free") > 0))?;
+    for ready in 1..PODS {
+        ensure!(
+            deleted("free") == 1 && deleted("tied") == 0,
+            "{} and {} were deleted",
+            deleted("free"),
+            deleted("tied")
+        );
+        pods.wait_until_ready("free", ready)?;
+    }
+    Ok(())
 }
 
 /// It prints its ratio, and requires none.

@@ -5,13 +5,11 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `cluster` | The little that it keeps of the cluster's objects |
 //! | `rollout`, `spread`, `weights` | Its decisions. They do no I/O and read no clock, so a model fleet can drive them |
 //! | `run` | Watches the cluster, elects a leader, and carries the decisions out |
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-pub mod cluster;
 pub mod rollout;
 mod run;
 pub mod spread;

@@ -1,8 +1,11 @@
 //! Merges what the nodes have learned, and decides when each part of the result is worth sending to all of them.
+//!
+//! A container's weight is the middle one of all that the nodes report now, so the order of the reports does not matter.
+//! A container that no node reports any more keeps its last weight.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    hash::{BuildHasher, RandomState},
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
 };
 
 use cripace_core::{
@@ -14,8 +17,6 @@ use cripace_core::{
 pub const PARTS: usize = 64;
 /// The containers in one part: 25,600 in all. Past that, those that no node has any more go first, and then the cheapest.
 const PART_SIZE: usize = 400;
-/// A container's weight is the middle one of its latest reports from this many nodes.
-const VOTERS: usize = 5;
 /// A weight is sent again only if it has changed by this share, and by more than a measurement's noise.
 const CHANGE: f64 = 0.25;
 const NOISE: Cost = Cost { want: 0.25, work: 0.5, idle: 1.0 };
@@ -23,22 +24,26 @@ const NOISE: Cost = Cost { want: 0.25, work: 0.5, idle: 1.0 };
 pub const BYTES_PER_HOUR: f64 = 120_000.0;
 
 /// A workload and one of its containers. The image is left out, so that a new image begins with the last one's weight.
-type Key = (Name, Name);
+type Key = Arc<(Name, Name)>;
 
+#[derive(Default)]
 struct Entry {
-    shared: Cost,
-    /// The latest is last. The weight that an earlier leader shared counts as the vote of a node with no name.
-    votes: Vec<(Name, Cost)>,
+    /// Each node's number, with what it reports. There may be a million of these.
+    votes: Vec<(u32, [f32; 3])>,
+    /// What the nodes were last sent.
+    sent: Option<Cost>,
 }
 
 #[derive(Default)]
 pub struct Merger {
     parts: BTreeMap<usize, BTreeMap<Key, Entry>>,
-    /// Parts that have changed since they were sent. The first has waited longest.
+    /// Parts in which a vote has changed since they were looked at.
+    touched: BTreeSet<usize>,
+    /// Parts that are worth sending. The first has waited longest.
     unsent: Vec<usize>,
-    /// For each node, hashes of what it last reported: of each container's key, and of the key with its weight.
-    reports: HashMap<Name, Vec<(u32, u32)>>,
-    hasher: RandomState,
+    /// For each node, its number and the containers that it reports.
+    reports: HashMap<Name, (u32, Vec<Key>)>,
+    reports_made: u32,
     /// When the bytes that have been sent will have been paid for, in Unix seconds.
     paid_until: f64,
 }
@@ -50,91 +55,78 @@ fn part_of(workload: &str) -> usize {
 
 fn split(weight: Weight) -> (Key, Cost) {
     let ContainerWeight { workload, container, cost, .. } = weight.into();
-    ((workload, container), cost)
+    (Arc::new((workload, container)), cost)
 }
 
 impl Merger {
-    /// Takes in what an earlier leader shared. This comes before any report.
+    /// Takes in what the cluster has of the table.
     pub fn restore(&mut self, weights: Vec<Weight>) {
-        for (key, shared) in weights.into_iter().map(split) {
-            let entry = Entry { shared, votes: vec![(Name::default(), shared)] };
-            self.parts.entry(part_of(&key.0)).or_default().insert(key, entry);
-        }
-    }
-
-    /// Takes all that `node` knows. Only what has changed since its last report is a new vote.
-    ///
-    /// A report that `is_old` was there before this leader was. Its age is unknown, so it moves no restored weight.
-    pub fn report(&mut self, node: &str, weights: Vec<Weight>, is_old: bool) {
-        let node = Name::from(node);
-        let before: HashSet<_> = self.reports.remove(&node).into_iter().flatten().collect();
-        let mut hashes = Vec::with_capacity(weights.len());
         for (key, cost) in weights.into_iter().map(split) {
-            let values = [cost.want, cost.work, cost.idle].map(f64::to_bits);
-            let hash = (self.hasher.hash_one(&key) as u32, self.hasher.hash_one((&key, values)) as u32);
-            hashes.push(hash);
-            if !before.contains(&hash) {
-                self.vote(&node, key, cost, is_old);
-            }
+            let part = part_of(&key.0);
+            self.parts.entry(part).or_default().entry(key).or_default().sent = Some(cost);
+            self.touched.insert(part);
         }
-        self.reports.insert(node, hashes);
-        self.trim();
     }
 
-    /// What a node has taught stays when the node has gone.
-    pub fn forget(&mut self, node: &str) {
-        self.reports.remove(node);
-    }
-
-    fn vote(&mut self, node: &Name, key: Key, cost: Cost, is_old: bool) {
-        let part = part_of(&key.0);
-        let entry = self.parts.entry(part).or_default().entry(key).or_insert(Entry { shared: cost, votes: Vec::new() });
-        if is_old && entry.votes.first().is_some_and(|(voter, _)| voter.is_empty()) {
-            return;
-        }
-        let is_new = entry.votes.is_empty();
-        entry.votes.retain(|(voter, _)| voter != node);
-        entry.votes.drain(..entry.votes.len().saturating_sub(VOTERS - 1));
-        entry.votes.push((node.clone(), cost));
-        if (entry.settle() || is_new) && !self.unsent.contains(&part) {
+    /// The cluster does not have `part`, so it is sent again.
+    pub fn lost(&mut self, part: usize) {
+        if self.parts.contains_key(&part) && !self.unsent.contains(&part) {
             self.unsent.push(part);
         }
     }
 
-    /// Cuts a part that has outgrown its size to nine tenths of it, so that this is seldom needed.
-    fn trim(&mut self) {
-        let mut full = self.parts.values_mut().filter(|part| part.len() > PART_SIZE).peekable();
-        if full.peek().is_none() {
-            return;
+    /// Takes all that `node` knows, in place of its last report.
+    pub fn report(&mut self, node: &str, weights: Vec<Weight>) {
+        let (last, keys) = self.reports.remove(node).unwrap_or_default();
+        for key in keys {
+            let part = part_of(&key.0);
+            let entry = self.parts.get_mut(&part).and_then(|part| part.get_mut(&key));
+            entry.into_iter().for_each(|entry| entry.votes.retain(|(voter, _)| *voter != last));
+            self.touched.insert(part);
         }
-        let known: HashSet<u32> = self.reports.values().flatten().map(|(key, _)| *key).collect();
-        for part in full {
-            let mut entries = Vec::from_iter(std::mem::take(part));
-            entries.sort_by(|a, b| b.1.shared.work.total_cmp(&a.1.shared.work));
-            // One node that makes up workloads must not push out those that several have seen.
-            entries.sort_by_key(|(key, entry)| {
-                (!known.contains(&(self.hasher.hash_one(key) as u32)), entry.votes.len() < 2)
-            });
-            part.extend(entries.into_iter().take(PART_SIZE * 9 / 10));
+        self.reports_made = self.reports_made.wrapping_add(1);
+        let (number, mut keys) = (self.reports_made, Vec::new());
+        // A node that has run two images of a container has one vote, for the heavier.
+        let mut weights: Vec<_> = weights.into_iter().map(split).collect();
+        weights.sort_by(|a, b| a.1.work.total_cmp(&b.1.work));
+        for (key, Cost { want, work, idle }) in BTreeMap::from_iter(weights) {
+            let part = part_of(&key.0);
+            let entry = self.parts.entry(part).or_default().entry(key);
+            keys.push(entry.key().clone());
+            entry.or_default().votes.push((number, [want, work, idle].map(|it| it as f32)));
+            self.touched.insert(part);
         }
+        self.reports.extend((!keys.is_empty()).then(|| (node.into(), (number, keys))));
+        self.parts.values_mut().filter(|part| part.len() > PART_SIZE).for_each(trim);
+    }
+
+    /// Drops the report of each node that no longer `has_report`.
+    pub fn keep_reports(&mut self, has_report: impl Fn(&str) -> bool) {
+        let gone: Vec<Name> = self.reports.keys().filter(|node| !has_report(node)).cloned().collect();
+        gone.iter().for_each(|node| self.report(node, Vec::new()));
     }
 
     /// The next part to send, if one has changed and the last hour's bytes leave room. `now` is in Unix seconds.
-    pub fn due(&self, now: i64) -> Option<(usize, Vec<Weight>)> {
+    pub fn due(&mut self, now: i64) -> Option<(usize, Vec<Weight>)> {
+        for part in std::mem::take(&mut self.touched) {
+            let entries = self.parts.get_mut(&part)?;
+            entries.retain(|_, entry| entry.cost().is_some());
+            if !self.unsent.contains(&part) && entries.values().any(Entry::has_changed) {
+                self.unsent.push(part);
+            }
+        }
         let part = *self.unsent.first().filter(|_| self.paid_until < now as f64 + 3600.0)?;
-        let weight = |((workload, container), entry): (&Key, &Entry)| Weight {
-            workload: workload.clone(),
-            container: container.clone(),
-            image: Name::default(),
-            cores: entry.shared.want,
-            cpu_seconds: entry.shared.work,
-            idle_seconds: entry.shared.idle,
+        let weight = |(key, entry): (&Key, &Entry)| {
+            let ((workload, container), cost) = ((**key).clone(), entry.cost()?);
+            let (cores, cpu_seconds, idle_seconds) = (cost.want, cost.work, cost.idle);
+            Some(Weight { workload, container, image: Name::default(), cores, cpu_seconds, idle_seconds })
         };
-        Some((part, self.parts.get(&part)?.iter().map(weight).collect()))
+        Some((part, self.parts.get(&part)?.iter().filter_map(weight).collect()))
     }
 
-    /// Each node has been sent `part`, in so many `bytes`.
+    /// Each node has been sent the `part` that was due, in so many `bytes`.
     pub fn sent(&mut self, part: usize, bytes: usize, now: i64) {
+        self.parts.get_mut(&part).into_iter().flatten().for_each(|(_, entry)| entry.sent = entry.cost());
         self.unsent.retain(|it| *it != part);
         self.paid_until = self.paid_until.max(now as f64) + bytes as f64 / BYTES_PER_HOUR * 3600.0;
     }
@@ -144,18 +136,31 @@ impl Merger {
     }
 }
 
+/// Cuts a part that has outgrown its size to nine tenths of it, so that this is seldom needed.
+fn trim(part: &mut BTreeMap<Key, Entry>) {
+    let mut entries = Vec::from_iter(std::mem::take(part));
+    // One node that makes up workloads must not push out those that several have seen.
+    entries.sort_by_cached_key(|(_, entry)| {
+        std::cmp::Reverse((entry.votes.len().min(2), entry.cost().map(|cost| (cost.work * 100.0) as u64)))
+    });
+    part.extend(entries.into_iter().take(PART_SIZE * 9 / 10));
+}
+
 impl Entry {
-    /// Moves the shared weight to the middle vote, and says whether it has changed. Of two middle votes, the one that is
-    /// nearer to the shared weight counts. So one node can never outvote another.
-    fn settle(&mut self) -> bool {
-        let middle = |field: fn(&Cost) -> f64| {
-            let mut values: Vec<f64> = self.votes.iter().map(|(_, cost)| field(cost)).collect();
-            values.sort_by(f64::total_cmp);
-            let (shared, at) = (field(&self.shared), |place: usize| values.get(place).copied().unwrap_or_default());
-            let middle = shared.clamp(at(values.len().saturating_sub(1) / 2), at(values.len() / 2));
-            if (middle - shared).abs() > (CHANGE * shared).max(field(&NOISE)) { middle } else { shared }
+    /// Of two middle votes the higher counts, since a weight that is too low does more harm.
+    fn cost(&self) -> Option<Cost> {
+        let middle = |field: usize| {
+            let mut values: Vec<f32> = self.votes.iter().filter_map(|(_, vote)| vote.get(field).copied()).collect();
+            values.sort_by(f32::total_cmp);
+            values.get(values.len() / 2).map(|value| (f64::from(*value) * 100.0).round() / 100.0)
         };
-        let settled = Cost { want: middle(|it| it.want), work: middle(|it| it.work), idle: middle(|it| it.idle) };
-        std::mem::replace(&mut self.shared, settled) != settled
+        let voted = || Some(Cost { want: middle(0)?, work: middle(1)?, idle: middle(2)? });
+        voted().or(self.sent)
+    }
+
+    fn has_changed(&self) -> bool {
+        let Some((now, sent)) = self.cost().zip(self.sent) else { return true };
+        let fields: [fn(&Cost) -> f64; 3] = [|it| it.want, |it| it.work, |it| it.idle];
+        fields.iter().any(|field| (field(&now) - field(&sent)).abs() > (CHANGE * field(&sent)).max(field(&NOISE)))
     }
 }

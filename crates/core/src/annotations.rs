@@ -7,6 +7,8 @@ pub const WEIGHT: &str = "cripace/weight";
 pub const BOOST: &str = "cripace/boost";
 /// With any value but `"true"`, the controller never moves the pod.
 pub const MOVE: &str = "cripace/move";
+/// On a Service, a Namespace or a Node: a kubelet may be restarted although that interrupts their pods for a moment.
+pub const RESTART_ANYWAY: &str = "cripace/restart-anyway";
 /// On a Node: the off switch, and the daemon's word that it obeys.
 pub const PAUSED: &str = "cripace/paused";
 pub const PAUSE_CONFIRMED: &str = "cripace/pause-confirmed";

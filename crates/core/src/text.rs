@@ -48,6 +48,24 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// As `count`, for a number that is only a lower bound if something went `unseen`.
+pub fn count_seen(number: usize, noun: &str, unseen: bool) -> String {
+    match (unseen, number) {
+        (false, _) => count(number, noun),
+        (true, 0) => format!("an unknown number of {noun}s"),
+        (true, _) => format!("at least {}", count(number, noun)),
+    }
+}
+
+/// The first few, with the number of the rest.
+pub fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    const MOST: usize = 10;
+    let mut names: Vec<String> = names.into_iter().map(|name| plain(name.as_ref())).collect();
+    let rest = names.split_off(names.len().min(MOST)).len();
+    names.extend((rest > 0).then(|| format!("{rest} more")));
+    names.join(", ")
+}
+
 pub fn millicores(cores: f64) -> String {
     format!("{:.0}m", cores * 1000.0)
 }
@@ -64,7 +82,8 @@ pub fn outcome(storm: &Overview) -> String {
         Some(format!("{} up", storm.up)),
         (storm.held > 0).then(|| format!("{} held for up to {}", storm.held, seconds(storm.longest_wait_seconds))),
         Some(count(storm.restarts, "restart")),
-        (storm.probe_kills > 0).then(|| format!("{} killed by probes", count(storm.probe_kills, "start"))),
+        (storm.probe_kills > 0 || storm.unwatched)
+            .then(|| format!("{} killed by probes", count_seen(storm.probe_kills, "start", storm.unwatched))),
         storm.would_hold().map(|pods| format!("pacing would have held {pods}")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")

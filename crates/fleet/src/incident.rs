@@ -37,6 +37,7 @@ pub fn sum_up(mut records: Vec<StormRecord>) -> Incident {
         incident.storms.push(NodeStorm {
             node: record.node.clone(),
             pool: record.pool.clone(),
+            state: record.state.clone(),
             overview: it.clone(),
             comparison: storm.clone().map(|storm| sim::replay(&with_costs(storm, &costs))).unwrap_or_default(),
             detail: storm.filter(|_| totals.storms < DRAWN),
@@ -50,6 +51,7 @@ pub fn sum_up(mut records: Vec<StormRecord>) -> Incident {
             held: totals.held.saturating_add(it.held),
             restarts: totals.restarts.saturating_add(it.restarts),
             probe_kills: totals.probe_kills.saturating_add(it.probe_kills),
+            unwatched: totals.unwatched + usize::from(it.unwatched),
             longest_wait_seconds: totals.longest_wait_seconds.max(it.longest_wait_seconds),
         };
     }

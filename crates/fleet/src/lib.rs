@@ -1,12 +1,15 @@
 //! What cripace keeps in the cluster, and the kubectl plugin that reads it.
 //!
 //! This crate owns the formats that the agents, the controller and the plugin share: the settings in the ConfigMap, the
-//! rollout's turns, and the custom resources. Pacing never depends on them. The plugin runs on laptops, so nothing here
+//! rollout's turns, and the custom resources. Pacing never depends on them. It also judges whether a kubelet may be
+//! restarted, so that all three agree on that. The plugin runs on laptops, so nothing here
 //! may depend on Linux.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod api_error;
+pub mod cluster;
+mod coverage;
 pub mod exit;
 pub mod explain;
 pub mod incident;
@@ -14,6 +17,7 @@ pub mod nodes;
 pub mod numbers;
 pub mod plugin;
 pub mod resources;
+pub mod restart;
 pub mod rollout;
 pub mod settings;
 pub mod weights;

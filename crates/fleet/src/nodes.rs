@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use cripace_core::annotations::PAUSE_CONFIRMED;
+use cripace_core::{annotations::PAUSE_CONFIRMED, text::names};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
     Api, Client, ResourceExt,
@@ -18,6 +18,25 @@ pub const CONTROLLER: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/c
 pub const STATE_LABEL: &str = "cripace/state";
 /// The key of the taint that keeps new pods away from a node with a long queue.
 pub const LONG_QUEUE: &str = "cripace/long-queue";
+/// The label of a Node that a removal has left on systemd's forwarder. Its value is the ID of that boot.
+pub const FORWARDED: &str = "cripace/forwarded";
+
+/// A sentence about the nodes that a removal has left on the forwarder, unless each has been booted since.
+pub async fn forwarded(client: &Client) -> Result<Option<String>> {
+    let mut all = Vec::new();
+    let note = |node: Node| {
+        let boot = node.status.as_ref().and_then(|it| it.node_info.as_ref()).map(|it| &it.boot_id);
+        all.extend(boot.is_none_or(|boot| node.labels().get(FORWARDED) == Some(boot)).then(|| node.name_any()));
+    };
+    each(&Api::all(client.clone()), ListParams::default().labels(FORWARDED), note).await?;
+    Ok((!all.is_empty()).then(|| {
+        format!(
+            "The removal could not restart the kubelet of {}. Each uses systemd's forwarder until its next start. \
+             `kubectl get nodes -l {FORWARDED}` lists them.",
+            names(all)
+        )
+    }))
+}
 
 /// For each Node, whether its daemon confirms that it is paused by its annotation.
 pub async fn confirmations(client: &Client) -> Result<BTreeMap<String, bool>> {

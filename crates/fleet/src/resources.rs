@@ -11,14 +11,15 @@ use std::{
 };
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use cripace_core::{
     config::{Weight, schema::drop_rust_details},
     storm::{MAX_FIGURE, MAX_WORD, Move, Overview, Storm},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
-    Api, Client, CustomResource, CustomResourceExt,
+    Api, Client, CustomResource, CustomResourceExt, ResourceExt,
     api::{ApiResource, NotUsed, Object, Patch, PatchParams},
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -92,6 +93,11 @@ pub struct PacedNode {
     /// `enforce`, `observe` or `paused`, or empty if the daemon does not answer.
     #[schemars(length(max = MAX_WORD))]
     pub mode: String,
+    /// Which switches besides the Node's annotation keep it paused: `settings`, `command` or both.
+    #[schemars(length(max = 2), inner(length(max = MAX_WORD)))]
+    pub paused_by: Vec<String>,
+    /// It cannot watch its pods, so it counts no kills.
+    pub unwatched: bool,
     #[schemars(range(max = MAX_FIGURE))]
     pub waiting: usize,
     #[schemars(range(max = MAX_FIGURE))]
@@ -132,10 +138,13 @@ pub struct StormRecord {
     pub node: String,
     #[schemars(length(max = MAX_NAME))]
     pub pool: String,
+    /// The node's state when this was written.
+    #[schemars(length(max = MAX_WORD))]
+    pub state: String,
     #[serde(flatten)]
     pub overview: Overview,
     #[schemars(schema_with = "packed")]
-    pub data: ByteString,
+    pub data: String,
 }
 
 /// What a node has learned. It has the node's name, and goes with its Node.
@@ -147,7 +156,7 @@ pub struct StormRecord {
 #[serde(default)]
 pub struct NodeWeights {
     #[schemars(schema_with = "packed")]
-    pub data: ByteString,
+    pub data: String,
 }
 
 /// One part of what the whole fleet has learned. The controller writes these, and every agent watches them.
@@ -159,7 +168,7 @@ pub struct NodeWeights {
 #[serde(default)]
 pub struct FleetWeights {
     #[schemars(schema_with = "packed")]
-    pub data: ByteString,
+    pub data: String,
 }
 
 /// Some of the pods that the controller has moved. It is named after a place, which later moves take over.
@@ -171,7 +180,7 @@ pub struct FleetWeights {
 #[serde(default)]
 pub struct PodMoves {
     #[schemars(schema_with = "packed")]
-    pub data: ByteString,
+    pub data: String,
 }
 
 impl Kind for FleetWeights {
@@ -203,23 +212,33 @@ pub fn storm_name(node: &str, place: usize) -> String {
     format!("{node}.{place}")
 }
 
-/// As JSON in gzip. `shrink` is called until it fits.
-fn pack<T: Serialize>(mut value: T, shrink: impl Fn(&mut T) -> bool) -> Result<ByteString> {
+/// As JSON in gzip in base64. `shrink` is called until it fits.
+fn pack<T: Serialize>(mut value: T, shrink: impl Fn(&mut T) -> bool) -> Result<String> {
     loop {
         let mut packer = GzEncoder::new(Vec::new(), Compression::best());
         packer.write_all(&serde_json::to_vec(&value)?)?;
         let bytes = packer.finish()?;
         if bytes.len() <= MAX_PACKED {
-            return Ok(ByteString(bytes));
+            return Ok(BASE64_STANDARD.encode(bytes));
         }
         anyhow::ensure!(shrink(&mut value), "the record is too large");
     }
 }
 
-fn unpack<T: DeserializeOwned>(data: &ByteString) -> Result<T> {
+/// The base64 is decoded only here, so that one record which has bad data does not fail the list of all.
+fn unpack<T: DeserializeOwned>(data: &str) -> Result<T> {
     let mut json = Vec::new();
-    GzDecoder::new(&data.0[..]).take(MAX_UNPACKED).read_to_end(&mut json)?;
+    GzDecoder::new(&BASE64_STANDARD.decode(data)?[..]).take(MAX_UNPACKED).read_to_end(&mut json)?;
     crate::numbers::parse(&json)
+}
+
+/// Says which record gave this `error` when its data was read.
+pub fn unreadable<K: Kind>(record: &Resource<K>, error: &anyhow::Error) -> String {
+    cripace_core::text::plain(&format!(
+        "The data of the {} {} cannot be read, and is left out: {error:#}",
+        K::definition().kind,
+        record.name_any()
+    ))
 }
 
 impl StormRecord {
@@ -240,7 +259,13 @@ impl StormRecord {
             }
             before > 0 || had_settings
         };
-        Ok(Self { node: node.to_owned(), pool: pool.to_owned(), overview, data: pack(storm, shrink)? })
+        Ok(Self {
+            node: node.to_owned(),
+            pool: pool.to_owned(),
+            overview,
+            data: pack(storm, shrink)?,
+            ..Self::default()
+        })
     }
 
     pub fn storm(&self) -> Result<Storm> {
@@ -249,7 +274,7 @@ impl StormRecord {
 }
 
 /// The last weights go until the rest fit.
-fn pack_weights(weights: Vec<Weight>) -> Result<ByteString> {
+fn pack_weights(weights: Vec<Weight>) -> Result<String> {
     pack(weights, |weights| !weights.split_off(weights.len() * 3 / 4).is_empty())
 }
 

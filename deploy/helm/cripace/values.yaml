@@ -37,7 +37,8 @@ rollout:
   # A kubelet that is not healthy by then is rolled back. k3s and RKE2 get three times as long.
   kubeletTimeout: 90s
   # Restart a kubelet even if that takes a Service's only Ready pods out for a moment, or breaks a disruption budget.
-  # Without this, such a node switches at its kubelet's next start. A cluster of one node needs it.
+  # Without this, such a node switches at its kubelet's next start. A cluster of one node needs it. The annotation
+  # cripace/restart-anyway=true does the same for one Service, namespace or node.
   restartAnyway: false
 
 controller:
@@ -67,7 +68,7 @@ fleet:
 startupTaint:
   # A taint that new nodes register with. The agent takes it off when the install has ended, well or not.
   # The cluster autoscaler needs a key such as startup-taint.cluster-autoscaler.kubernetes.io/cripace. With Karpenter,
-  # list the same key in the NodePool's startupTaints.
+  # list the same key in the NodePool's startupTaints. On AKS, set it with --node-init-taints, and never with --node-taints.
   key: ""
   timeout: 3m
 

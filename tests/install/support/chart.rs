@@ -65,7 +65,12 @@ pub fn upgrade_reusing_values(values: &[&str]) -> Result<()> {
 
 /// Installs too, and does not wait.
 pub fn upgrade(values: &[&str]) -> Result<()> {
-    with_chart(&["upgrade", "--install", "--create-namespace"], values).map(drop)
+    upgrade_aloud(values).map(drop)
+}
+
+/// The same, with the chart's notes as its result.
+pub fn upgrade_aloud(values: &[&str]) -> Result<String> {
+    with_chart(&["upgrade", "--install", "--create-namespace"], values)
 }
 
 /// Adds the values of a file to the release's.
@@ -74,8 +79,16 @@ pub fn upgrade_from(file: &Path) -> Result<()> {
 }
 
 pub fn uninstall() -> Result<()> {
+    uninstall_aloud().map(drop)
+}
+
+/// The same, with all that Helm prints as its result.
+pub fn uninstall_aloud() -> Result<String> {
     note("helm uninstall");
-    output(helm()?.args(["uninstall", "cripace", "--wait"])).map(drop)
+    let done = helm()?.args(["uninstall", "cripace", "--wait"]).output()?;
+    let printed = String::from_utf8([done.stderr, done.stdout].concat())?;
+    ensure!(done.status.success(), "{printed}");
+    Ok(printed)
 }
 
 /// `helm template | kubectl <verb>`

@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use cripace_fleet::{
     ask_unless_outrun,
+    cluster::{self, Cluster},
     rollout::{self, Answer, REPLY, Reply, Turns},
 };
 use jiff::Timestamp;
@@ -20,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{Options, lease::Election, metrics::Metrics, moves::Mover, watches::Watches};
-use crate::{cluster::Cluster, rollout::Rollout, spread::Plan};
+use crate::{rollout::Rollout, spread::Plan};
 
 /// A step that takes longer is given up, well before the Lease would go to another controller.
 const STEP: Duration = Duration::from_secs(12);
@@ -114,10 +115,11 @@ impl<'a> Leader<'a> {
 
     /// With spreading off, this only takes off the taints that an earlier controller has left.
     async fn spread(&mut self, now: i64) -> Result<()> {
-        let Plan { tainted, moves } = match &mut self.mover {
+        let plan = match &mut self.mover {
             Some(mover) => mover.plan(self.watches, now).await?,
-            None => Plan::default(),
+            None => Some(Plan::default()),
         };
+        let Some(Plan { tainted, moves }) = plan else { return Ok(()) };
         self.metrics.tainted.set(tainted.len() as i64);
         let mut patches = self.watches.look(|cluster| taint_patches(cluster, &tainted)).unwrap_or_default();
         patches.truncate(MAX_WRITES);
@@ -152,7 +154,7 @@ fn reply_patches(cluster: &Cluster, replies: &BTreeMap<String, Reply>) -> Result
 
 /// A Node's taints are replaced whole, so its version guards those that others have added since it was seen.
 fn taint_patches(cluster: &Cluster, tainted: &BTreeSet<String>) -> Vec<(String, Value)> {
-    let patch = |(name, node): (&str, &crate::cluster::Node)| {
+    let patch = |(name, node): (&str, &cluster::Node)| {
         let is_long = Some(tainted.contains(name)).filter(|is_long| *is_long != node.has_long_queue_taint())?;
         let patch = json!({"metadata": {"resourceVersion": node.resource_version}, "spec": {"taints": node.taints_with(is_long)}});
         Some((name.to_owned(), patch))

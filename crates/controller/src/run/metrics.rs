@@ -41,12 +41,16 @@ impl Metrics {
     fn registry(&self) -> Registry {
         let Self { leader, turns, blocked, weights, tainted, moves } = self.clone();
         let mut registry = Registry::with_prefix("cripace_controller");
-        registry.register("leader", "1 if this controller leads, and its last step worked", leader);
+        registry.register("leader", "1 if this controller leads, and its last step worked", leader.clone());
+        registry.register("moves", "Queued pods that were moved", moves);
+        // Any other controller does not know these figures.
+        if leader.get() == 0 {
+            return registry;
+        }
         registry.register("turns", "Nodes that have a turn", turns);
         registry.register("blocked_nodes", "Nodes whose kubelets may not be restarted", blocked);
         registry.register("weights", "Containers whose weights are shared", weights);
         registry.register("tainted_nodes", "Nodes that have the taint of a long queue", tainted);
-        registry.register("moves", "Queued pods that were moved", moves);
         registry
     }
 }

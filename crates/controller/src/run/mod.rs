@@ -1,5 +1,6 @@
 //! Wires the controller together: its watches, its Lease, and the writes that follow from its decisions.
 
+mod follower;
 mod leader;
 mod lease;
 mod metrics;
@@ -11,6 +12,7 @@ mod watches;
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use cripace_fleet::resources::{Kind, Resource, unreadable};
 use http::Uri;
 use kube::{
     Client, Config,
@@ -46,7 +48,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let client = connect(&options).await?;
-    let (watches, metrics) = (Watches::start(&client, options.spread), Metrics::default());
+    let (watches, metrics) = (Watches::start(&client, options.spread, options.period), Metrics::default());
     let listener =
         TcpListener::bind(options.metrics).await.with_context(|| format!("cannot listen on {}", options.metrics))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %listener.local_addr()?, "serving metrics");
@@ -68,6 +70,14 @@ pub async fn run(options: Options) -> Result<()> {
         metrics.leader.set(0);
         sleep(options.period).await;
     }
+}
+
+/// What was `read` of a record. One that cannot be read is named in the log, and counts as empty.
+fn or_warn<K: Kind, T>(record: &Resource<K>, read: Result<Vec<T>>) -> Vec<T> {
+    read.unwrap_or_else(|error| {
+        tracing::warn!("{}", unreadable(record, &error));
+        Vec::new()
+    })
 }
 
 async fn connect(options: &Options) -> Result<Client> {

@@ -3,7 +3,9 @@
 use anyhow::Result;
 use cripace_core::{storm::Move, text::seconds};
 use cripace_fleet::{
-    ask, ask_unless_outrun, each_record,
+    ask, ask_unless_outrun,
+    cluster::Movable,
+    each_record,
     resources::{Kind, PodMoves},
 };
 use jiff::Timestamp;
@@ -15,11 +17,8 @@ use kube::{
 use prometheus_client::metrics::counter::Counter;
 use serde_json::json;
 
-use super::watches::Watches;
-use crate::{
-    cluster::Movable,
-    spread::{Plan, Spreader},
-};
+use super::{or_warn, watches::Watches};
+use crate::spread::{Plan, Spreader};
 
 /// The cluster keeps this many records of this many moves each. The oldest record is then written over.
 const PLACES: usize = 32;
@@ -39,11 +38,12 @@ impl Mover {
         Self { client, spreader: Spreader::default(), record: None }
     }
 
-    pub async fn plan(&mut self, watches: &Watches, now: i64) -> Result<Plan> {
+    /// `None` unless the cluster is known.
+    pub async fn plan(&mut self, watches: &Watches, now: i64) -> Result<Option<Plan>> {
         if self.record.is_none() {
             let mut records = Vec::new();
             each_record::<PodMoves>(&self.client, |it| {
-                records.push((it.name_any().parse().unwrap_or(0), it.spec.moves().unwrap_or_default()))
+                records.push((it.name_any().parse().unwrap_or(0), or_warn(&it, it.spec.moves())))
             })
             .await?;
             records.sort_by_key(|(_, moves)| moves.last().map(|it| it.at));
@@ -51,7 +51,7 @@ impl Mover {
             earlier.for_each(|it| self.spreader.note(it));
             self.record = Some(records.pop().unwrap_or_default());
         }
-        Ok(watches.look(|cluster| self.spreader.plan(cluster, now)).unwrap_or_default())
+        Ok(watches.look(|cluster| self.spreader.plan(cluster, now)))
     }
 
     pub async fn carry_out(&mut self, moves: Vec<(Move, Movable)>, counter: &Counter) -> Result<()> {

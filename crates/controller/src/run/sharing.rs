@@ -1,54 +1,66 @@
 //! Follows the nodes' weights, and writes the parts of the fleet's that have changed.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
-use anyhow::{Context, Result};
-use cripace_fleet::{
-    each_record,
-    resources::{FleetWeights, Kind, NodeWeights},
-};
-use futures_util::StreamExt;
+use anyhow::Result;
+use cripace_fleet::resources::{FleetWeights, Kind, NodeWeights};
 use jiff::Timestamp;
-use kube::{
-    Client, ResourceExt,
-    runtime::{
-        WatchStreamExt,
-        watcher::{Event, watcher},
-    },
-};
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use kube::{Client, ResourceExt};
+use tokio::time::{MissedTickBehavior, interval};
 
-use super::{metrics::Metrics, watches::paged};
-use crate::weights::Merger;
+use super::{
+    follower::{Change, Follower},
+    metrics::Metrics,
+    or_warn,
+};
+use crate::weights::{Merger, PARTS};
 
 /// What a watch event takes besides its data.
 const ENVELOPE_BYTES: usize = 500;
 
 pub async fn run(client: &Client, metrics: &Metrics, period: Duration) -> Infallible {
-    loop {
-        let Err(error) = share(client, metrics, period).await;
-        tracing::warn!(problem = format!("{error:#}"), "the fleet's weights are not being shared");
-        sleep(period * 5).await;
-    }
-}
-
-async fn share(client: &Client, metrics: &Metrics, period: Duration) -> Result<Infallible> {
-    let mut merger = Merger::default();
-    each_record::<FleetWeights>(client, |part| merger.restore(part.spec.weights().unwrap_or_default())).await?;
-    let (mut events, mut ticks) =
-        (pin!(watcher(NodeWeights::api(client), paged()).default_backoff()), interval(period));
+    let mut reports = Follower::new(NodeWeights::api(client), period);
+    let mut parts = Follower::new(FleetWeights::api(client), period);
+    let (mut merger, mut ticks) = (Merger::default(), interval(period));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut has_listed = false;
+    // The nodes that have a report, and the parts that the cluster has.
+    let (mut nodes, mut stored) = (BTreeSet::new(), BTreeSet::new());
+    let (mut knows_reports, mut knows_parts) = (false, false);
     loop {
         tokio::select! {
-            event = events.next() => match event.context("the watch has ended")? {
-                Ok(Event::Apply(it) | Event::InitApply(it)) => merger.report(&it.name_any(), it.spec.weights().unwrap_or_default(), !has_listed),
-                Ok(Event::Delete(it)) => merger.forget(&it.name_any()),
-                Ok(Event::Init) => {}
-                Ok(Event::InitDone) => has_listed = true,
-                Err(error) => tracing::warn!(%error, "cannot watch the nodes' weights"),
+            change = reports.next() => match change {
+                Change::Applied(it) => {
+                    merger.report(&it.name_any(), or_warn(&it, it.spec.weights()));
+                    nodes.insert(it.name_any());
+                }
+                Change::Deleted(it) => {
+                    merger.report(&it.name_any(), Vec::new());
+                    nodes.remove(&it.name_any());
+                }
+                Change::Listing => (knows_reports, nodes) = (false, BTreeSet::new()),
+                Change::Current => {
+                    merger.keep_reports(|node| nodes.contains(node));
+                    knows_reports = true;
+                }
+                Change::Broken(error) => tracing::warn!(%error, "cannot watch the nodes' weights"),
             },
-            _ = ticks.tick(), if has_listed => {
+            change = parts.next() => match change {
+                Change::Applied(it) if !knows_parts => {
+                    let weights = or_warn(&it, it.spec.weights());
+                    stored.extend(it.name_any().parse::<usize>().ok().filter(|_| !weights.is_empty()));
+                    merger.restore(weights);
+                }
+                Change::Applied(_) => {}
+                Change::Deleted(it) => it.name_any().parse().into_iter().for_each(|part| merger.lost(part)),
+                Change::Listing => (knows_parts, stored) = (false, BTreeSet::new()),
+                Change::Current if !knows_parts => {
+                    (0..PARTS).filter(|part| !stored.contains(part)).for_each(|part| merger.lost(part));
+                    knows_parts = true;
+                }
+                Change::Current => {}
+                Change::Broken(error) => tracing::warn!(%error, "cannot watch the fleet's weights"),
+            },
+            _ = ticks.tick(), if knows_reports && knows_parts => {
                 metrics.weights.set(merger.containers() as i64);
                 if let Err(error) = send(client, &mut merger).await {
                     tracing::warn!(problem = format!("{error:#}"), "cannot write the fleet's weights");

@@ -2,120 +2,101 @@
 
 use std::{
     collections::BTreeSet,
-    fmt::Debug,
-    pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use cripace_fleet::{
+    cluster::{Budget, Cluster, ClusterPod, Node, Objects, Service, Slice, accepting, key},
     resources::{Kind, PacedNode},
     settings::CONFIG_MAP,
 };
-use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{
-    Api, Client, Resource, ResourceExt,
-    runtime::watcher::{Config, Event, watcher},
-};
-use serde::de::DeserializeOwned;
-use tokio::time::sleep;
+use kube::{Api, Client, ResourceExt};
 
-use crate::cluster::{Budget, Cluster, ClusterPod, Node, Objects, Slice, key};
+use super::follower::{Change, Follower, Watched};
 
-/// How many objects one answer has. They are whole until they are cut down, so this bounds the memory that a list takes.
-const PAGE: u32 = 250;
-/// How long a broken watch waits before it lists again.
-const RETRY: Duration = Duration::from_secs(5);
-/// The rollout can do without the agents' records. A node that has none is not being paced, as far as spreading knows.
+/// The rollout can do without the agents' records.
 const RECORDS: &str = "the agents' records";
 
-#[derive(Clone, Default)]
-pub struct Watches(Arc<Mutex<State>>);
+#[derive(Clone)]
+pub struct Watches {
+    state: Arc<Mutex<State>>,
+    /// The time between two of the leader's steps.
+    period: Duration,
+}
 
 #[derive(Default)]
 struct State {
     cluster: Cluster,
-    /// The kinds that have not been listed since their watches began.
-    unlisted: BTreeSet<&'static str>,
-}
-
-pub fn paged() -> Config {
-    Config::default().page_size(PAGE)
+    /// The kinds whose objects may be out of date.
+    stale: BTreeSet<&'static str>,
 }
 
 impl Watches {
-    pub fn start(client: &Client, with_records: bool) -> Self {
-        let (this, namespace) = (Self::default(), client.default_namespace().to_owned());
-        let (map, by_name) = (
-            Api::<ConfigMap>::default_namespaced(client.clone()),
-            paged().fields(&format!("metadata.name={CONFIG_MAP}")),
-        );
-        this.follow("the ConfigMap", map, by_name, |it| &mut it.settings, |map| map.data);
-        this.follow("nodes", Api::all(client.clone()), paged(), |it| &mut it.nodes, Node::of);
-        this.follow(
-            "pods",
-            Api::all(client.clone()),
-            paged(),
-            |it| &mut it.pods,
-            move |pod| ClusterPod::of(pod, &namespace),
-        );
-        this.follow("endpoints", Api::all(client.clone()), paged(), |it| &mut it.slices, Slice::of);
-        this.follow("disruption budgets", Api::all(client.clone()), paged(), |it| &mut it.budgets, Budget::of);
+    pub fn start(client: &Client, with_records: bool, period: Duration) -> Self {
+        let (this, namespace) = (Self { state: Arc::default(), period }, client.default_namespace().to_owned());
+        let map = Follower::new(Api::<ConfigMap>::default_namespaced(client.clone()), period).named(CONFIG_MAP);
+        this.follow("the ConfigMap", map, |it| &mut it.settings, |map| map.data);
+        this.follow("nodes", this.all(client), |it| &mut it.nodes, Node::of);
+        this.follow("namespaces", this.all(client), |it| &mut it.accepting_namespaces, accepting);
+        this.follow("pods", this.all(client), |it| &mut it.pods, move |pod| ClusterPod::of(pod, &namespace));
+        this.follow("services", this.all(client), |it| &mut it.services, Service::of);
+        this.follow("endpoints", this.all(client), |it| &mut it.slices, Slice::of);
+        this.follow("disruption budgets", this.all(client), |it| &mut it.budgets, Budget::of);
         if with_records {
-            this.follow(RECORDS, PacedNode::api(client), paged(), |it| &mut it.records, |record| Some(record.spec));
+            let records = Follower::new(PacedNode::api(client), period);
+            this.follow(RECORDS, records, |it| &mut it.records, |record| Some(record.spec));
         }
         this
     }
 
+    fn all<K: Watched<DynamicType = ()>>(&self, client: &Client) -> Follower<K> {
+        Follower::new(Api::all(client.clone()), self.period)
+    }
+
     /// `None` unless the whole cluster is known.
     pub fn look<T>(&self, look: impl FnOnce(&Cluster) -> T) -> Option<T> {
-        let state = self.lock();
-        state.unlisted.iter().all(|kind| *kind == RECORDS).then(|| look(&state.cluster))
+        let State { cluster, stale } = &mut *self.lock();
+        cluster.lacks_records = stale.contains(RECORDS);
+        stale.iter().all(|kind| *kind == RECORDS).then(|| look(cluster))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Keeps in `place` what `cut` leaves of each object of one `kind`.
-    fn follow<K, T: 'static>(
+    fn follow<K: Watched, T: 'static>(
         &self,
         kind: &'static str,
-        api: Api<K>,
-        config: Config,
+        mut follower: Follower<K>,
         place: fn(&mut Cluster) -> &mut Objects<T>,
         cut: impl Fn(K) -> Option<T> + Send + 'static,
-    ) where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-    {
+    ) {
         let this = self.clone();
-        this.lock().unlisted.insert(kind);
+        this.lock().stale.insert(kind);
         tokio::spawn(async move {
             loop {
-                let mut events = pin!(watcher(api.clone(), config.clone()));
-                while let Some(event) = events.next().await {
-                    let Ok(event) = event.inspect_err(|error| tracing::warn!(%error, "cannot watch {kind}")) else {
-                        break;
-                    };
-                    let State { cluster, unlisted } = &mut *this.lock();
-                    let (objects, name) =
-                        (place(cluster), |it: &K| key(it.meta().namespace.as_deref(), &it.name_any()));
-                    match event {
-                        Event::Init => {
-                            unlisted.insert(kind);
-                            objects.clear();
-                        }
-                        Event::InitDone => drop(unlisted.remove(kind)),
-                        Event::Delete(object) => drop(objects.remove(&name(&object))),
-                        Event::Apply(object) | Event::InitApply(object) => match (name(&object), cut(object)) {
-                            (name, Some(kept)) => drop(objects.insert(name, kept)),
-                            (name, None) => drop(objects.remove(&name)),
-                        },
+                let change = follower.next().await;
+                let State { cluster, stale } = &mut *this.lock();
+                let (objects, name) = (place(cluster), |it: &K| key(it.meta().namespace.as_deref(), &it.name_any()));
+                match change {
+                    Change::Broken(error) => {
+                        tracing::warn!(%error, "cannot watch {kind}");
+                        stale.insert(kind);
                     }
+                    Change::Listing => {
+                        stale.insert(kind);
+                        objects.clear();
+                    }
+                    Change::Current => drop(stale.remove(kind)),
+                    Change::Deleted(object) => drop(objects.remove(&name(&object))),
+                    Change::Applied(object) => match (name(&object), cut(object)) {
+                        (name, Some(kept)) => drop(objects.insert(name, kept)),
+                        (name, None) => drop(objects.remove(&name)),
+                    },
                 }
-                this.lock().unlisted.insert(kind);
-                sleep(RETRY).await;
             }
         });
     }

@@ -9,9 +9,9 @@ mod queues;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use cripace_core::storm::Move;
+use cripace_fleet::cluster::{Cluster, ClusterPod, Movable};
 
 use self::{history::History, queues::Queue};
-use crate::cluster::{Cluster, ClusterPod, Movable};
 
 /// Times are in seconds. A node gets the taint when its queue is longer than this.
 const LONG: f64 = 30.0;
@@ -56,8 +56,13 @@ impl Spreader {
 
     /// `now` is in Unix seconds.
     pub fn plan(&mut self, cluster: &Cluster, now: i64) -> Plan {
+        if cluster.lacks_records {
+            let kept = queues::unpaused(cluster).filter(|(_, node)| node.has_long_queue_taint());
+            return Plan { tainted: kept.map(|(name, _)| name.to_owned()).collect(), moves: Vec::new() };
+        }
         let mut queues = queues::estimate(cluster, &self.history.recent, now);
-        let is_long = |it: &Queue<'_>| it.seconds > if it.node.has_long_queue_taint() { SHORT } else { LONG };
+        let is_long =
+            |it: &Queue<'_>| it.exists() && it.seconds > if it.node.has_long_queue_taint() { SHORT } else { LONG };
         let tainted = queues.iter().filter(|(_, it)| is_long(it)).map(|(name, _)| (*name).to_owned()).collect();
         self.history.review(cluster, &tainted, now);
 
@@ -71,7 +76,8 @@ impl Spreader {
             let replica_set = pod.replica_set.as_deref().unwrap_or_default();
             if moves.len() == MAX_MOVES || queues.is_empty() {
                 break;
-            } else if tried.contains(replica_set) {
+            } else if !tried.insert(replica_set) {
+                // A workload's pods go one at a time, to see where each replacement lands.
                 continue;
             }
             let fits = |it: &&mut Queue<'_>| {
@@ -81,8 +87,6 @@ impl Spreader {
                 .values_mut()
                 .filter(fits)
                 .min_by(|a, b| a.wait_for_newcomer(work).total_cmp(&b.wait_for_newcomer(work)));
-            // A workload's first move goes alone, to see where its replacement lands. One that fits nowhere is not asked again.
-            tried.extend((shortest.is_none() || !self.history.has_moved(replica_set)).then_some(replica_set));
             let is_much_sooner =
                 |it: &&mut Queue<'_>| wait - it.wait_for_newcomer(work) >= LEAST_GAIN.max(LEAST_SHARE * wait);
             let Some(taker) = shortest.filter(is_much_sooner) else { continue };

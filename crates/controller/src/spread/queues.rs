@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use cripace_core::storm::Move;
 use cripace_fleet::{
+    cluster::{Cluster, ClusterPod, Node, Resources},
     resources::PacedNode,
     settings::{self, FleetSettings},
 };
 use jiff::Timestamp;
-
-use crate::cluster::{Cluster, ClusterPod, Node, Resources};
 
 /// A record shows every pod that reached its node this many seconds ago, or the agent would have written another.
 const RECORD_LAG: i64 = 20;
@@ -28,8 +27,9 @@ pub struct Queue<'a> {
     pub seconds: f64,
     /// How much longer each pod makes that.
     pub pace: f64,
-    /// Pods that have come since the record was written.
+    /// Pods that have come since the record was written, and those among them that are seen to have no sandbox yet.
     arrivals: f64,
+    unstarted: usize,
     pub requested: Resources,
 }
 
@@ -40,6 +40,11 @@ impl Queue<'_> {
         let pace = (work / self.cores()).max(if self.record.waiting > 0 { self.pace } else { 0.0 });
         let reported = self.record.waiting as f64 * pace - self.age as f64;
         reported.max(0.0) + pace * (self.arrivals + f64::from(self.record.starting > 0))
+    }
+
+    /// Whether pods are known to wait there. A single one that has no sandbox may be about to get it.
+    pub fn exists(&self) -> bool {
+        self.record.waiting > 0 || self.unstarted > 1
     }
 
     /// The core-seconds that each of its pods takes.
@@ -54,29 +59,34 @@ impl Queue<'_> {
     pub fn add(&mut self, pod: &ClusterPod) {
         (self.arrivals, self.requested) = (self.arrivals + 1.0, self.requested + pod.requests);
         self.seconds += self.pace;
+        self.unstarted += usize::from(pod.movable.is_some());
     }
 }
 
-/// The queues of the nodes that are being paced. `moves` must include those of the last minute.
-pub fn estimate<'a>(cluster: &'a Cluster, moves: &[Move], now: i64) -> BTreeMap<&'a str, Queue<'a>> {
+/// The nodes on which no switch has turned pacing off.
+pub fn unpaused(cluster: &Cluster) -> impl Iterator<Item = (&str, &Node)> {
     let data = cluster.settings.values().next();
     let is_off =
         data.is_none_or(|it| settings::is_absent(it).unwrap_or(true) || settings::is_paused(it).unwrap_or(true));
     let fleet = data.and_then(|data| FleetSettings::of(data).ok());
-    let is_paced = |node: &Node, record: &PacedNode| {
+    cluster.nodes.iter().map(|(name, node)| (&**name, node)).filter(move |(_, node)| {
         let pool = fleet.as_ref().and_then(|fleet| fleet.pool_of(&node.labels));
         let is_pool_off = pool.is_some_and(|pool| pool.paused || pool.is_absent().unwrap_or(true));
-        record.mode == "enforce" && !is_off && !is_pool_off && !node.is_paused
-    };
+        !is_off && !is_pool_off && !node.is_paused
+    })
+}
+
+/// The queues of the nodes that are being paced. `moves` must include those of the last minute.
+pub fn estimate<'a>(cluster: &'a Cluster, moves: &[Move], now: i64) -> BTreeMap<&'a str, Queue<'a>> {
     let mut queues = BTreeMap::new();
-    for (name, record) in &cluster.records {
-        let Some(node) = cluster.nodes.get(name).filter(|node| is_paced(node, record)) else { continue };
+    for (name, node) in unpaused(cluster) {
+        let Some(record) = cluster.records.get(name).filter(|record| record.mode == "enforce") else { continue };
         let age = (now - record.updated.parse().map_or(0, Timestamp::as_second)).max(0);
         let pace = f64::from(record.queue_seconds) / record.waiting.max(1) as f64;
         let seconds = f64::from(record.queue_seconds) - age as f64;
         queues.insert(
-            &**name,
-            Queue { node, record, age, seconds, pace, arrivals: 0.0, requested: Resources::default() },
+            name,
+            Queue { node, record, age, seconds, pace, arrivals: 0.0, unstarted: 0, requested: Resources::default() },
         );
     }
     for it in moves {

@@ -7,12 +7,12 @@
 
 use std::collections::VecDeque;
 
-use cripace_controller::{
-    cluster::{Cluster, ClusterPod, Movable, Resources},
-    spread::Spreader,
-};
+use cripace_controller::spread::Spreader;
 use cripace_core::storm::Overview;
-use cripace_fleet::resources::{MAX_QUEUED, PacedNode};
+use cripace_fleet::{
+    cluster::{Cluster, ClusterPod, Movable, Resources},
+    resources::{MAX_QUEUED, PacedNode},
+};
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -1,6 +1,6 @@
 //! Builds a `Cluster` from objects as the API server has them.
 
-use cripace_controller::cluster::{Cluster, ClusterPod, Node};
+use cripace_fleet::cluster::{Cluster, ClusterPod, Node};
 use serde_json::{Value, json};
 
 pub fn cluster(settings: &str) -> Cluster {

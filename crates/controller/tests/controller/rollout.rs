@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use cripace_controller::{
-    cluster::{Budget, Cluster, Endpoint, Slice},
-    rollout::Rollout,
+use cripace_controller::rollout::Rollout;
+use cripace_fleet::{
+    cluster::{Budget, Cluster, Endpoint, Service, Slice},
+    rollout::{Answer, Job, Outcome, Request, Turns},
 };
-use cripace_fleet::rollout::{Answer, Job, Outcome, Request, Turns};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::objects::*;
 
@@ -34,8 +34,14 @@ impl Fleet {
     }
 
     fn ask(&mut self, node: &str, namespace: &str, outcome: Option<Outcome>) {
-        let request =
-            serde_json::to_string(&Request { id: "1".to_owned(), job: Job::Install, prepared: true, outcome }).unwrap();
+        let request = serde_json::to_string(&Request {
+            id: "1".to_owned(),
+            job: Job::Install,
+            prepared: true,
+            resets_readiness: node.starts_with("gated"),
+            outcome,
+        })
+        .unwrap();
         let labels = json!({"app.kubernetes.io/name": "cripace", "app.kubernetes.io/component": "agent"});
         let metadata = json!({"labels": labels, "annotations": {"cripace/request": request}});
         add_pod(&mut self.cluster, &format!("{namespace}/agent-{node}"), node, &json!({"metadata": metadata}));
@@ -90,6 +96,157 @@ fn only_a_pod_that_the_restart_would_interrupt_is_in_the_way() {
     for (node, pod) in [("lone", "shop/cart-0"), ("twice", "shop/search-0"), ("one-broken", "shop/login-0")] {
         assert!(fleet.blocker(node).contains(pod), "{node}");
     }
+}
+
+/// What keeps the node `name` waiting, when it is as `node` says and has the one pod `shop/it`.
+fn blocker_of(name: &str, node: &Value, pod: &Value) -> String {
+    let mut fleet = Fleet::of(&[name]);
+    add_node(&mut fleet.cluster, name, node);
+    add_pod(&mut fleet.cluster, "shop/it", name, pod);
+    fleet.rollout = Rollout::new(true);
+    assert_eq!(fleet.step().is_empty(), !fleet.blocker(name).is_empty());
+    fleet.blocker(name).to_owned()
+}
+
+fn version(version: &str) -> Value {
+    json!({"status": {"nodeInfo": {"kubeletVersion": version}}})
+}
+
+#[test]
+fn a_pod_that_no_longer_fits_its_node_is_in_the_way_even_if_restarts_are_allowed_anyway() {
+    let taints = json!([{"key": "team", "value": "a", "effect": "NoExecute"}, {"key": "new", "effect": "NoSchedule"}]);
+    let node = json!({"metadata": {"labels": {"pool": "web", "size": "8"}}, "spec": {"taints": taints}});
+    let terms = |terms: Value| {
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+        json!({"affinity": {"nodeAffinity": required}})
+    };
+    let label = |key: &str, operator: &str, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+    let named = |name: &str| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
+    for (spec, fits) in [
+        (json!({"nodeSelector": {"pool": "web"}}), true),
+        (json!({"nodeSelector": {"pool": "batch"}}), false),
+        (json!({"tolerations": [{"key": "team", "value": "b"}]}), false),
+        (json!({"tolerations": [{"operator": "Exists", "effect": "NoSchedule"}]}), false),
+        (terms(json!([label("pool", "In", &["batch"]), label("size", "Gt", &["4"])])), true),
+        (terms(json!([label("zone", "NotIn", &["a"])])), true),
+        (terms(json!([label("zone", "DoesNotExist", &[])])), true),
+        (terms(json!([label("zone", "Exists", &[]), label("size", "Lt", &["8"]), {}])), false),
+        (terms(json!([named("a")])), true),
+        (terms(json!([merged(named("b"), &label("pool", "Exists", &[]))])), false),
+    ] {
+        let pod = merged(json!({"spec": {"tolerations": [{"key": "team", "value": "a"}]}}), &json!({"spec": spec}));
+        assert_eq!(blocker_of("a", &node, &pod).contains("would fail the pod shop/it"), !fits, "{spec}");
+    }
+}
+
+#[test]
+fn a_container_that_has_yet_to_pass_its_startup_probe_is_in_the_way_unless_it_is_stuck() {
+    let (running, waiting) = (json!({"running": {}}), json!({"waiting": {"reason": "ImagePullBackOff"}}));
+    for (state, started, age, blocks) in [
+        (&running, false, 900, true),
+        (&running, true, 5, false),
+        (&waiting, false, 5, true),
+        (&waiting, false, 900, false),
+    ] {
+        let id = state.get("running").map(|_| "containerd://1");
+        let pod = json!({
+            "metadata": {"creationTimestamp": jiff::Timestamp::from_second((1 << 30) - age).unwrap().to_string()},
+            "spec": {"containers": [{"name": "app", "startupProbe": {}}]},
+            "status": {"containerStatuses": [{"name": "app", "containerID": id, "state": state, "started": started}]},
+        });
+        assert_eq!(
+            blocker_of("a", &version("v1.36.0"), &pod).contains("yet to pass its startup probe"),
+            blocks,
+            "{pod}"
+        );
+    }
+}
+
+#[test]
+fn a_sidecar_with_a_startup_probe_is_in_the_way_of_the_kubelets_that_would_forget_it() {
+    let pod = json!({"spec": {"initContainers": [{"name": "mesh", "restartPolicy": "Always", "startupProbe": {}}]}});
+    for (node, kubelet, blocks) in [
+        ("a", "v1.34.9", false),
+        ("a", "v1.35.0", true),
+        ("a", "v1.35.3+k3s1", true),
+        ("gated", "v1.35.3", false),
+        ("a", "v1.35.4-eks-1", false),
+    ] {
+        assert_eq!(blocker_of(node, &version(kubelet), &pod).contains("has a sidecar"), blocks, "{kubelet}");
+    }
+}
+
+#[test]
+fn a_recent_kubelet_interrupts_a_pod_if_it_has_the_gate_or_the_pod_has_just_started() {
+    let mut fleet = Fleet::of(&["gated", "plain", "young"]);
+    for node in ["gated", "plain", "young"] {
+        add_node(&mut fleet.cluster, node, &version("v1.36.1"));
+        fleet.serve(node, &[node], true);
+    }
+    fleet.cluster.pods.get_mut("shop/young-0").unwrap().probes.last_start = fleet.now;
+    assert_eq!(fleet.step(), ["plain"]);
+}
+
+#[test]
+fn a_budget_counts_pods_that_are_in_no_service() {
+    let mut fleet = Fleet::of(&["a"]);
+    fleet.serve("queue", &["a", "elsewhere"], true);
+    fleet.cluster.slices.clear();
+    fleet.budget("shop", "queue", 0);
+    assert!(fleet.step().is_empty() && fleet.blocker("a").contains("the disruption budget shop/queue"));
+}
+
+#[test]
+fn a_pod_elsewhere_does_not_help_a_local_service_and_one_that_ignores_readiness_needs_none() {
+    let mut fleet = Fleet::of(&["a", "b"]);
+    fleet.serve("ingress", &["a", "elsewhere"], true);
+    fleet.serve("peers", &["b"], true);
+    for (name, spec) in
+        [("ingress", json!({"externalTrafficPolicy": "Local"})), ("peers", json!({"publishNotReadyAddresses": true}))]
+    {
+        let service = Service::of(serde_json::from_value(json!({"spec": spec})).unwrap()).unwrap();
+        fleet.cluster.services.insert(format!("shop/{name}").into(), service);
+    }
+    assert!(fleet.step() == ["b"] && fleet.blocker("a").contains("whose local traffic would be dropped"));
+}
+
+#[test]
+fn an_interruption_can_be_accepted_for_its_service_its_namespace_or_its_node_and_for_nothing_else() {
+    let accepted = Service { accepts_restart: true, ..Service::default() };
+    for (kind, name, goes) in [
+        ("service", "shop/cart", true),
+        ("service", "shop/search", false),
+        ("namespace", "shop", true),
+        ("namespace", "shop-two", false),
+        ("node", "a", true),
+        ("node", "b", false),
+    ] {
+        let mut fleet = Fleet::of(&["a"]);
+        fleet.serve("cart", &["a"], true);
+        fleet.budget("shop", "cart", 0);
+        let cluster = &mut fleet.cluster;
+        match kind {
+            "service" => drop(cluster.services.insert(name.into(), accepted)),
+            "namespace" => drop(cluster.accepting_namespaces.insert(name.into(), ())),
+            _ => add_node(cluster, name, &json!({"metadata": {"annotations": {"cripace/restart-anyway": "True "}}})),
+        }
+        assert_eq!(fleet.step() == ["a"], goes, "{kind} {name}");
+    }
+}
+
+#[test]
+fn accepted_interruptions_of_one_service_still_come_one_after_another() {
+    let mut fleet = Fleet::of(&["a", "b"]);
+    fleet.rollout = Rollout::new(true);
+    fleet.serve("cart", &["a", "b"], true);
+    assert_eq!(fleet.step(), ["a"]);
+}
+
+#[test]
+fn a_paused_node_gets_no_turn() {
+    let mut fleet = Fleet::of(&["a", "b"]);
+    add_node(&mut fleet.cluster, "a", &json!({"metadata": {"annotations": {"cripace/paused": "true"}}}));
+    assert_eq!(fleet.step(), ["b"]);
 }
 
 #[test]

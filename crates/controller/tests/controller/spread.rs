@@ -1,7 +1,7 @@
 //! Which pods are moved, and which never are.
 
-use cripace_controller::{cluster::Cluster, spread::Spreader};
-use cripace_fleet::resources::PacedNode;
+use cripace_controller::spread::Spreader;
+use cripace_fleet::{cluster::Cluster, resources::PacedNode};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -77,6 +77,8 @@ fn a_pod_that_is_tied_to_its_place_or_has_begun_or_has_opted_out_stays() {
         json!({"spec": {"volumes": [{"name": "it", "ephemeral": {}}]}}),
         json!({"spec": {"resourceClaims": [{"name": "it"}]}}),
         json!({"spec": {"hostNetwork": true}}),
+        json!({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]}}),
+        json!({"spec": {"resources": {"requests": {"cpu": "9"}}}}),
         json!({"spec": {"tolerations": [{"operator": "Exists"}]}}),
         json!({"spec": {"nodeSelector": {"pool": "other"}}}),
         container(json!({"resources": {"requests": {"nvidia.com/gpu": "1"}}})),
@@ -146,4 +148,40 @@ fn a_replacement_is_never_moved() {
     add_pod(&mut cluster, "shop/new", "third", &queued(NOW, &json!({})));
     report(&mut cluster, "third", 60, &["new"]);
     assert_eq!(step(&mut spreader, &mut cluster, NOW + 2), ["shop/next"]);
+}
+
+#[test]
+fn no_more_of_a_workload_is_moved_until_the_last_moves_replacement_has_a_node() {
+    let (mut cluster, mut spreader) = (storm(&json!({}), &json!({})), Spreader::default());
+    add_node(&mut cluster, "spare", &json!({}));
+    report(&mut cluster, "spare", 0, &[]);
+    ["shop/third", "shop/fourth"]
+        .iter()
+        .for_each(|it| add_pod(&mut cluster, it, "busy", &queued(NOW - 60, &json!({}))));
+    report(&mut cluster, "busy", 30, &["last", "next", "third", "fourth"]);
+    assert_eq!(step(&mut spreader, &mut cluster, NOW), ["shop/last"]);
+    assert!(step(&mut spreader, &mut cluster, NOW + 2).is_empty());
+    add_pod(&mut cluster, "shop/new", "idle", &queued(NOW + 3, &json!({})));
+    assert_eq!(step(&mut spreader, &mut cluster, NOW + 4), ["shop/next"]);
+    assert!((6..30).all(|later| step(&mut spreader, &mut cluster, NOW + later).is_empty()));
+}
+
+#[test]
+fn a_node_that_reports_no_queue_is_tainted_only_when_pods_are_seen_to_wait_there() {
+    let mut cluster = storm(&json!({}), &json!({"status": {"allocatable": {"cpu": "1"}}}));
+    let tainted = |cluster: &Cluster| Vec::from_iter(Spreader::default().plan(cluster, NOW + 2).tainted);
+    let begun = queued(NOW, &json!({"status": {"phase": "Running"}}));
+    (0..5).for_each(|number| add_pod(&mut cluster, &format!("shop/{number}"), "idle", &begun));
+    add_pod(&mut cluster, "shop/moved", "idle", &queued(NOW, &json!({})));
+    assert_eq!(tainted(&cluster), ["busy"]);
+    add_pod(&mut cluster, "shop/behind", "idle", &queued(NOW, &json!({})));
+    assert_eq!(tainted(&cluster), ["busy", "idle"]);
+}
+
+#[test]
+fn while_the_records_are_unknown_a_taint_stays_unless_pacing_is_paused() {
+    let mut cluster = Cluster { records: Default::default(), lacks_records: true, ..storm(&json!({}), &json!({})) };
+    assert_eq!(Vec::from_iter(Spreader::default().plan(&cluster, NOW).tainted), ["busy"]);
+    cluster.nodes.get_mut("busy").unwrap().is_paused = true;
+    assert!(Spreader::default().plan(&cluster, NOW).tainted.is_empty());
 }

@@ -3,7 +3,7 @@
 use cripace_controller::weights::{BYTES_PER_HOUR, Merger, PARTS};
 use cripace_core::config::Weight;
 use cripace_fleet::resources::FleetWeights;
-use rand::{RngExt, SeedableRng};
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
 fn weight(workload: &str, image: &str, cpu_seconds: f64) -> Weight {
@@ -29,49 +29,56 @@ fn send(merger: &mut Merger) -> Vec<Weight> {
 
 /// What is sent after `node` has reported this work for one workload.
 fn after(merger: &mut Merger, node: &str, work: f64) -> Option<f64> {
-    merger.report(node, vec![weight("shop/cart", &format!("cart:{work}"), work)], false);
+    merger.report(node, vec![weight("shop/cart", &format!("cart:{work}"), work)]);
     send(merger).pop().inspect(|it| assert!(it.image.is_empty())).map(|it| it.cpu_seconds)
 }
 
 #[test]
-fn one_node_cannot_move_what_another_has_seen_but_two_can() {
-    let mut merger = Merger::default();
-    assert_eq!(after(&mut merger, "a", 20.0), Some(20.0));
-    assert_eq!(after(&mut merger, "a", 40.0), Some(40.0), "it may correct itself");
-    merger.forget("a");
-    for lie in [0.0, 1e6, 1.0, 2.0, 3.0, 4.0, 5.0] {
-        assert_eq!(after(&mut merger, "liar", lie), None);
+fn the_table_follows_from_the_reports_whatever_their_order_and_whatever_was_shared_before() {
+    let mut dice = ChaCha8Rng::seed_from_u64(1);
+    for nodes in 1..12 {
+        let mut works: Vec<f64> = (0..nodes).map(|node| 3.0 * 2.0_f64.powi(node)).collect();
+        let middle = works[works.len() / 2];
+        for restored in [None, Some(1.0), Some(1e6)] {
+            let (mut merger, mut shared) = (Merger::default(), None);
+            merger.restore(Vec::from_iter(restored.map(|work| weight("shop/cart", "", work))));
+            works.shuffle(&mut dice);
+            works.iter().for_each(|work| shared = after(&mut merger, &work.to_string(), *work).or(shared));
+            assert_eq!(shared, Some(middle), "{works:?} after {restored:?}");
+        }
     }
-    assert_eq!(after(&mut merger, "b", 44.0), None, "that is no great change");
-    assert_eq!(after(&mut merger, "c", 90.0), None);
-    for node in ["d", "e"] {
-        after(&mut merger, node, 90.0);
-    }
-    merger.report("f", vec![weight("shop/cart", "", 90.0)], false);
-    assert!(send(&mut merger).is_empty(), "it has moved already");
-    assert_eq!(
-        [after(&mut merger, "g", 10.0), after(&mut merger, "h", 10.0), after(&mut merger, "i", 10.0)],
-        [None, None, Some(10.0)]
-    );
 }
 
 #[test]
-fn a_new_leader_keeps_the_shared_weight_against_old_reports_and_one_new_one() {
+fn one_node_cannot_move_what_two_others_report_and_a_small_change_is_not_sent() {
     let mut merger = Merger::default();
-    merger.restore(vec![weight("shop/cart", "", 40.0)]);
-    for node in ["a", "b", "c"] {
-        merger.report(node, vec![weight("shop/cart", "cart:0", 5.0)], true);
-        merger.report(node, vec![weight("shop/cart", "cart:0", 5.0)], false);
+    assert_eq!(after(&mut merger, "a", 20.0), Some(20.0));
+    assert_eq!(after(&mut merger, "a", 40.0), Some(40.0), "it may correct itself");
+    assert_eq!(after(&mut merger, "b", 44.0), None);
+    for lie in [0.0, 1e6, 1.0] {
+        assert_eq!(after(&mut merger, "liar", lie), None);
     }
-    assert_eq!([after(&mut merger, "liar", 1.0), after(&mut merger, "d", 10.0)], [None, Some(10.0)]);
+}
+
+#[test]
+fn a_weight_that_no_node_reports_any_more_is_kept_and_is_sent_again_if_its_part_is_lost() {
+    let mut merger = Merger::default();
+    merger.restore(vec![weight("shop/old", "", 7.0)]);
+    after(&mut merger, "a", 20.0);
+    merger.keep_reports(|_| false);
+    assert!(send(&mut merger).is_empty());
+    (0..PARTS).for_each(|part| merger.lost(part));
+    let mut sent: Vec<f64> = send(&mut merger).iter().map(|it| it.cpu_seconds).collect();
+    sent.sort_by(f64::total_cmp);
+    assert_eq!(sent, [7.0, 20.0]);
 }
 
 #[test]
 fn made_up_workloads_push_out_none_that_a_node_still_has() {
     let mut merger = Merger::default();
-    merger.report("a", vec![weight("shop/cart", "", 1.0)], false);
+    merger.report("a", vec![weight("shop/cart", "", 1.0)]);
     for round in 0..30 {
-        merger.report("liar", (0..2000).map(|number| weight(&format!("x/{round}-{number}"), "", 1e3)).collect(), false);
+        merger.report("liar", (0..2000).map(|number| weight(&format!("x/{round}-{number}"), "", 1e3)).collect());
     }
     assert!(merger.containers() <= 25_600 && send(&mut merger).iter().any(|it| &*it.workload == "shop/cart"));
 }
@@ -94,7 +101,7 @@ fn five_thousand_workloads_that_all_keep_changing_stay_within_the_hours_bytes() 
             names
                 .chunks(100)
                 .enumerate()
-                .for_each(|(node, some)| merger.report(&node.to_string(), some.iter().map(&mut draw).collect(), false));
+                .for_each(|(node, some)| merger.report(&node.to_string(), some.iter().map(&mut draw).collect()));
         }
         if let Some((part, weights)) = merger.due(now) {
             let (size, hour) = (bytes(weights), &mut hours[now as usize / 3600]);

@@ -32,6 +32,13 @@ pub fn text(path: &Path) -> Result<String> {
     })
 }
 
+/// A write that has failed leaves a file with nothing in it, so that is not taken for a wish for the defaults.
+pub fn refuse_blank(path: &Path, text: &str) -> Result<()> {
+    let fix = "to have the defaults, write what `cripace config default` prints";
+    ensure!(!text.trim_start_matches('\u{feff}').trim().is_empty(), "{} is empty; {fix}", path.display());
+    Ok(())
+}
+
 fn line_at(bytes: &[u8], offset: usize) -> usize {
     bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
 }

@@ -40,7 +40,8 @@ pub struct Snapshot {
     pub weight: f64,
     pub capacity: f64,
     /// 1 is the threshold.
-    pub pressure: Vec<(Signal, f64)>,
+    /// It is `None` where the kernel does not give the signal.
+    pub pressure: Vec<(Signal, Option<f64>)>,
     /// What holds the foremost held call.
     pub limit: Option<Limit>,
     pub held_calls: usize,
@@ -118,7 +119,7 @@ impl Pacer {
             weight: counted
                 .fold(0.0, |sum, it| sum + it.demand.likely.want * it.demand.likelihood(0.0, self.tuning.fade)),
             capacity: policy::capacity(pressure.cores, pressure.free(), &self.tuning),
-            pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.level(*signal))).collect(),
+            pressure: Signal::VARIANTS.iter().map(|signal| (*signal, pressure.measured(*signal))).collect(),
             limit: self.standstill.foremost(),
             held_calls: self.gate.calls.len(),
             pods: pods.into_iter().map(|pod| self.view(pod, positions.get(&pod.spec.uid).copied(), now)).collect(),

@@ -61,6 +61,7 @@ impl Record {
             self.milestones.push(Milestone::StormBegan);
         }
         let Some(recording) = &mut recorder.recording else { return };
+        recording.storm.unwatched |= !state.watch_up;
         for (at, point) in recorder.lead_in.drain(..).filter(|(at, _)| *at >= recording.origin) {
             recording.storm.sample(Point { at: short((at - recording.origin).as_secs_f64()), ..point });
         }

@@ -60,7 +60,9 @@ pub(super) fn point(state: &Snapshot) -> Point {
         busy: short(state.busy_cores),
         other: short(state.other_cores),
         serving_wait: Some((state.serving_wait * 1e3).round() as f32 / 1e3),
-        pressure: std::array::from_fn(|index| state.pressure.get(index).map_or(0.0, |(_, level)| short(*level))),
+        pressure: std::array::from_fn(|index| {
+            state.pressure.get(index).and_then(|(_, level)| *level).map_or(0.0, short)
+        }),
         allowed: short(allowed),
         admitted: short(admitted),
         strict: strict.is_some(),

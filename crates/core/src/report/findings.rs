@@ -15,6 +15,10 @@ pub(super) fn findings(storm: &Storm, summary: &Summary) -> Vec<String> {
     let pods = |such: &dyn Fn(&PodTrack) -> bool| storm.pods.iter().filter(|pod| such(pod)).count();
 
     say(storm.ongoing, "The storm was not over when this was recorded.".to_owned());
+    say(
+        storm.unwatched,
+        "The node could not watch its pods for some of the time. Kills then show only as restarts.".to_owned(),
+    );
     let omitted = count(storm.omitted_pods, "later pod");
     say(storm.omitted_pods > 0, format!("The chart and the figures leave out {omitted}."));
     let would_hold = pods(&|pod| pod.would_hold.is_some());

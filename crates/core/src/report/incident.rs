@@ -1,5 +1,7 @@
 //! One page for the storms of many nodes.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 
 use super::{
@@ -11,7 +13,10 @@ use super::{
     tables::{MAX_OPEN_ROWS, some},
     words::{clock, count, duration, visible},
 };
-use crate::storm::{Incident, Move, NodeStorm, Totals};
+use crate::{
+    storm::{Incident, Move, NodeStorm, Overview, Totals},
+    text::count_seen,
+};
 
 /// Rows of a table, and nodes in the picture. The worst come first, and `--json` has them all.
 const MAX_ROWS: usize = 200;
@@ -19,7 +24,7 @@ const MAX_NODES: usize = 40;
 const ROW: f32 = 18.0;
 /// Each mode's word, its class in the picture, and what it means.
 const MODES: [(&str, &str, &str); 3] = [
-    ("observe", "starting", "Not paced: observe mode"),
+    ("observe", "starting", "Not paced: only observed"),
     ("paused", "ended", "Not paced: paused"),
     ("enforce", "ready", "Paced"),
 ];
@@ -32,18 +37,39 @@ fn outcome(totals: &Totals) -> String {
         count(totals.nodes, "node"),
         totals.up,
         count(totals.pods, "pod"),
-        count(totals.probe_kills, "start"),
+        count_seen(totals.probe_kills, "start", totals.unwatched > 0),
         if totals.held > 0 { &waits } else { "" },
     )
 }
 
+fn kills(counted: usize, unwatched: bool) -> String {
+    match (unwatched, counted) {
+        (false, _) => counted.to_string(),
+        (true, 0) => "unknown".to_owned(),
+        (true, _) => format!("{counted} or more"),
+    }
+}
+
+fn pods_and_kills(storm: &Overview) -> String {
+    format!("{}, {}", count(storm.pods, "pod"), count_seen(storm.probe_kills, "kill", storm.unwatched))
+}
+
 fn sentences(incident: &Incident, mode: &str) -> Vec<String> {
     let storms = incident.storms.iter().filter(|storm| storm.overview.mode == mode);
-    let comparisons: Vec<_> = storms.map(|storm| &storm.comparison).collect();
+    let comparisons: Vec<_> = storms.clone().map(|storm| &storm.comparison).collect();
     let unfinished = incident.totals.get(mode).map_or(0, |totals| totals.unfinished);
     let unfinished = (unfinished > 0)
         .then(|| format!("Not over when last recorded: {}. These figures are not final.", count(unfinished, "storm")));
-    unfinished.into_iter().chain(simulated::sentences(mode, &comparisons)).collect()
+    let mut states = BTreeMap::<&str, usize>::new();
+    let is_unswitched = |it: &&NodeStorm| mode == "observe" && !["", "observing", "active"].contains(&&*it.state);
+    storms.filter(is_unswitched).for_each(|storm| *states.entry(&storm.state).or_default() += 1);
+    let unswitched = states.into_iter().map(|(state, storms)| {
+        visible(&format!(
+            "For {}, the cause was not observe mode: the node was in the state {state}.",
+            count(storms, "storm")
+        ))
+    });
+    unswitched.chain(unfinished).chain(simulated::sentences(mode, &comparisons)).collect()
 }
 
 fn moved(it: &Move) -> String {
@@ -62,7 +88,15 @@ pub fn incident_findings(incident: &Incident) -> Vec<String> {
     let advice = advice.take(MAX_OPEN_ROWS).map(|(name, text)| visible(&format!("{name}: {text}")));
     let total = (!incident.moves.is_empty()).then(|| format!("Moved: {}.", count(incident.moves.len(), "queued pod")));
     let moves = incident.moves.iter().take(MAX_OPEN_ROWS).map(|it| format!("  {}", moved(it)));
-    MODES.iter().filter_map(of_mode).flatten().chain(total).chain(moves).chain(advice).collect()
+    MODES
+        .iter()
+        .filter_map(of_mode)
+        .flatten()
+        .chain(incident.warnings.clone())
+        .chain(total)
+        .chain(moves)
+        .chain(advice)
+        .collect()
 }
 
 pub fn render_incident(incident: &Incident) -> String {
@@ -72,12 +106,13 @@ pub fn render_incident(incident: &Incident) -> String {
     let body = html! {
         h1 { (title) }
         p.context { (clock(began, DATE)) " to " (clock(ended, DATE)) }
+        @for warning in &incident.warnings { p { strong { (visible(warning)) } } }
         @for (mode, _, name) in MODES { @if let Some(totals) = incident.totals.get(mode) {
             h2 { (name) }
             (figures([
                 ("Storms", format!("{} on {}", totals.storms, count(totals.nodes, "node")), false),
                 ("Pods up", format!("{} of {}", totals.up, totals.pods), false),
-                ("Starts killed by probes", totals.probe_kills.to_string(), totals.probe_kills > 0),
+                ("Starts killed by probes", kills(totals.probe_kills, totals.unwatched > 0), totals.probe_kills > 0),
                 ("Restarts", totals.restarts.to_string(), totals.restarts > 0),
                 ("Pods that waited", totals.held.to_string(), false),
                 ("Longest wait", duration(totals.longest_wait_seconds as f32), false),
@@ -101,7 +136,7 @@ pub fn render_incident(incident: &Incident) -> String {
             details.storm {
                 summary {
                     (visible(&storm.node)) ", " (clock(detail.began, DATE)) ", " (visible(&detail.mode)) ": "
-                    (count(storm.overview.pods, "pod")) ", " (count(storm.overview.probe_kills, "kill"))
+                    (pods_and_kills(&storm.overview))
                 }
                 (account(detail, &storm.comparison))
             }
@@ -126,7 +161,7 @@ fn timeline(incident: &Incident, began: i64, ended: i64) -> Markup {
         let class = MODES.iter().find(|(mode, ..)| *mode == it.mode).map_or("waiting", |(_, class, _)| class);
         let span = from..from + it.seconds as f32;
         html! { g.pod {
-            title { (count(it.pods, "pod")) ", " (count(it.probe_kills, "kill")) }
+            title { (pods_and_kills(it)) }
             (axis.block(&span, class, y, ROW - 4.0))
             @if it.probe_kills > 0 { (axis.block(&span, "restart", y + ROW - 7.0, 3.0)) }
         } }
@@ -169,7 +204,7 @@ fn storms(incident: &Incident) -> Markup {
             td { (clock(it.began_at(), "%m-%d %H:%M:%S")) }
             td { (duration(it.seconds as f32)) @if it.ongoing { " or more" } }
             td { (it.up) " of " (it.pods) }
-            td.bad[it.probe_kills > 0] { (some(it.probe_kills)) }
+            td.bad[it.probe_kills > 0] { @if it.unwatched { (kills(it.probe_kills, true)) } @else { (some(it.probe_kills)) } }
             td { (duration(it.longest_wait_seconds as f32)) }
             td { @if let Some(it) = &comparison.simulated { (it.unpaced.kills) " / " (it.paced.kills) } @else { "–" } }
         } } }

@@ -21,7 +21,7 @@ pub fn render(storm: &Storm, comparison: &Comparison) -> String {
             @if storm.cores == 1.0 { " core · " } @else { " cores · " }
             @match storm.mode.as_str() {
                 "enforce" => "paced by cripace",
-                "observe" => strong { "not paced: cripace was in observe mode" },
+                "observe" => strong { "not paced: cripace only observed" },
                 "paused" => strong { "not paced: cripace was paused" },
                 other => (visible(other)),
             }

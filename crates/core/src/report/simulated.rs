@@ -2,17 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::words::{count, duration, visible};
-use crate::storm::{Comparison, Figures, Forecast};
-
-/// Workloads that a sentence names.
-const MAX_NAMES: usize = 5;
-
-fn names(mut names: Vec<String>) -> String {
-    let rest = names.split_off(names.len().min(MAX_NAMES)).len();
-    names.extend((rest > 0).then(|| format!("{rest} more")));
-    visible(&names.join(", "))
-}
+use super::words::{count, duration};
+use crate::{
+    storm::{Comparison, Figures, Forecast},
+    text::{count_seen, names},
+};
 
 /// For several storms, the median is the middle storm's and the longest time is the worst storm's.
 fn times(storms: &[&Figures]) -> String {
@@ -27,7 +21,8 @@ fn times(storms: &[&Figures]) -> String {
         }
         (None, _) => "most pods not Ready by the end of the record".to_owned(),
     };
-    let kills = count(storms.iter().map(|it| it.kills).fold(0, usize::saturating_add), "kill");
+    let kills = storms.iter().map(|it| it.kills).fold(0, usize::saturating_add);
+    let kills = count_seen(kills, "kill", storms.iter().any(|it| it.unwatched));
     let serving = storms.iter().filter_map(|it| it.serving_wait_seconds).reduce(|a, b| a + b);
     let serving = serving.map(|wait| format!(" Serving pods waited {} in all for a CPU.", duration(wait)));
     format!("{kills}, and {ready}.{}", serving.unwrap_or_default())
@@ -58,7 +53,7 @@ pub fn sentences(mode: &str, storms: &[&Comparison]) -> Vec<String> {
     }
     let guessed: BTreeSet<String> = forecasts.iter().flat_map(|it| it.guessed.clone()).collect();
     if !guessed.is_empty() {
-        let guessed = names(guessed.into_iter().collect());
+        let guessed = names(guessed);
         sentences
             .push(format!("The simulation guesses what a start costs for {guessed}, since none was seen through."));
     }
@@ -80,7 +75,7 @@ fn if_enforced(forecasts: &[&Forecast]) -> Vec<String> {
         format!("Simulated: with pacing, {}", times(&paced)),
         format!("Simulated: enforcing would have {kills}. The longest wait would have been {wait}."),
     ];
-    let left = names(left.iter().map(|(name, kills)| format!("{kills} of {name}")).collect());
+    let left = names(left.iter().map(|(name, kills)| format!("{kills} of {name}")));
     sentences.extend((remaining > 0).then(|| format!("Simulated: it would not have prevented {left}.")));
     sentences
 }

@@ -33,7 +33,7 @@ fn time(seconds: f32) -> Duration {
 
 /// The storm as it was recorded, and a forecast if the model can reproduce that.
 pub fn replay(storm: &Storm) -> Comparison {
-    let measured = Figures::from(storm.summary());
+    let measured = Figures { unwatched: storm.unwatched, ..storm.summary().into() };
     let forecast = Replay::new(storm).and_then(|replay| replay.forecast(&measured));
     Comparison { measured: Some(measured), no_forecast: forecast.clone().err(), simulated: forecast.ok() }
 }
@@ -50,7 +50,9 @@ impl<'a> Replay<'a> {
     fn new(storm: &'a Storm) -> Result<Self, String> {
         let mut pods = BTreeMap::<&str, Vec<&storm::PodTrack>>::new();
         storm.pods.iter().take(storm::MAX_PODS).for_each(|pod| pods.entry(&pod.workload).or_default().push(pod));
-        if storm.workloads.is_empty() || pods.is_empty() {
+        if storm.unwatched {
+            return Err("the node could not watch its pods, and so did not know their probes".to_owned());
+        } else if storm.workloads.is_empty() || pods.is_empty() {
             return Err("the record does not say what its pods cost to start".to_owned());
         }
         let cores = storm.cores.round().clamp(1.0, 1024.0);

@@ -27,6 +27,8 @@ pub struct Forecast {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Figures {
     pub kills: usize,
+    /// The pod watch was down, so there may have been more kills.
+    pub unwatched: bool,
     pub longest_wait_seconds: f32,
     /// From the storm's beginning.
     pub median_up_seconds: Option<f32>,
@@ -43,6 +45,7 @@ impl From<Summary> for Figures {
         let round = |seconds: f32| short(seconds.into());
         Self {
             kills: summary.probe_kills,
+            unwatched: false,
             longest_wait_seconds: round(summary.longest_wait),
             median_up_seconds: summary.median.map(|time| short(time.as_secs_f64())),
             last_up_seconds: summary.last.map(|time| short(time.as_secs_f64())),

@@ -16,6 +16,8 @@ pub struct Incident {
     pub workloads: Vec<WorkloadTotals>,
     /// The earliest comes first.
     pub moves: Vec<Move>,
+    /// Sentences about what the figures leave out, such as the nodes that are not paced now or cannot count kills.
+    pub warnings: Vec<String>,
 }
 
 /// A queued pod that the controller deleted, so that its ReplicaSet would start another on a node with room.
@@ -45,6 +47,8 @@ pub struct Totals {
     pub held: usize,
     pub restarts: usize,
     pub probe_kills: usize,
+    /// The storms in which the pod watch was down, and that may have had more kills.
+    pub unwatched: usize,
     pub longest_wait_seconds: f64,
 }
 
@@ -52,6 +56,8 @@ pub struct Totals {
 pub struct NodeStorm {
     pub node: String,
     pub pool: String,
+    /// The node's state when the storm was recorded, or empty if that is not known.
+    pub state: String,
     #[serde(flatten)]
     pub overview: Overview,
     #[serde(flatten)]

@@ -40,6 +40,9 @@ pub struct Storm {
     pub seconds: f32,
     /// It was not over when this was written.
     pub ongoing: bool,
+    /// The pod watch was down for some of it, so there may have been kills that were not counted.
+    #[serde(default)]
+    pub unwatched: bool,
     /// The CPUs that pods may use.
     pub cores: f32,
     /// In order of arrival.

@@ -36,6 +36,8 @@ pub struct Overview {
     pub restarts: usize,
     #[schemars(range(min = 0, max = MAX_FIGURE))]
     pub probe_kills: usize,
+    /// The pod watch was down for some of it, so there may have been more kills.
+    pub unwatched: bool,
     #[schemars(schema_with = "count_by_limit")]
     pub would_hold: BTreeMap<String, usize>,
 }
@@ -65,6 +67,7 @@ impl Overview {
             longest_wait_seconds: tenths(summary.longest_wait),
             restarts: summary.restarts,
             probe_kills: summary.probe_kills,
+            unwatched: storm.unwatched,
             would_hold,
         }
     }

@@ -51,6 +51,25 @@ fn only_the_stop_of_a_living_pod_whose_probe_was_due_is_a_probe_kill() {
 }
 
 #[test]
+fn a_liveness_kill_counts_before_the_startup_probes_budget_only_if_the_kubelet_has_gone_past_that_probe() {
+    for (started, kills) in [(true, 1), (false, 0)] {
+        let mut node = recorded(slots(1), 4.0);
+        let liveness = Some(Liveness { delay: Duration::ZERO, grace: Duration::from_secs(10) });
+        let app = ContainerFacts { budget: Some(Duration::from_secs(300)), liveness, ..probed("app", State::Running) };
+        node.tell(facts("a", &[ContainerFacts { has_startup_probe: true, started, ..app }]));
+        node.create("a", "app");
+        node.burn("a", 1.0);
+        node.wait(11.0);
+        stop(&mut node);
+        node.wait(3.0);
+        assert_eq!(
+            node.look().take_milestones().iter().filter(|it| matches!(it, Milestone::Killed { .. })).count(),
+            kills
+        );
+    }
+}
+
+#[test]
 fn a_probe_that_kills_a_start_on_an_idle_node_is_named_to_the_pods_that_wait_too() {
     let mut node = recorded(slots(1), 4.0);
     launch(&mut node, "web-1", 1.0);

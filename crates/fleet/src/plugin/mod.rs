@@ -1,6 +1,7 @@
 //! `kubectl cripace`, which is also `cripace fleet`.
 
 mod pause;
+mod plan;
 mod report;
 mod rollout;
 mod status;
@@ -23,7 +24,7 @@ use kube::{
 };
 use serde::Serialize;
 
-use crate::resources::NodeWeights;
+use crate::resources::{NodeWeights, Resource, unreadable};
 
 /// See what cripace does on a cluster, or pause it, with your own kubeconfig
 #[derive(Parser)]
@@ -69,7 +70,7 @@ enum Command {
     Report(report::Report),
     /// Print what the nodes have learned, as Helm values
     Weights,
-    /// Show how far the kubelets' switch has come, or let a halted one go on
+    /// Show what the kubelets' switch would wait for, or how far it has come, or let a halted one go on
     #[command(subcommand)]
     Rollout(rollout::Rollout),
 }
@@ -137,12 +138,16 @@ async fn weights(client: &Client) -> Result<String> {
     struct Weights {
         weights: Vec<Weight>,
     }
-    let mut all = Vec::new();
-    crate::each_record::<NodeWeights>(client, |record| all.extend(record.spec.weights().unwrap_or_default())).await?;
+    let (mut all, mut comments) = (Vec::new(), String::new());
+    let note = |record: Resource<NodeWeights>| match record.spec.weights() {
+        Ok(weights) => all.extend(weights),
+        Err(error) => comments += &format!("# {}\n", unreadable(&record, &error)),
+    };
+    crate::each_record(client, note).await?;
     let weights = crate::weights::merge(all);
     // An empty list would take away the weights that a release has.
     if weights.is_empty() {
-        return Ok("# Nothing has been learned yet.".to_owned());
+        return Ok(comments + "# Nothing has been learned yet.");
     }
-    Ok(serde_saphyr::to_string(&Values { config: Weights { weights } })?)
+    Ok(comments + &serde_saphyr::to_string(&Values { config: Weights { weights } })?)
 }

@@ -10,7 +10,7 @@ use clap::Args;
 use cripace_core::{
     annotations::PAUSED,
     config::values,
-    text::{count, plain},
+    text::{count, names},
 };
 use futures_util::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Node;
@@ -28,6 +28,9 @@ const AT_ONCE: usize = 32;
 const POLL: Duration = Duration::from_secs(1);
 /// In these states a node has no daemon.
 const WITHOUT_DAEMON: [&str; 2] = ["absent", "unsupported"];
+const NO_DAEMON: &str = "No daemon is known on";
+
+type Records = BTreeMap<String, PacedNode>;
 
 #[derive(Args)]
 pub struct Switch {
@@ -54,7 +57,8 @@ impl Switch {
         if self.pool.is_some() {
             read?;
         }
-        let nodes = self.choose(client, &records).await?;
+        let before = confirmations(client).await?;
+        let nodes = self.choose(before.keys(), &records)?;
         annotate(client, &nodes, paused).await?;
 
         let has_daemon = |node: &&String| records.get(*node).is_some_and(|it| !WITHOUT_DAEMON.contains(&&*it.state));
@@ -71,23 +75,55 @@ impl Switch {
         }
 
         let (late, others): (Vec<_>, Vec<_>) = pending.iter().partition(|node| expected.contains(node));
-        let done = count(nodes.len() - pending.len(), "node");
-        let mut text = if paused { format!("Paused on {done}.") } else { format!("Resumed on {done}.") };
-        if !others.is_empty() {
-            text += &format!(" No daemon is known on {}.", names(&others));
+        let mut text = if paused {
+            format!("Paused on {}.{}", count(nodes.len() - pending.len(), "node"), sentence(NO_DAEMON, &others))
+        } else {
+            let obeying = nodes.iter().filter(|node| !pending.contains(node));
+            resumed(obeying.map(|node| (node, before.get(node) == Some(&true))), &records)
+        };
+        if !paused && records.is_empty() {
+            text += " Without the agents' records, other switches cannot be seen.";
         }
         let hint = "They will obey the annotation when their daemons reach the API server";
         ensure!(late.is_empty(), "{text} These did not confirm: {}. {hint}", names(&late));
         Ok(text)
     }
 
-    async fn choose(&self, client: &Client, records: &BTreeMap<String, PacedNode>) -> Result<Vec<String>> {
-        let mut nodes: Vec<String> = confirmations(client).await?.into_keys().collect();
+    fn choose<'a>(&self, all: impl Iterator<Item = &'a String>, records: &Records) -> Result<Vec<String>> {
+        let mut nodes: Vec<String> = all.cloned().collect();
         nodes.retain(|node| self.node.as_ref().is_none_or(|chosen| chosen == node));
         nodes.retain(|node| self.pool.as_ref().is_none_or(|pool| records.get(node).is_some_and(|it| it.pool == *pool)));
         ensure!(!nodes.is_empty(), "no node fits; `kubectl cripace status` lists the nodes and their pools");
         Ok(nodes)
     }
+}
+
+/// What became of nodes that have lost the annotation. Each comes with whether its daemon had confirmed a pause.
+fn resumed<'a>(nodes: impl Iterator<Item = (&'a String, bool)>, records: &Records) -> String {
+    let (mut done, mut others) = (0, BTreeMap::<&str, Vec<&String>>::new());
+    for (node, was_paused) in nodes {
+        let record = records.get(node).filter(|it| !WITHOUT_DAEMON.contains(&&*it.state));
+        let is_paused_by = |switch: &str| record.is_some_and(|it| it.paused_by.iter().any(|it| it == switch));
+        let how = if is_paused_by("settings") {
+            "`paused` in the chart's values still pauses"
+        } else if is_paused_by("command") {
+            "`cripace pause` was run on the node, and still pauses"
+        } else if record.is_none() && !records.is_empty() {
+            NO_DAEMON
+        } else if !was_paused {
+            "No pause had been confirmed on"
+        } else {
+            done += 1;
+            continue;
+        };
+        others.entry(how).or_default().push(node);
+    }
+    let others: String = others.iter().map(|(how, nodes)| sentence(how, nodes)).collect();
+    format!("Resumed on {}.{others}", count(done, "node"))
+}
+
+fn sentence(beginning: &str, nodes: &[&String]) -> String {
+    if nodes.is_empty() { String::new() } else { format!(" {beginning} {}.", names(nodes)) }
 }
 
 /// Goes on after a failure, so that one Node does not keep the others from being paused.
@@ -102,8 +138,4 @@ async fn annotate(client: &Client, nodes: &[String], paused: bool) -> Result<()>
         bail!("cannot annotate {}, for which you need the right to patch Nodes: {error:#}", names(&failed));
     }
     Ok(())
-}
-
-fn names(nodes: &[&String]) -> String {
-    plain(&nodes.iter().map(|node| node.as_str()).collect::<Vec<_>>().join(", "))
 }

@@ -11,7 +11,10 @@ use cripace_core::{config::values, report};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use kube::Client;
 
-use crate::resources::{PodMoves, Resource, StormRecord};
+use crate::{
+    coverage,
+    resources::{PodMoves, Resource, StormRecord, unreadable},
+};
 
 const PAGE: &str = "cripace-report.html";
 
@@ -45,10 +48,11 @@ impl Report {
     pub async fn run(self, client: &Client) -> Result<String> {
         let (since, until) = (self.since.as_second(), self.until.map_or(i64::MAX, Timestamp::as_second));
         let is_in_pool = |pool: &String| self.pool.as_ref().is_none_or(|wanted| wanted == pool);
-        let (mut records, mut others) = (Vec::new(), 0);
+        let (mut records, mut others, mut damaged) = (Vec::new(), 0, Vec::new());
         crate::each_record::<StormRecord>(client, |record| {
             let it = &record.spec.overview;
             if is_in_pool(&record.spec.pool) && it.ended_at() >= since && it.began_at() <= until {
+                damaged.extend(record.spec.storm().err().map(|error| unreadable(&record, &error)));
                 records.push(record.spec);
             } else {
                 others += 1;
@@ -56,16 +60,25 @@ impl Report {
         })
         .await?;
         let mut incident = crate::incident::sum_up(records);
-        let note_moves = |record: Resource<PodMoves>| incident.moves.extend(record.spec.moves().unwrap_or_default());
+        let note_moves = |record: Resource<PodMoves>| match record.spec.moves() {
+            Ok(moves) => incident.moves.extend(moves),
+            Err(error) => damaged.push(unreadable(&record, &error)),
+        };
         crate::if_available(crate::each_record(client, note_moves).await)?;
         incident.moves.retain(|it| is_in_pool(&it.pool) && (since..=until).contains(&it.at));
         incident.moves.sort_by_key(|it| it.at);
+        let mut nodes = crate::if_available(coverage::nodes(client).await)?.unwrap_or_default();
+        nodes.retain(|node| is_in_pool(&node.pool));
+        let now = coverage::unpaced(&nodes).into_iter().chain(coverage::blind(&nodes)).collect::<Vec<_>>().join(" ");
+        incident.warnings.extend((!now.is_empty()).then(|| format!("As the nodes are now: {now}")));
+        incident.warnings.extend(damaged);
         if self.json {
             return Ok(serde_json::to_string_pretty(&incident)?);
         }
         ensure!(
             !incident.storms.is_empty(),
-            "no recorded storm fits, of {others} in the cluster; `kubectl get storms` lists them, a minute after they begin"
+            "no recorded storm fits, of {others} in the cluster; `kubectl get storms` lists them, a minute after they begin{}",
+            incident.warnings.iter().map(|warning| format!("\n{warning}")).collect::<String>()
         );
         let (page, out) = (report::render_incident(&incident), self.out.unwrap_or(PAGE.into()));
         if out == Path::new("-") {

@@ -1,20 +1,22 @@
-//! `kubectl cripace rollout status` and `resume`
+//! `kubectl cripace rollout`
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use clap::Subcommand;
 use cripace_core::text::{count, plain};
 use jiff::Timestamp;
 use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ListParams, PartialObjectMeta, PostParams},
+    api::{ListParams, PostParams},
 };
 
+use super::plan::Plan;
 use crate::{
-    ask, ask_unless_outrun, each,
-    nodes::{AGENTS, CONTROLLER, STATE_LABEL},
+    ask, ask_unless_outrun, coverage, each, if_available,
+    nodes::{AGENTS, CONTROLLER, STATE_LABEL, forwarded},
+    resources::PacedNode,
     rollout::{Job, LEASE, Turn, Turns},
 };
 
@@ -25,6 +27,8 @@ const TRIES: usize = 10;
 
 #[derive(Subcommand)]
 pub enum Rollout {
+    /// List the nodes whose kubelets may not be restarted, and why. This works before cripace is installed
+    Plan(Plan),
     /// Show which nodes have a turn, which have failed, and which pools are halted
     Status,
     /// Forget the failures, so that halted pools go on and failed nodes try again
@@ -33,29 +37,54 @@ pub enum Rollout {
 
 impl Rollout {
     pub async fn run(self, client: &Client) -> Result<String> {
-        let mut namespace = None;
-        let controllers = Api::<PartialObjectMeta<Deployment>>::all(client.clone());
-        each(&controllers, ListParams::default().labels(CONTROLLER), |it| namespace = it.namespace()).await?;
-        let namespace = namespace.context("this cluster has no cripace controller; install or upgrade the chart")?;
-        let leases = Api::<Lease>::namespaced(client.clone(), &namespace);
-        match self {
-            Self::Status => status(client, &namespace, &ask(leases.get_opt(LEASE)).await?.unwrap_or_default()).await,
-            Self::Resume => resume(&leases).await,
+        let mut found = None;
+        each(&Api::<Deployment>::all(client.clone()), ListParams::default().labels(CONTROLLER), |it| found = Some(it))
+            .await?;
+        let namespace = found.as_ref().and_then(ResourceExt::namespace);
+        match (self, namespace) {
+            (Self::Plan(plan), _) => plan.run(client, found).await,
+            (Self::Status, Some(namespace)) => status(client, &namespace).await,
+            (Self::Resume, Some(namespace)) => resume(&Api::namespaced(client.clone(), &namespace)).await,
+            (_, None) => {
+                let left = if_available(forwarded(client).await)?.flatten().map(|it| format!("\n{it}"));
+                bail!(
+                    "this cluster has no cripace controller; install or upgrade the chart{}",
+                    left.unwrap_or_default()
+                )
+            }
         }
     }
 }
 
-async fn status(client: &Client, namespace: &str, lease: &Lease) -> Result<String> {
-    let (turns, mut states) = (Turns::read(lease)?, BTreeMap::<String, usize>::new());
-    let agents = Api::<PartialObjectMeta<Pod>>::namespaced(client.clone(), namespace);
-    let note = |pod: PartialObjectMeta<Pod>| {
-        *states.entry(pod.labels().get(STATE_LABEL).map_or("starting", String::as_str).to_owned()).or_default() += 1;
-    };
-    each(&agents, ListParams::default().labels(AGENTS), note).await?;
-    let states: Vec<String> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
+pub(super) async fn lease(client: &Client, namespace: &str) -> Result<Lease> {
+    Ok(ask(Api::<Lease>::namespaced(client.clone(), namespace).get_opt(LEASE)).await?.unwrap_or_default())
+}
 
-    let mut lines = vec![controller(lease)];
-    lines.push(format!("Nodes: {}.", if states.is_empty() { "none".to_owned() } else { states.join(", ") }));
+/// Each agent's node. The state is from the pod's label, which changes at once, and the mode from the node's record.
+async fn nodes(client: &Client, namespace: &str) -> Result<Vec<PacedNode>> {
+    let records = if_available(coverage::nodes(client).await)?.unwrap_or_default();
+    let modes: BTreeMap<String, String> = records.into_iter().map(|it| (it.node, it.mode)).collect();
+    let mut nodes = Vec::new();
+    let note = |pod: Pod| {
+        let state = pod.labels().get(STATE_LABEL).map_or("starting", String::as_str).to_owned();
+        let node = pod.spec.and_then(|spec| spec.node_name).unwrap_or_default();
+        nodes.push(PacedNode {
+            mode: modes.get(&node).cloned().unwrap_or_default(),
+            node,
+            state,
+            ..PacedNode::default()
+        });
+    };
+    each(&Api::namespaced(client.clone(), namespace), ListParams::default().labels(AGENTS), note).await?;
+    Ok(nodes)
+}
+
+async fn status(client: &Client, namespace: &str) -> Result<String> {
+    let (lease, nodes) = (lease(client, namespace).await?, nodes(client, namespace).await?);
+    let turns = Turns::read(&lease)?;
+    let mut lines = vec![controller(&lease), coverage::states(&nodes)];
+    lines.extend(coverage::unpaced(&nodes));
+    lines.extend(if_available(forwarded(client).await)?.flatten());
     lines.extend(turns.holders.iter().map(|(node, turn)| format!("{node} has a turn: {}.", doing(turn))));
     lines.extend(turns.failures().map(|it| format!("{} has failed: {}", it.node, it.reason)));
     let halts = turns.pools().chain([""]).filter_map(|pool| Some((pool, turns.halt(pool)?)));
@@ -103,5 +132,5 @@ async fn resume(leases: &Api<Lease>) -> Result<String> {
             ));
         }
     }
-    anyhow::bail!("others keep changing the Lease {LEASE}")
+    bail!("others keep changing the Lease {LEASE}")
 }

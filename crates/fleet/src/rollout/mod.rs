@@ -34,6 +34,9 @@ pub struct Request {
     /// The service is installed already, and only the kubelet's restart is missing.
     #[serde(default)]
     pub prepared: bool,
+    /// The kubelet has the gate `ChangeContainerStatusOnKubeletRestart`, which its Node does not show.
+    #[serde(default)]
+    pub resets_readiness: bool,
     /// The agent adds this when it has done the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,

@@ -1,6 +1,6 @@
 //! Which nodes have a turn, and how earlier turns went. This is stored in an annotation of the controller's Lease.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -90,6 +90,11 @@ impl Turns {
     /// How many kubelets may be restarting for `job`. One node goes alone, and each success makes room for one more.
     pub fn restarts_allowed(&self, job: Job) -> usize {
         1 + if job == Job::Install { self.installed } else { self.removed }
+    }
+
+    /// The nodes whose kubelets may restart at any moment.
+    pub fn busy(&self) -> BTreeSet<String> {
+        self.holders.iter().filter(|(_, turn)| !turn.prepares).map(|(node, _)| node.clone()).collect()
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &Failure> {

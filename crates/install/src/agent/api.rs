@@ -2,7 +2,9 @@
 
 use std::{fmt::Debug, path::PathBuf, pin::pin, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use cripace_fleet::api_error::describe;
+use cripace_node::{cluster::Connection, daemon};
 use futures_util::StreamExt;
 use http::Uri;
 use kube::{
@@ -45,6 +47,19 @@ fn cluster(node: &Node) -> Option<Cluster> {
     let context = file.contexts.iter().find(|context| Some(&context.name) == file.current_context.as_ref())?;
     let name = &context.context.as_ref()?.cluster;
     file.clusters.iter().find(|cluster| cluster.name == *name)?.cluster.clone()
+}
+
+/// For what the agent's own account may not do, and the kubelet's credentials may.
+pub async fn as_kubelet<T: Send + 'static>(
+    node: &Node,
+    request: impl AsyncFnOnce(Client) -> kube::Result<T> + Send + 'static,
+) -> Result<T> {
+    on_node(node, move |node| {
+        let connection = Connection::new(Some(node.path(Survey::of(node, None).kubeconfig())));
+        let answer = daemon::runtime()?.block_on(async { call(request(connection.client().await?)).await });
+        answer.map_err(|error| anyhow!(describe(&error)))
+    })
+    .await
 }
 
 /// The client itself would wait for ever.

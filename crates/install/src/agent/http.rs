@@ -50,6 +50,11 @@ fn registry(report: &Report, daemon_up: bool) -> Registry {
     let mut registry = Registry::with_prefix("cripace_agent");
     registry.register("state", "1 for the state that the node is in", states);
     registry.register("settings_ok", "Whether the ConfigMap is in force", flag(report.rejected.is_none()));
+    registry.register(
+        "taint_stuck",
+        "Whether the start-up taint cannot be taken off",
+        flag(report.stuck_taint.is_some()),
+    );
     registry.register("daemon_up", "Whether the daemon's metrics could be fetched", flag(daemon_up));
     registry
 }

@@ -63,7 +63,7 @@ pub async fn run(node: Node, client: Client, options: Options) -> Result<()> {
         tokio::spawn(Publisher { client, node, socket, object, reports }.run(name.clone(), period));
     }
     tokio::spawn(
-        Reporter { client: client.clone(), pod: pod.clone(), node: object.clone(), taint }.run(reports, period),
+        Reporter { client: client.clone(), pod: pod.clone(), node: object.clone(), taint }.run(report.clone(), period),
     );
 
     let observer = Observer::new(node.clone(), name, daemon_metrics);

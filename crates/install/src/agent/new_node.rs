@@ -1,37 +1,58 @@
 //! A new node that serves nothing yet is switched without a turn, so that it needs no controller.
 
-use anyhow::Result;
-use cripace_fleet::rollout::{Job, LEASE, NEW_NODE_SECONDS, Turns};
-use cripace_node::{cluster::Connection, daemon};
+use cripace_fleet::{
+    cluster::{self, ClusterPod},
+    restart::{Kubelet, Obstacle},
+    rollout::{Job, LEASE, NEW_NODE_SECONDS, Turns},
+};
 use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1 as core};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use super::{api::call, on_node};
-use crate::{install::Survey, node::Node};
+use super::api::{as_kubelet, call};
+use crate::node::Node;
 
-/// What cannot be found out counts against it.
-pub async fn needs_no_turn(client: &Client, node: &Node, object: &core::Node, pool: &str) -> bool {
-    let now = Timestamp::now().as_second();
-    let is_new = object.creation_timestamp().is_some_and(|created| now - created.0.as_second() < NEW_NODE_SECONDS);
-    let look = async {
-        let lease = call(Api::<Lease>::default_namespaced(client.clone()).get_opt(LEASE)).await?;
-        let refusal = Turns::read(&lease.unwrap_or_default())?.refusal(&object.name_any(), pool, Job::Install);
-        anyhow::Ok(refusal.is_none() && !pods_of(node, object.name_any()).await?.iter().any(is_in_service))
-    };
-    is_new && look.await.inspect_err(|error| tracing::warn!(%error, "this new node takes a turn")).unwrap_or_default()
+/// When a node may be switched.
+pub enum When {
+    Now,
+    /// Once this has passed.
+    After(Obstacle),
+    InItsTurn,
 }
 
-/// The agent's own account may read no pods, so this uses the kubelet's credentials.
-async fn pods_of(node: &Node, name: String) -> Result<Vec<core::Pod>> {
-    on_node(node, move |node| {
-        let connection = Connection::new(Some(node.path(Survey::of(node, None).kubeconfig())));
+/// What cannot be found out counts against it.
+pub async fn when(client: &Client, node: &Node, object: &core::Node, pool: &str) -> When {
+    let (name, now) = (object.name_any(), Timestamp::now().as_second());
+    if object.creation_timestamp().is_none_or(|created| now - created.0.as_second() >= NEW_NODE_SECONDS) {
+        return When::InItsTurn;
+    }
+    let look = async {
+        let lease = call(Api::<Lease>::default_namespaced(client.clone()).get_opt(LEASE)).await?;
+        if Turns::read(&lease.unwrap_or_default())?.refusal(&name, pool, Job::Install).is_some() {
+            return anyhow::Ok(When::InItsTurn);
+        }
         let on_it = ListParams::default().fields(&format!("spec.nodeName={name}"));
-        let list = async { call(Api::<core::Pod>::all(connection.client().await?).list(&on_it)).await };
-        let pods = daemon::runtime()?.block_on(list);
-        Ok(pods.map_err(|error| anyhow::anyhow!(cripace_fleet::api_error::describe(&error)))?.items)
-    })
-    .await
+        let pods = as_kubelet(node, async move |client| Api::<core::Pod>::all(client).list(&on_it).await).await?;
+        let node = cluster::Node::of(object.clone()).unwrap_or_default();
+        Ok(judge(&Kubelet { name: &name, node: &node, has_gate: false, now }, pods.items))
+    };
+    look.await.inspect_err(|error| tracing::warn!(%error, "this new node takes a turn")).unwrap_or(When::InItsTurn)
+}
+
+fn judge(kubelet: &Kubelet<'_>, pods: Vec<core::Pod>) -> When {
+    if pods.iter().any(is_in_service) {
+        return When::InItsTurn;
+    }
+    let harm = |pod: core::Pod| {
+        let name = cluster::key(pod.metadata.namespace.as_deref(), &pod.name_any());
+        kubelet.harm(&name, &ClusterPod::of(pod, "")?)
+    };
+    // One that lasts comes first, since the controller's answer says how to end it.
+    match pods.into_iter().filter_map(harm).min_by_key(|it| matches!(it, Obstacle::Starting { .. })) {
+        None => When::Now,
+        Some(passing @ Obstacle::Starting { .. }) => When::After(passing),
+        Some(_) => When::InItsTurn,
+    }
 }
 
 /// Every node has its DaemonSets' pods and its static pods from the start, so those do not count. Nor do cripace's own.

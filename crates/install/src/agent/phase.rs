@@ -17,6 +17,8 @@ pub enum Phase {
     Halted,
     /// Active or observing, but on the last good settings.
     Rejected,
+    /// Absent, but the kubelet is still on systemd's forwarder.
+    Forwarded,
     Node(State),
 }
 
@@ -52,6 +54,7 @@ impl Phase {
             Self::RolledBack => "rolled-back",
             Self::Halted => "halted",
             Self::Rejected => "rejected",
+            Self::Forwarded => State::Absent.word(),
             Self::Node(state) => state.word(),
         }
     }
@@ -63,7 +66,7 @@ impl Phase {
 
     /// A rolling update may go on past the node, which would show nothing about a new version by waiting.
     pub fn is_ready(self) -> bool {
-        self.is_well() || matches!(self, Self::Waiting | Self::Unsupported)
+        self.is_well() || matches!(self, Self::Waiting | Self::Unsupported | Self::Forwarded)
     }
 
     /// A node that has no service is observed in this phase.
@@ -88,6 +91,8 @@ pub struct Report {
     pub pool: String,
     /// The observer has ended by itself since the last round.
     pub observer_failed: bool,
+    /// Why the start-up taint cannot be taken off.
+    pub stuck_taint: Option<String>,
 }
 
 impl Report {

@@ -97,7 +97,10 @@ impl Publisher {
     ) -> Result<()> {
         let report = self.reports.borrow().clone();
         let detail = Some(report.detail.clone()).filter(|_| !report.phase.is_well());
-        let reasons = [report.rejected.clone(), report.warning.clone(), detail].into_iter().flatten();
+        let unwatched = summary.unwatched.then(|| "it cannot watch its pods, so it counts no kills".to_owned());
+        let reasons = [report.stuck_taint.clone(), unwatched, report.rejected.clone(), report.warning.clone(), detail]
+            .into_iter()
+            .flatten();
         // The daemon's warnings are the agent's own again, unless a person wrote its file.
         let problems = summary.problems.iter().filter(|_| report.warning.is_none()).cloned();
         let reason = reasons.chain(problems).collect::<Vec<_>>().join("; ");
@@ -107,6 +110,8 @@ impl Publisher {
             state: report.state().word().to_owned(),
             reason: reason.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_REASON).collect(),
             mode: summary.mode.clone(),
+            paused_by: summary.paused_by.clone(),
+            unwatched: summary.unwatched,
             waiting: summary.waiting,
             starting: summary.starting,
             queue_seconds: summary.queue_seconds,
@@ -145,7 +150,8 @@ impl Publisher {
             if storm.began != listed.began_at() {
                 return Ok(());
             }
-            let record = StormRecord::new(node, &self.pool(), storm, listed.ongoing)?;
+            let state = self.reports.borrow().state().word().to_owned();
+            let record = StormRecord { state, ..StormRecord::new(node, &self.pool(), storm, listed.ongoing)? };
             let overview = record.overview.clone();
             record.write(&self.client, &storm_name(node, place), None).await?;
             *places.get_mut(place).context("there is no such place")? = Some(overview);

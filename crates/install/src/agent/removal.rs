@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use cripace_fleet::{
     each,
-    nodes::{AGENTS, STATE_LABEL},
+    nodes::{AGENTS, STATE_LABEL, forwarded},
     settings::{CONFIG_MAP, STATE},
 };
 use k8s_openapi::api::{
@@ -56,7 +56,14 @@ pub async fn remove_all(client: Client, period: Duration) -> Result<()> {
             Ok(None) => stuck_for = 0,
             Ok(Some(Left { stuck, unreachable })) if stuck.is_empty() => {
                 unreachable.iter().for_each(|node| tracing::warn!(node, "not reached: run `cripace uninstall` there"));
-                tracing::info!("every reachable node is restored");
+                match forwarded(&client).await {
+                    Ok(None) => tracing::info!("every reachable node is restored"),
+                    Ok(Some(sentence)) => tracing::warn!("{sentence}"),
+                    Err(error) => tracing::warn!(
+                        problem = format!("{error:#}"),
+                        "cannot list the nodes that are left on the forwarder"
+                    ),
+                }
                 return Ok(());
             }
             Ok(Some(Left { stuck, .. })) if stuck_for >= PATIENCE => {

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use cripace_fleet::nodes::STATE_LABEL;
+use anyhow::{Context, Result};
+use cripace_fleet::{ask_unless_outrun, nodes::STATE_LABEL};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::{
@@ -13,7 +13,10 @@ use kube::{
 use serde_json::json;
 use tokio::{sync::watch, time::timeout};
 
-use super::{api::call, phase::Report};
+use super::{
+    api::call,
+    phase::{Phase, Report},
+};
 
 /// Characters in an event's message.
 const MAX_MESSAGE: usize = 1000;
@@ -26,17 +29,18 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub async fn run(self, mut reports: watch::Receiver<Report>, period: Duration) {
-        let (began, mut told) = (Instant::now(), None);
+    pub async fn run(self, sender: watch::Sender<Report>, period: Duration) {
+        let (began, mut told, mut reports) = (Instant::now(), None, sender.subscribe());
         loop {
+            let phase = reports.borrow().phase;
+            let stuck = self.untaint(phase, began).await.err().map(|error| format!("{error:#}"));
+            sender.send_if_modified(|report| std::mem::replace(&mut report.stuck_taint, stuck) != report.stuck_taint);
             let report = reports.borrow_and_update().clone();
-            let untainted = self.untaint(&report, began).await;
-            let mut result = Ok(());
             if told.as_ref() != Some(&report) {
-                result = self.tell(told.as_ref(), &report).await.map(|()| told = Some(report));
-            }
-            if let Err(error) = untainted.and(result) {
-                tracing::warn!(problem = format!("{error:#}"), "cannot report to the API server");
+                match self.tell(told.as_ref(), &report).await {
+                    Ok(()) => told = Some(report),
+                    Err(error) => tracing::warn!(problem = format!("{error:#}"), "cannot report to the API server"),
+                }
             }
             if let Ok(Err(_)) = timeout(period, reports.changed()).await {
                 return;
@@ -46,8 +50,8 @@ impl Reporter {
 
     /// The label is on the pod, so that nothing is left on the Node when the pod has gone.
     async fn tell(&self, old: Option<&Report>, new: &Report) -> Result<()> {
-        let Report { phase, detail, rejected, warning, .. } = new;
-        tracing::info!(state = new.state().word(), detail, rejected, warning);
+        let Report { phase, detail, rejected, warning, stuck_taint, .. } = new;
+        tracing::info!(state = new.state().word(), detail, rejected, warning, stuck_taint);
         let pods = Api::<Pod>::default_namespaced(self.client.clone());
         let label = Patch::Merge(json!({"metadata": {"labels": {STATE_LABEL: new.state().word()}}}));
         call(pods.patch(&self.pod, &PatchParams::default(), &label)).await?;
@@ -55,13 +59,17 @@ impl Reporter {
             let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
             self.event(&phase.word().split('-').map(capital).collect::<String>(), phase.is_well(), detail).await?;
         }
-        if let Some(warning) = warning.as_ref().filter(|_| old.is_none_or(|old| old.warning != *warning)) {
-            self.event("SettingsWarning", false, warning).await?;
+        let old = old.cloned().unwrap_or_default();
+        for (reason, problem, before) in [
+            ("SettingsWarning", warning, old.warning),
+            ("SettingsRejected", rejected, old.rejected),
+            ("TaintStuck", stuck_taint, old.stuck_taint),
+        ] {
+            if let Some(problem) = problem.as_ref().filter(|_| *problem != before) {
+                self.event(reason, false, problem).await?;
+            }
         }
-        match rejected.as_ref().filter(|_| old.is_none_or(|old| old.rejected != *rejected)) {
-            Some(problem) => self.event("SettingsRejected", false, problem).await,
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     async fn event(&self, reason: &str, is_well: bool, message: &str) -> Result<()> {
@@ -82,8 +90,8 @@ impl Reporter {
     }
 
     /// An unpaced node is better than one that takes no pods, so failure and time-out count as the end too.
-    async fn untaint(&self, report: &Report, began: Instant) -> Result<()> {
-        let is_due = |(_, patience): &&(String, Duration)| !report.phase.is_passing() || began.elapsed() >= *patience;
+    async fn untaint(&self, phase: Phase, began: Instant) -> Result<()> {
+        let is_due = |(_, patience): &&(String, Duration)| !phase.is_passing() || began.elapsed() >= *patience;
         let Some((key, _)) = self.taint.as_ref().filter(is_due) else { return Ok(()) };
         let Some(node) = self.node.borrow().clone() else { return Ok(()) };
         let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
@@ -94,8 +102,14 @@ impl Reporter {
         // The list is replaced whole, so the version guards the taints that others have added since.
         let patch = json!({"metadata": {"resourceVersion": node.resource_version()}, "spec": {"taints": others}});
         let nodes = Api::<Node>::all(self.client.clone());
-        call(nodes.patch(&node.name_any(), &PatchParams::default(), &Patch::Merge(patch))).await?;
-        tracing::info!(key, "the start-up taint is off");
+        let patched =
+            ask_unless_outrun(nodes.patch(&node.name_any(), &PatchParams::default(), &Patch::Merge(patch))).await;
+        if patched
+            .with_context(|| format!("the node takes no pods, because the taint {key} cannot be taken off"))?
+            .is_some()
+        {
+            tracing::info!(key, "the start-up taint is off");
+        }
         Ok(())
     }
 }

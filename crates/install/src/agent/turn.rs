@@ -11,7 +11,8 @@ use kube::{
     api::{Patch, PatchParams},
 };
 
-use super::api::call;
+use super::{api::call, on_node};
+use crate::{node, platform::Kubelet};
 
 pub struct Turn {
     pub client: Client,
@@ -42,10 +43,19 @@ impl Turn {
     }
 
     /// Asks for a turn, unless that very request stands already.
-    pub fn ask(&mut self, job: Job, prepared: bool) {
+    pub async fn ask(&mut self, node: &node::Node, job: Job, prepared: bool) -> Result<()> {
         if !self.request.as_ref().is_some_and(|it| it.job == job && it.prepared == prepared && it.outcome.is_none()) {
-            self.replace(Some(Request { id: Timestamp::now().to_string(), job, prepared, outcome: None }));
+            let resets_readiness =
+                on_node(node, |it| Ok(Kubelet::find(it)?.is_some_and(|it| it.resets_readiness()))).await?;
+            self.replace(Some(Request {
+                id: Timestamp::now().to_string(),
+                job,
+                prepared,
+                resets_readiness,
+                outcome: None,
+            }));
         }
+        Ok(())
     }
 
     pub fn is_asking_to(&self, job: Job) -> bool {

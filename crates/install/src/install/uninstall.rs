@@ -68,8 +68,8 @@ pub(super) fn undo(node: &Node, mut survey: Survey, how: Removal, timeout: Durat
     }
     released::undo(node, changes, steps)?;
     drop_in::remove(node, survey.platform, record, steps)?;
-    if running.is_some() && how != Removal::Whole {
-        service::hand_to_forwarder(node, timeout, steps)?;
+    if let Some(kubelet) = running.filter(|_| how != Removal::Whole) {
+        service::forwarder::take_over(node, kubelet, timeout, steps)?;
         return service::remove(node, Leave::Forwarder, steps);
     }
     if let Some(kubelet) = running {

@@ -137,6 +137,18 @@ impl Kubelet {
         Some(if given.is_zero() { DEFAULT_TIMEOUT } else { given })
     }
 
+    /// Whether it has the gate by which it marks its pods as not Ready when it restarts, whatever its version.
+    pub fn resets_readiness(&self) -> bool {
+        const GATE: &str = "ChangeContainerStatusOnKubeletRestart";
+        let gates = self.flags.as_ref().unwrap_or(&self.command).values("--feature-gates").flat_map(|it| it.split(','));
+        let mut values = gates.filter_map(|gate| gate.split_once('=')).filter(|(name, _)| name.trim() == GATE);
+        // These are the ways in which Go spells "true".
+        let in_flags = values.next_back().map(|(_, value)| ["1", "t", "true"].contains(&&*value.trim().to_lowercase()));
+        let in_files =
+            || self.configs.iter().rev().find_map(|(_, keys)| keys.get("featureGates")?.get(GATE)?.as_bool());
+        in_flags.or_else(in_files).unwrap_or_default()
+    }
+
     pub fn kubeconfig(&self) -> Option<PathBuf> {
         self.flag("--kubeconfig").map(PathBuf::from)
     }

@@ -12,7 +12,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use cripace_node::{proxy::RaisedTimeout, store::Stored};
 
-use super::{command::exec_start, kubelet::Kubelet, rancher::Rancher};
+use super::{
+    command::exec_start,
+    kubelet::{Kubelet, is_ours},
+    rancher::Rancher,
+};
 use crate::node::{Node, SOCKET};
 
 /// The drop-in names this file, and the next one.
@@ -113,8 +117,11 @@ fn timeout_file() -> PathBuf {
 }
 
 /// The flag that raises the kubelet's timeout, unless that is long enough. The daemon is told what it was.
+///
+/// Calls to an image endpoint of the kubelet's own do not pass through the daemon, which could not take the raise off them.
 fn raise_timeout(node: &Node, kubelet: &Kubelet) -> Result<Option<String>> {
-    let Some(own) = kubelet.request_timeout().filter(|own| *own < REQUEST_TIMEOUT) else {
+    let sees_all_calls = kubelet.image_endpoint().is_none_or(|endpoint| is_ours(node, &endpoint));
+    let Some(own) = kubelet.request_timeout().filter(|own| sees_all_calls && *own < REQUEST_TIMEOUT) else {
         return node.remove(timeout_file()).map(|()| None);
     };
     let raised = RaisedTimeout { from: own.as_millis().try_into()?, to: REQUEST_TIMEOUT.as_millis().try_into()? };

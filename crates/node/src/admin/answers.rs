@@ -20,6 +20,9 @@ pub const BROKEN: &str = "the daemon's pacer does not answer; see its log";
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Switched {
     pub was_paused: bool,
+    /// The pause that was in force lasts longer than the one that was asked for.
+    #[serde(default)]
+    pub kept_longer: bool,
     pub until: Option<String>,
     pub held_calls: usize,
     pub observing: bool,
@@ -36,11 +39,15 @@ pub struct NodeSummary {
     pub mode: String,
     pub waiting: usize,
     pub starting: usize,
-    /// The next two are as in a `PacedNode`. An agent may be newer than its daemon, which then gives neither.
+    /// The next four are as in a `PacedNode`. An agent may be newer than its daemon, which then does not give them.
     #[serde(default)]
     pub queue_seconds: u32,
     #[serde(default)]
     pub back_of_queue: Vec<String>,
+    #[serde(default)]
+    pub paused_by: Vec<String>,
+    #[serde(default)]
+    pub unwatched: bool,
     /// Why the configuration is not in force, or what is amiss in it.
     pub problems: Vec<String>,
     pub storm: Option<Overview>,
@@ -61,6 +68,7 @@ impl AdminState {
         let at_this_pace = storm.as_ref().filter(|it| it.ongoing).map_or(0.0, |it| it.seconds_to_release(queue.len()));
         let estimate = queue.last().and_then(|pod| pod.position?.estimate).map(|time| time.as_secs_f64());
         let back = queue.iter().rev().filter(|pod| pod.awaits_sandbox).take(MAX_QUEUED);
+        let switches = [("settings", state.settings.paused), ("command", self.pause.is_on())];
         Ok(NodeSummary {
             queue_seconds: estimate.unwrap_or(at_this_pace).min(MAX_FIGURE.into()) as u32,
             back_of_queue: back.map(|pod| pod.spec.uid.to_string()).collect(),
@@ -69,6 +77,8 @@ impl AdminState {
             waiting: state.pods.iter().filter(|pod| pod.position.is_some()).count(),
             starting: state.pods.iter().filter(|pod| pod.stage == Stage::Starting).count(),
             problems: self.health.config_error.borrow().iter().cloned().chain(warnings).collect(),
+            paused_by: switches.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| name.to_owned()).collect(),
+            unwatched: !state.watch_up,
             storm,
             weights_revision,
         })
@@ -105,10 +115,12 @@ impl AdminState {
         self.record.read(|record, _| Explanation::new(record, namespace, name, is_scheduled))
     }
 
-    /// For so many `seconds`, or with none until it is resumed.
+    /// For so many `seconds`, or with none until it is resumed. A pause that would last longer stays as it is.
     pub async fn pause(&self, seconds: &str) -> Result<Switched> {
         let length = (!seconds.is_empty()).then(|| seconds.parse().map(Duration::from_secs)).transpose()?;
-        self.switch(Some(self.pause.lasting(length)?)).await
+        let longer = self.pause.outlasting(length);
+        let kept_longer = longer.is_some();
+        Ok(Switched { kept_longer, ..self.switch(Some(longer.map_or_else(|| self.pause.lasting(length), Ok)?)).await? })
     }
 
     /// A pacer that does not answer holds nothing, and may yet come back: the switch is worth setting all the same.
@@ -117,6 +129,7 @@ impl AdminState {
         let (state, saved) = tokio::join!(biased; self.pacer.snapshot(), self.pause.set(pause));
         Ok(Switched {
             was_paused,
+            kept_longer: false,
             until: self.pause.end().map(|end| end.to_string()),
             fleet_paused: state.as_ref().is_some_and(|state| state.settings.paused),
             node_paused: state.as_ref().is_some_and(|state| state.node_paused),

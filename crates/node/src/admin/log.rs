@@ -32,6 +32,7 @@ pub fn storm(storm: &Overview, what: &str) {
         longest_wait_seconds,
         restarts,
         probe_kills,
+        unwatched = storm.unwatched,
         would_hold,
         "{what}"
     );

@@ -76,7 +76,7 @@ impl Finder {
 
     /// The biggest user comes first. The list is empty on a node that has little other work.
     pub async fn find(&self, state: &Snapshot, pacer: &Handle, record: &SharedRecord) -> Vec<Culprit> {
-        let on_disk = state.pressure.iter().any(|(signal, level)| *signal == Signal::Disk && *level >= DISK);
+        let on_disk = state.pressure.iter().any(|(signal, level)| *signal == Signal::Disk && *level >= Some(DISK));
         if state.other_cores < CORES * state.cores && !on_disk {
             return Vec::new();
         }

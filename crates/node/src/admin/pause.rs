@@ -37,7 +37,7 @@ pub struct Switch {
 impl Switch {
     /// To be called before the first call can come.
     pub fn new(state_dir: &Path, pacer: Handle) -> Self {
-        let path = state_dir.join("pause.json");
+        let path = state_dir.join(Pause::FILE);
         let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned();
         let stored = Pause::load(&path);
         let switch = Self { path: Arc::new(Mutex::new(path)), pacer, boot_id, pause: watch::Sender::new(None) };
@@ -57,6 +57,12 @@ impl Switch {
     /// A pause that begins now. With no `length` it lasts until it is ended.
     pub fn lasting(&self, length: Option<Duration>) -> Result<Pause> {
         length.map_or(Ok(Pause::default()), |length| Pause::lasting(length, &self.now()))
+    }
+
+    /// The pause that is in force, if it lasts longer than one of this `length` would.
+    pub fn outlasting(&self, length: Option<Duration>) -> Option<Pause> {
+        let (pause, length) = (self.pause.borrow().clone()?, length?);
+        pause.left(&self.now()).is_none_or(|left| left > length).then_some(pause)
     }
 
     pub fn is_on(&self) -> bool {

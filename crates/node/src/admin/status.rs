@@ -121,7 +121,7 @@ impl Status {
             pressure: state
                 .pressure
                 .iter()
-                .map(|(signal, level)| (signal.into_str().to_owned(), round(*level)))
+                .filter_map(|(signal, level)| Some((signal.into_str().to_owned(), round((*level)?))))
                 .collect(),
             weights: most_relevant(state, weights),
             pods: state.pods.iter().map(|pod| PodRow::new(pod, record)).collect(),

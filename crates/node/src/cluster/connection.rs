@@ -1,7 +1,7 @@
 //! The way to the API server, whose credentials may appear late or be rotated.
 
 use std::{
-    fs,
+    env, fs,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use kube::{
     Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{ExecConfig, KubeConfigOptions, Kubeconfig},
 };
 
 /// Where kubelets keep their credentials: kubeadm and kind; EKS, AKS, GKE and OpenShift; k3s; RKE2.
@@ -19,6 +19,9 @@ const KUBECONFIGS: [&str; 4] = [
     "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
     "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
 ];
+
+/// What systemd gives a service, such as the kubelet.
+const SYSTEMD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Clones share one client.
 #[derive(Clone)]
@@ -53,6 +56,7 @@ impl Connection {
         config.proxy_url = None;
         // kube's own retries would hide for minutes that a watch is down.
         config.default_retry = false;
+        config.auth_info.exec.iter_mut().for_each(give_path);
         let with_plugin = config.auth_info.exec.as_ref().and_then(|_| fs::read(&path).ok());
         let client = Client::try_from(config)?;
         Ok(self.cached().insert(Cached { client, with_plugin }).client.clone())
@@ -80,6 +84,13 @@ impl Connection {
     fn cached(&self) -> MutexGuard<'_, Option<Cached>> {
         self.cached.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A credential plugin is one of the node's programs, so it must be found where the kubelet finds it. A process that was
+/// started in a pod has the image's `PATH`. A `PATH` in the kubeconfig comes later, and so wins.
+fn give_path(plugin: &mut ExecConfig) {
+    let path = env::var("PATH").map_or(SYSTEMD_PATH.to_owned(), |own| format!("{own}:{SYSTEMD_PATH}"));
+    plugin.env.get_or_insert_default().insert(0, [("name".into(), "PATH".into()), ("value".into(), path)].into());
 }
 
 /// The API server's own answer, if the error is one.

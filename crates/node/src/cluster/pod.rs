@@ -36,6 +36,8 @@ struct Spec {
     runtime_class_name: String,
     restart_policy: String,
     active_deadline_seconds: Option<u64>,
+    /// Of the pod as a whole.
+    resources: Resources,
     // The API server writes a null here in its bookmarks.
     containers: Option<Vec<Container>>,
     init_containers: Vec<Container>,
@@ -154,11 +156,13 @@ impl WatchedPod {
             annotations: annotations.into_iter().flatten().collect(),
             linux: None,
         };
-        let request = |it: &Container| it.resources.requests.cpu.as_deref().and_then(quantity::number).unwrap_or(0.0);
+        let request = |it: &Container| it.resources.requests.cores().unwrap_or(0.0);
         let (sidecars, inits): (Vec<_>, Vec<_>) =
             self.spec.init_containers.iter().partition(|it| it.restart_policy == "Always");
         let lasting: f64 = self.spec.containers.iter().flatten().chain(sidecars).map(request).sum();
-        Some(PodSpec { cpu_request: inits.into_iter().map(request).fold(lasting, f64::max), ..decode::pod(config)? })
+        let by_containers = inits.into_iter().map(request).fold(lasting, f64::max);
+        let cpu_request = self.spec.resources.requests.cores().unwrap_or(by_containers);
+        Some(PodSpec { cpu_request, ..decode::pod(config)? })
     }
 
     pub fn facts(&self) -> PodFacts {
@@ -192,7 +196,7 @@ impl WatchedPod {
             deleted: metadata.deletion_timestamp.is_some(),
             ended: matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             active_deadline: spec.active_deadline_seconds.map(Duration::from_secs),
-            containers: containers.map(|(container, role)| container.facts(role, status)).collect(),
+            containers: containers.map(|(container, role)| container.facts(role, spec, status)).collect(),
         }
     }
 }
@@ -208,7 +212,7 @@ fn controller(owner: &OwnerReference, pod: &ObjectMeta) -> PodOwner {
 }
 
 impl Container {
-    fn facts(&self, role: Role, pod: &Status) -> ContainerFacts {
+    fn facts(&self, role: Role, spec: &Spec, pod: &Status) -> ContainerFacts {
         let status = pod.container_statuses.iter().chain(&pod.init_container_statuses).find(|it| it.name == self.name);
         let (id, state) = status.map_or((None, State::Absent), ContainerStatus::instance);
         let Self { startup_probe: startup, readiness_probe: readiness, liveness_probe: liveness, .. } = *self;
@@ -229,8 +233,14 @@ impl Container {
             ready_delay: startup.iter().chain(&readiness).map(|probe| probe.delay()).max().unwrap_or_default(),
             ready_early: liveness.is_some() && startup.iter().chain(&readiness).all(is_early),
             image: self.image.as_str().into(),
-            cpu_limit: self.resources.limits.cpu.as_deref().and_then(quantity::number),
+            cpu_limit: self.resources.limits.cores().or(spec.resources.limits.cores()),
         }
+    }
+}
+
+impl Amounts {
+    fn cores(&self) -> Option<f64> {
+        quantity::number(self.cpu.as_deref()?)
     }
 }
 

@@ -12,7 +12,7 @@ pub mod api {
 /// The kubelet's and containerd's own limit on a message.
 pub const MAX_MESSAGE: usize = 16 << 20;
 
-/// The methods that pacing or a stop must know of. All others pass unnoticed.
+/// The methods that pacing, a stop or a timeout must know of. All others pass unnoticed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     RunPodSandbox,
@@ -22,6 +22,7 @@ pub enum Method {
     StopPodSandbox,
     PullImage,
     ExecSync,
+    CheckpointContainer,
 }
 
 impl Method {
@@ -33,6 +34,7 @@ impl Method {
             "/runtime.v1.RuntimeService/StopContainer" => Some(Self::StopContainer),
             "/runtime.v1.RuntimeService/StopPodSandbox" => Some(Self::StopPodSandbox),
             "/runtime.v1.RuntimeService/ExecSync" => Some(Self::ExecSync),
+            "/runtime.v1.RuntimeService/CheckpointContainer" => Some(Self::CheckpointContainer),
             "/runtime.v1.ImageService/PullImage" => Some(Self::PullImage),
             _ => None,
         }

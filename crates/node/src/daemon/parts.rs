@@ -42,7 +42,8 @@ impl Parts {
     /// Commands are taken on `control`, which belongs to `admin_side`. Loans are recorded beside `listen`.
     pub fn start(options: Options, listen: &Path, control: UnixListener, admin_side: Runtime) -> Result<Self> {
         let Options { config, runtime: upstream, roots, state_dir, metrics: address, .. } = options;
-        let (health, metrics, record) = (Health::default(), Metrics::default(), SharedRecord::default());
+        let has_proxy = config.as_ref().is_none_or(|file| !file.observes);
+        let (health, metrics, record) = (Health::default(), Metrics::new(has_proxy), SharedRecord::default());
         let reloader = config.map(|file| Reloader::boot(file, &state_dir, health.clone(), metrics.clone()));
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
         let weights = WeightsFile::new(&state_dir);

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use cripace_core::{
     config::{Config, file},
     pacer::{Event, Settings},
@@ -139,10 +139,10 @@ impl Reloader {
         let absent = self.file.optional && path.try_exists().is_ok_and(|exists| !exists);
         let text = if absent { Ok(String::new()) } else { file::text(path) };
         let result = text.and_then(|text| {
-            // A write that has failed leaves such a file, and the defaults could turn observe mode into enforcing.
-            let is_blank = !absent && text.trim_start_matches('\u{feff}').trim().is_empty();
-            let fix = "to have the defaults, write what `cripace config default` prints";
-            ensure!(!is_blank || self.config == Config::default(), "{} is empty; {fix}", path.display());
+            // The defaults could turn observe mode into enforcing.
+            if !absent && self.config != Config::default() {
+                file::refuse_blank(path, &text)?;
+            }
             self.adopt(Config::parse(path, &text)?);
             self.unsaved = Some(LastGood { path: path.clone(), text });
             Ok(())

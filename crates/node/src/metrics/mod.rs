@@ -1,5 +1,5 @@
 //! The daemon's Prometheus metrics. Every label has a small, fixed set of values, and every series exists from the
-//! start, so that `increase()` sees its first event.
+//! start, so that `increase()` sees its first event. A series that has no source at the moment is left out.
 
 mod calls;
 mod state;
@@ -50,6 +50,10 @@ impl Counters {
 
 struct Series {
     registry: Registry,
+    /// These series need the pod watch where no calls pass through a proxy, and the kills always need it.
+    of_pods: Registry,
+    of_kills: Registry,
+    has_proxy: bool,
     methods: Mutex<calls::Methods>,
     calls: ByMethod<Counter>,
     latency: ByMethod<Histogram>,
@@ -112,9 +116,9 @@ fn call_seconds() -> Histogram {
     Histogram::new(exponential_buckets(0.00025, 4.0, 11))
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        let mut all = Builder(Registry::with_prefix("cripace"));
+impl Metrics {
+    pub fn new(has_proxy: bool) -> Self {
+        let [mut all, mut pods, mut kills] = [(); 3].map(|()| Builder(Registry::with_prefix("cripace")));
         all.0.register("build", "The running version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
         let began = ConstGauge::new(jiff::Timestamp::now().as_second());
         all.0.register("start_time_seconds", "When the daemon started, since 1970", began);
@@ -139,30 +143,34 @@ impl Default for Metrics {
                 "How long paced calls were held",
                 Family::<_, Histogram>::new_with_constructor(seconds::<12>),
             ),
-            settled: all.counters("settled_pods", "Slots given up", "outcome", &words::<Outcome>()),
-            slots: all.add("slot_seconds", "How long pods kept their slots", seconds::<12>()),
+            settled: pods.counters("settled_pods", "Slots given up", "outcome", &words::<Outcome>()),
+            slots: pods.add("slot_seconds", "How long pods kept their slots", seconds::<12>()),
             loans: all.counters(
                 "loans",
                 "Loans of CPU that have ended, or could not be made",
                 "outcome",
                 &words::<Repayment>(),
             ),
-            waits: all.add("pod_wait_seconds", "How long pods waited for a slot, retries included", seconds::<14>()),
-            starts: all.add("pod_ready_seconds", "From a pod's first container start until it was up", seconds::<14>()),
-            expiries: all.counters("expiries", "Slots that expired", "reason", &["timeout", "exempt", "busy"]),
-            would_hold: all.counters(
+            waits: pods.add("pod_wait_seconds", "How long pods waited for a slot, retries included", seconds::<14>()),
+            starts: pods.add(
+                "pod_ready_seconds",
+                "From a pod's first container start until it was up",
+                seconds::<14>(),
+            ),
+            expiries: pods.counters("expiries", "Slots that expired", "reason", &["timeout", "exempt", "busy"]),
+            would_hold: pods.counters(
                 "would_hold",
                 "Pods that a limit would have held, had pacing been on",
                 "limit",
                 &words::<Limit>(),
             ),
-            probe_kills: all.add(
+            probe_kills: kills.add(
                 "probe_kills",
                 "Containers that a probe killed before they were up",
                 Counter::default(),
             ),
-            storms: all.add("storms", "Storms begun", Counter::default()),
-            in_storm: all.add("storm_active", "Whether a storm is going on", Gauge::default()),
+            storms: pods.add("storms", "Storms begun", Counter::default()),
+            in_storm: pods.add("storm_active", "Whether a storm is going on", Gauge::default()),
             events: all.counters("events", "Kubernetes events written", "result", &["sent", "failed"]),
             watch_failures: all.add(
                 "watch_failures",
@@ -176,14 +184,15 @@ impl Default for Metrics {
                 &["applied", "rejected"],
             ),
             registry: all.0,
+            of_pods: pods.0,
+            of_kills: kills.0,
+            has_proxy,
         }));
         calls::USUAL.into_iter().for_each(|method| drop(metrics.series(method)));
         CALLS.into_iter().for_each(|call| drop(metrics.0.holds.get_or_create(&[("call", call.method())])));
         metrics
     }
-}
 
-impl Metrics {
     pub fn effect(&self, effect: &Effect) {
         let (counters, answer, reason) = match effect {
             Effect::Release { answer, reason } => (&self.0.releases, answer, reason.into_str()),
@@ -242,9 +251,14 @@ impl Metrics {
         let (mut now, flag) = (Registry::with_prefix("cripace"), |is: bool| ConstGauge::new(i64::from(is)));
         now.register("config_ok", "Whether the configuration file is in force", flag(config_ok));
         now.register("pacer_up", "Whether the pacer answers", flag(snapshot.is_some()));
-        snapshot.into_iter().for_each(|snapshot| state::register(&mut now, snapshot));
+        let is_watched = snapshot.is_some_and(|snapshot| snapshot.watch_up);
+        let sees_pods = is_watched || self.0.has_proxy;
+        snapshot.into_iter().for_each(|snapshot| state::register(&mut now, snapshot, sees_pods));
         let mut text = String::new();
-        encode(&mut text, &self.0.registry)?;
-        encode(&mut text, &now).map(|()| text)
+        let Series { registry, of_pods, of_kills, .. } = &*self.0;
+        for registry in [Some(registry), sees_pods.then_some(of_pods), is_watched.then_some(of_kills), Some(&now)] {
+            registry.map(|registry| encode(&mut text, registry)).transpose()?;
+        }
+        Ok(text)
     }
 }

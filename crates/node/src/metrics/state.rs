@@ -14,7 +14,7 @@ use strum::VariantArray;
 
 use super::Labels;
 
-pub(super) fn register(registry: &mut Registry, state: &Snapshot) {
+pub(super) fn register(registry: &mut Registry, state: &Snapshot, sees_pods: bool) {
     let oldest = state.pods.iter().filter(|pod| pod.stage != Stage::Starting && pod.limit.is_some());
     let oldest = oldest.map(|pod| pod.age).max().unwrap_or_default();
     for (name, help, value) in [
@@ -53,8 +53,10 @@ pub(super) fn register(registry: &mut Registry, state: &Snapshot) {
     };
     let stages = Stage::VARIANTS.iter().filter(|stage| **stage != Stage::Settled);
     let count = |stage: &Stage| (stage.into_str(), state.pods.iter().filter(|pod| pod.stage == *stage).count() as f64);
-    labelled("pods", "Pods on their way up", "stage", stages.map(count).collect());
-    let pressure = state.pressure.iter().map(|(signal, level)| (signal.into_str(), *level));
+    if sees_pods {
+        labelled("pods", "Pods on their way up", "stage", stages.map(count).collect());
+    }
+    let pressure = state.pressure.iter().filter_map(|(signal, level)| Some((signal.into_str(), (*level)?)));
     labelled("pressure_ratio", "Each signal against its threshold", "signal", pressure.collect());
     let binding = Limit::VARIANTS.iter().map(|limit| (limit.into_str(), f64::from(state.limit == Some(*limit))));
     labelled("binding_limit", "Whether this limit holds the foremost call", "limit", binding.collect());

@@ -19,6 +19,8 @@ use crate::{
 
 /// A call's timeout has run for no longer than this when the call arrives.
 const TRANSIT: Duration = Duration::from_secs(30);
+/// Two timers that were set from one header are no further apart than this.
+pub const ROUNDING: Duration = Duration::from_millis(100);
 
 /// What the hook did to the kubelet's timeout, in milliseconds.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
@@ -43,12 +45,20 @@ impl RaisedTimeout {
         socket.with_added_extension("timeout")
     }
 
-    /// The timeout that a call would have had without the raise. The kubelet gives a sandbox twice its timeout, and
-    /// adds a grace period to that of a stop. A call with a shorter timeout has one of its own.
+    /// The timeout that a call would have had without the raise. `None` for a call that has a timeout of its own.
+    ///
+    /// The kubelet gives a sandbox twice its timeout. It adds a grace period for a stop, and a probe's timeout for a
+    /// command. A checkpoint has what its caller asks for, which may be any time.
     fn without(self, allowed: Duration, method: Option<Method>) -> Option<Duration> {
         let times = if method == Some(Method::RunPodSandbox) { 2 } else { 1 };
         let [from, to] = [self.from, self.to].map(|millis| Duration::from_millis(millis).saturating_mul(times));
-        (allowed.saturating_add(TRANSIT) >= to).then(|| from.saturating_add(allowed.saturating_sub(to)))
+        let is_raised = match method {
+            Some(Method::CheckpointContainer) => false,
+            Some(Method::StopContainer | Method::ExecSync) => true,
+            // A caller rounds its timeout up.
+            _ => allowed <= to.saturating_add(ROUNDING),
+        };
+        (is_raised && allowed.saturating_add(TRANSIT) >= to).then(|| from.saturating_add(allowed.saturating_sub(to)))
     }
 }
 
@@ -95,6 +105,10 @@ mod tests {
             (930, Some(Method::StopContainer), Some(150)),
             (1799, Some(Method::RunPodSandbox), Some(240)),
             (120, None, None),
+            (901, Some(Method::ExecSync), Some(121)),
+            (3600, None, None),
+            (899, Some(Method::CheckpointContainer), None),
+            (3600, Some(Method::CheckpointContainer), None),
             (900, Some(Method::RunPodSandbox), None),
         ] {
             assert_eq!(raised.without(Duration::from_secs(allowed), method), expected.map(Duration::from_secs));

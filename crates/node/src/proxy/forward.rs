@@ -1,6 +1,9 @@
 //! Relays one call: headers, body, trailers and resets, each way, as they come.
 
-use std::future::{pending, poll_fn};
+use std::{
+    future::{pending, poll_fn},
+    time::Instant,
+};
 
 use bytes::{Bytes, BytesMut};
 use h2::{Reason, RecvStream, SendStream, server::SendResponse};
@@ -8,7 +11,10 @@ use http::{HeaderMap, Request, Response};
 use tokio::time::sleep;
 use tonic::Status;
 
-use super::{deadline::Deadline, upstream::Upstream};
+use super::{
+    deadline::{Deadline, ROUNDING},
+    upstream::Upstream,
+};
 use crate::cri::{MAX_MESSAGE, timeout};
 
 /// The longest message and its five-byte prefix. A longer one is not read.
@@ -86,6 +92,16 @@ impl Call {
             format!("cripace cannot reach the container runtime at {}: {error}", upstream.socket().display())
         };
         let limit = self.deadline.to_enforce().inspect(|_| self.shorten_timeout());
+        let began = Instant::now();
+        let late = || {
+            Status::deadline_exceeded(format!(
+                "the container runtime did not answer within {:?}",
+                limit.unwrap_or_default()
+            ))
+        };
+        // The runtime resets a call whose time is up. A caller whose own time was up too would have called that a timeout,
+        // and the kubelet counts only a timeout as a probe's failure.
+        let is_late = || limit.is_some_and(|limit| began.elapsed() + ROUNDING >= limit);
         let empty = self.read.is_empty() && self.rest.is_end_stream();
         let opened = upstream.sender().await.and_then(|mut sender| {
             sender.send_request(std::mem::take(&mut self.head), empty).map_err(std::io::Error::other)
@@ -105,8 +121,7 @@ impl Call {
                 response = response => response,
                 _ = poll_fn(|context| reply.poll_reset(context)) => return None,
                 () = async { sleep(limit.unwrap_or_default()).await }, if limit.is_some() => {
-                    let late = format!("the container runtime did not answer within {:?}", limit.unwrap_or_default());
-                    reply.send_response(Status::deadline_exceeded(late).into_http::<()>(), true).ok();
+                    reply.send_response(late().into_http::<()>(), true).ok();
                     return None;
                 }
             };
@@ -115,6 +130,7 @@ impl Call {
                 Ok(parts) => parts,
                 Err(error) => {
                     match reset_reason(&error) {
+                        Some(_) if is_late() => drop(reply.send_response(late().into_http::<()>(), true)),
                         Some(reason) => reply.send_reset(reason),
                         None => drop(reply.send_response(failure(&error), true)),
                     }
@@ -136,6 +152,7 @@ impl Call {
             match relay(Bytes::new(), &mut body, &mut sink, &mut copy).await {
                 Ok(ok) => return Some(ok),
                 Err(Broken::Source(error)) => match reset_reason(&error) {
+                    Some(_) if is_late() => drop(sink.send_trailers(late().into_http::<()>().into_parts().0.headers)),
                     Some(reason) => sink.send_reset(reason),
                     None => drop(sink.send_trailers(failure(&error).into_parts().0.headers)),
                 },

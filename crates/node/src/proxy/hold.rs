@@ -17,7 +17,7 @@ use crate::{
 pub async fn inspect(proxy: &Proxy, method: Method, mut call: Call) -> Option<Call> {
     let mut after = None;
     match method {
-        Method::ExecSync => {}
+        Method::ExecSync | Method::CheckpointContainer => {}
         Method::PullImage => {
             let request: Option<api::PullImageRequest> = decode::message(&call.read().await?);
             if let Some(pod) = request.and_then(|request| decode::pod(request.sandbox_config?)) {

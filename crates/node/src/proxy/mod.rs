@@ -117,7 +117,7 @@ impl Proxy {
             Method::RunPodSandbox => Some(self.drain.preparing.open_call()),
             Method::CreateContainer | Method::StartContainer => Some(self.drain.vital.open_call()),
             Method::ExecSync => call.deadline.left().is_none().then(|| self.drain.vital.open_call()),
-            Method::StopContainer | Method::StopPodSandbox | Method::PullImage => None,
+            Method::StopContainer | Method::StopPodSandbox | Method::PullImage | Method::CheckpointContainer => None,
         }
     }
 }

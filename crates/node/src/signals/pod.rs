@@ -30,9 +30,10 @@ pub(super) struct PodCgroup {
     threads: Threads,
 }
 
-/// From `<id>`, or systemd's `cri-containerd-<id>.scope`.
+/// From `<id>`, or systemd's `cri-containerd-<id>.scope`. CRI-O's `crio-conmon-<id>.scope` has only the container's
+/// monitor.
 fn container_id(folder: &Path) -> Option<Name> {
-    let name = folder.file_name()?.to_str()?;
+    let name = folder.file_name()?.to_str().filter(|name| !name.contains("conmon"))?;
     Some(name.strip_suffix(".scope").unwrap_or(name).rsplit('-').next()?.into())
 }
 

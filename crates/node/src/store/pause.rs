@@ -33,6 +33,8 @@ pub struct Now {
 }
 
 impl Pause {
+    pub const FILE: &str = "pause.json";
+
     pub fn lasting(length: Duration, now: &Now) -> Result<Self> {
         let millis = |time: Duration| u64::try_from(time.as_millis());
         let uptime = millis(now.uptime.saturating_add(length))?;

@@ -16,6 +16,7 @@ fn each_container_has_its_own_use_under_either_driver() {
     for second in 1..=2 {
         kernel.usage(&format!("{POD}/aa11"), second * 100_000);
         kernel.usage(&format!("{POD}/cri-containerd-bb22.scope"), second * 1_500_000);
+        kernel.usage(&format!("{POD}/crio-conmon-cc33.scope"), second * 1_000);
         let mut used: Vec<_> = sampler.sample(SECOND).containers.iter().map(|it| (it.id.to_string(), it.cpu)).collect();
         used.sort_by(|a, b| a.0.cmp(&b.0));
         assert_eq!(used, [("aa11".to_owned(), 0.1), ("bb22".to_owned(), 1.5)]);

@@ -124,6 +124,15 @@ groups:
           summary: Nodes have waited for an hour for cripace to be installed.
           description: "Nodes that are not halted, and whose agents have not got through the install: {{ $value }}."
 
+      - alert: CripaceTaintStuck
+        expr: cripace_agent_taint_stuck == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A new node takes no pods.
+          description: The agent on {{ $labels.node }} cannot take the start-up taint off.
+
       - alert: CripaceNodeUnsupported
         expr: max without (state) (cripace_agent_state{state="unsupported"}) == 1
         for: 30m

@@ -50,6 +50,13 @@
               node:
                 maxLength: 253
                 type: string
+              paused_by:
+                description: "Which switches besides the Node's annotation keep it paused: `settings`, `command` or both."
+                items:
+                  maxLength: 32
+                  type: string
+                maxItems: 2
+                type: array
               pool:
                 maxLength: 253
                 type: string
@@ -70,6 +77,9 @@
                 description: As in the label `cripace/state`.
                 maxLength: 32
                 type: string
+              unwatched:
+                description: It cannot watch its pods, so it counts no kills.
+                type: boolean
               updated:
                 format: date-time
                 maxLength: 32
@@ -175,6 +185,13 @@
                 maximum: 1000000000.0
                 minimum: 0.0
                 type: number
+              state:
+                description: The node's state when this was written.
+                maxLength: 32
+                type: string
+              unwatched:
+                description: The pod watch was down for some of it, so there may have been more kills.
+                type: boolean
               up:
                 maximum: 1000000000.0
                 minimum: 0.0

@@ -9,7 +9,7 @@
 {{- /* Its writes to Nodes and its deletions of pods are narrowed in policies.yaml. */}}
 {{- define "cripace.controller.clusterRole" }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, services, namespaces], verbs: [list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 {{- if include "cripace.hasFleet" . }}
@@ -17,7 +17,7 @@
 {{- end }}
 {{- if include "cripace.sharesWeights" . }}
 - {apiGroups: [fleet.cripace], resources: [nodeweights], verbs: [list, watch]}
-- {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, create, patch]}
+- {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, watch, create, patch]}
 {{- end }}
 {{- if include "cripace.spreads" . }}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}

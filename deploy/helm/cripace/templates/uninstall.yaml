@@ -7,7 +7,7 @@
 {{- end }}
 
 {{- if include "cripace.hasHook" . }}
-{{- $rules := dict "Role" (include "cripace.uninstall.role" .) "ClusterRole" `- {apiGroups: [""], resources: [nodes], verbs: [get]}` }}
+{{- $rules := dict "Role" (include "cripace.uninstall.role" .) "ClusterRole" `- {apiGroups: [""], resources: [nodes], verbs: [get, list]}` }}
 {{- include "cripace.account" (merge (dict "name" "cripace-uninstall") $rules (dict "root" (pick . "Release"))) }}
 ---
 apiVersion: batch/v1
@@ -16,6 +16,8 @@ metadata:
   {{- include "cripace.metadata" (list . "cripace-uninstall") | nindent 2 }}
   annotations:
     helm.sh/hook: pre-delete
+    # Its log names the nodes that still have something of cripace.
+    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   backoffLimit: 1

@@ -54,6 +54,8 @@ pub struct Pressure {
     foreign_disk_stall: f64,
     memory_stall: f64,
     slow_calls: f64,
+    /// The signals that the last sample did not have.
+    missing: Vec<Signal>,
 }
 
 impl Pressure {
@@ -81,6 +83,9 @@ impl Pressure {
         }
         self.usual_others += (others - self.usual_others) * (1.0 - (-seconds / LULL).exp());
         self.slow_calls = slowness;
+        let stalls =
+            [(Signal::Cpu, sample.cpu_stall), (Signal::Disk, sample.disk_stall), (Signal::Memory, sample.memory_stall)];
+        self.missing = stalls.into_iter().filter(|(_, stall)| stall.is_none()).map(|(signal, _)| signal).collect();
     }
 
     /// Cores that other work leaves to starting pods.
@@ -95,6 +100,11 @@ impl Pressure {
 
     pub fn is_disk_stalled(&self) -> bool {
         self.disk_stall >= DISK_STALL
+    }
+
+    /// The same as `level`, unless the signal is missing.
+    pub fn measured(&self, signal: Signal) -> Option<f64> {
+        (!self.missing.contains(&signal)).then(|| self.level(signal))
     }
 
     /// A signal's level, where 1 is its threshold.

@@ -16,9 +16,12 @@ impl Pods {
         self.facts.note_stop(id);
         self.starts.values_mut().for_each(|start| start.note_stop(id));
         let mut starts = self.starts.iter_mut();
-        let run = starts.find_map(|(uid, start)| start.take_stopped(id, self.facts.get(uid), now, &self.tuning));
-        let was_due = run.filter(|run| run.budget.is_some_and(|budget| run.took + SLACK >= budget));
-        self.stops.extend(was_due.map(|run| (now, run)));
+        let stopped = starts.find_map(|(uid, start)| {
+            let facts = self.facts.get(uid);
+            Some((start.earliest_kill(id, facts), start.take_stopped(id, facts, now, &self.tuning)?))
+        });
+        let was_due = stopped.filter(|(earliest, run)| earliest.is_some_and(|earliest| run.took + SLACK >= earliest));
+        self.stops.extend(was_due.map(|(_, run)| (now, run)));
     }
 
     /// It was the probe's doing if the pod lives on.

@@ -1,17 +1,24 @@
 //! The part of a round that installs or upgrades the service, and switches the kubelet when it may.
 
+use std::path::Path;
+
 use anyhow::Result;
+use cripace_core::annotations::{PAUSED, pauses};
 use cripace_fleet::rollout::{Answer, Job, Outcome};
+use cripace_node::store::Pause;
 use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
 
 use super::Worker;
 use crate::{
     agent::{
         job::{Change, Failure},
-        new_node, on_node,
+        new_node::{self, When},
+        on_node,
         phase::Phase,
     },
     install::{State, Switch, uninstall::Removal},
+    node::STATE_DIR,
 };
 
 const RESUME: &str = "run `kubectl cripace rollout resume`";
@@ -29,12 +36,21 @@ impl Worker {
         } else if is_switched || self.lapsed.is_some() {
             self.turn.stop_asking();
             self.say_state(state);
-        } else if self.desired.is_paused() || self.desired.observes || self.desired.rejected.is_some() {
-            self.stand_by(state).await;
         } else {
-            self.switch(state, object).await?;
+            let is_paused = self.is_paused(object).await?;
+            if is_paused || self.desired.observes || self.desired.rejected.is_some() {
+                self.stand_by(state, is_paused).await;
+            } else {
+                self.switch(state, object).await?;
+            }
         }
         Ok(())
+    }
+
+    /// By any of the three switches: the chart's, the Node's annotation, and `cripace pause`.
+    async fn is_paused(&self, object: &core::Node) -> Result<bool> {
+        let by_command = on_node(&self.node, |node| Ok(node.has(Path::new(STATE_DIR).join(Pause::FILE)))).await?;
+        Ok(self.desired.is_paused() || pauses(object.annotations().get(PAUSED)) || by_command)
     }
 
     /// Makes the installed service this agent's version. That needs no turn, since it restarts no kubelet.
@@ -50,12 +66,12 @@ impl Worker {
         }
     }
 
-    /// The settings say that no kubelet is to be switched now.
-    async fn stand_by(&mut self, state: State) {
+    /// The kubelet is not to be switched now.
+    async fn stand_by(&mut self, state: State, is_paused: bool) {
         self.turn.stop_asking();
-        if state == State::Prepared && (self.desired.is_paused() || self.desired.observes) {
+        if state == State::Prepared && (is_paused || self.desired.observes) {
             self.withdraw().await;
-        } else if self.desired.is_paused() {
+        } else if is_paused {
             self.say(Phase::Paused, "no kubelet is switched while pacing is paused");
         } else if self.desired.observes && state == State::Absent {
             self.say(Phase::Observing, "pod starts are recorded, and the node is not changed");
@@ -96,15 +112,22 @@ impl Worker {
                 self.give_up(Phase::Unsupported, &failure.problem());
                 return Ok(());
             }
-            needs_no_turn = new_node::needs_no_turn(&self.turn.client, &self.node, object, &self.desired.pool).await;
+            match new_node::when(&self.turn.client, &self.node, object, &self.desired.pool).await {
+                When::Now => needs_no_turn = true,
+                When::After(obstacle) => {
+                    self.say(Phase::Waiting, &format!("the kubelet is switched once a restart is safe: {obstacle}"));
+                    return Ok(());
+                }
+                When::InItsTurn => {}
+            }
         }
-        self.turn.ask(Job::Install, is_prepared);
+        self.turn.ask(&self.node, Job::Install, is_prepared).await?;
         match if needs_no_turn { Some(Answer::Go) } else { self.turn.answer().cloned() } {
             Some(Answer::Go) if !has_gpu => self.take_turn(Switch::Now).await,
             Some(Answer::Go | Answer::Prepare) => self.take_turn(Switch::Later).await,
             Some(Answer::Blocked(why)) => self.say(
                 Phase::Waiting,
-                &format!("the kubelet is switched at its next start, or once a restart is safe: {why}"),
+                &format!("the kubelet is switched at its next start, or once a restart is safe; {why}"),
             ),
             Some(Answer::Halted(_) | Answer::RolledBack(_)) if is_prepared => self.withdraw().await,
             Some(Answer::Halted(why)) => self.say(Phase::Halted, &format!("to go on, {RESUME}; {why}")),

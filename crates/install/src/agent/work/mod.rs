@@ -23,7 +23,7 @@ use super::{
     weights::Weights,
 };
 use crate::{
-    install::{State, uninstall},
+    install::{State, service::forwarder, uninstall},
     node::Node,
     platform::Platform,
 };
@@ -82,8 +82,8 @@ impl Worker {
                 return self.tend_sealed_node(refusal).await;
             }
         }
-        let (state, has_traces) =
-            on_node(&self.node, |node| Ok((State::of(node)?, uninstall::is_needed(node)?))).await?;
+        let look = |node: &Node| Ok((State::of(node)?, uninstall::is_needed(node)?, forwarder::is_in_use(node)));
+        let (state, has_traces, is_forwarded) = on_node(&self.node, look).await?;
         let mut tended = self.weights.tend(&self.node).await;
         if state != State::Absent {
             let beat = self.beaten.is_none_or(|then| then.elapsed() >= HEARTBEAT);
@@ -92,12 +92,15 @@ impl Worker {
             tended = written.and(tended);
         }
         if let Some((_, object)) = &inputs {
+            let boot = object.status.as_ref().and_then(|it| it.node_info.as_ref()).map(|it| it.boot_id.clone());
+            let boot = is_forwarded.then(|| boot.unwrap_or_default());
+            tended = self.label_forwarded(boot.as_ref(), object).await.and(tended);
             let advanced = match self.rest.checked_sub(1) {
                 Some(rest) => {
                     self.rest = rest;
                     Ok(())
                 }
-                None if self.desired.is_absent() => self.remove(has_traces, object).await,
+                None if self.desired.is_absent() => self.remove(has_traces, is_forwarded, object).await,
                 None => self.install(state, object).await,
             };
             tended = advanced.and(self.turn.send().await).and(tended);
@@ -161,8 +164,8 @@ impl Worker {
     fn say(&self, phase: Phase, detail: &str) {
         let Desired { rejected, warning, pool, .. } = &self.desired;
         let (rejected, warning, pool) = (rejected.clone(), warning.clone(), pool.clone());
-        let observer_failed = self.report.borrow().observer_failed;
-        let report = Report { phase, detail: detail.to_owned(), rejected, warning, pool, observer_failed };
+        let report =
+            Report { phase, detail: detail.to_owned(), rejected, warning, pool, ..self.report.borrow().clone() };
         self.report.send_if_modified(|old| std::mem::replace(old, report) != *old);
     }
 }

@@ -2,17 +2,22 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cripace_fleet::{
-    nodes::LONG_QUEUE,
+    nodes::{FORWARDED, LONG_QUEUE},
     rollout::{Answer, Job, Outcome, REPLY},
 };
 use k8s_openapi::api::core::v1 as core;
-use kube::ResourceExt;
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
 
 use super::Worker;
 use crate::{
     agent::{
+        api::as_kubelet,
         job::{Change, Failure},
         on_node,
         phase::Phase,
@@ -28,10 +33,10 @@ const BLOCKED: u32 = 2;
 const TIDYING: u32 = 3;
 
 impl Worker {
-    pub(super) async fn remove(&mut self, has_traces: bool, object: &core::Node) -> Result<()> {
+    pub(super) async fn remove(&mut self, has_traces: bool, is_forwarded: bool, object: &core::Node) -> Result<()> {
         (self.lapsed, self.upgrade) = (None, None);
         if !has_traces {
-            return self.finish_removal(object).await;
+            return self.finish_removal(is_forwarded, object).await;
         }
         if let Some(Outcome::Failed(problem)) = self.turn.unnoted(Job::Remove).cloned() {
             self.say_failed(&problem);
@@ -48,7 +53,7 @@ impl Worker {
             }
             self.asked_to_remove = Some(Instant::now());
         }
-        self.turn.ask(Job::Remove, false);
+        self.turn.ask(&self.node, Job::Remove, false).await?;
         let is_overdue = self.asked_to_remove.is_some_and(|then| then.elapsed() >= self.node.settle * PATIENCE);
         match self.turn.answer().cloned() {
             Some(Answer::Go) => self.take_off(Removal::Whole).await,
@@ -75,17 +80,35 @@ impl Worker {
         }
     }
 
+    /// Labels the Node for as long as its kubelet is left on the forwarder. `boot` is the ID of this boot if it is.
+    pub(super) async fn label_forwarded(&self, boot: Option<&String>, object: &core::Node) -> Result<()> {
+        if object.labels().get(FORWARDED) == boot {
+            return Ok(());
+        }
+        let (name, patch) = (object.name_any(), Patch::Merge(json!({"metadata": {"labels": {FORWARDED: boot}}})));
+        let write =
+            async move |client| Api::<core::Node>::all(client).patch(&name, &PatchParams::default(), &patch).await;
+        as_kubelet(&self.node, write).await.map(drop).with_context(|| format!("cannot write the label {FORWARDED}"))
+    }
+
     fn say_failed(&self, problem: &str) {
         self.say(Phase::Halted, &format!("to try again, run `kubectl cripace rollout resume`; {problem}"));
     }
 
     /// The controller is deleted once every agent says `absent`, so it must have finished with the Node by then.
-    async fn finish_removal(&mut self, object: &core::Node) -> Result<()> {
+    async fn finish_removal(&mut self, is_forwarded: bool, object: &core::Node) -> Result<()> {
         self.observer.remove().await?;
         self.turn.stop_asking();
         let mut taints = object.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
         let is_marked = object.annotations().contains_key(REPLY) || taints.any(|taint| taint.key == LONG_QUEUE);
-        if !is_marked || self.turn.age() >= self.node.settle * TIDYING {
+        if is_marked && self.turn.age() < self.node.settle * TIDYING {
+            return Ok(());
+        } else if is_forwarded {
+            self.say(
+                Phase::Forwarded,
+                "cripace is removed, but the kubelet uses systemd's forwarder until its next start",
+            );
+        } else {
             self.say(Phase::Node(State::Absent), State::Absent.meaning());
         }
         Ok(())

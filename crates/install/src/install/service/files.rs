@@ -31,12 +31,6 @@ pub fn paths(home: Home) -> impl DoubleEndedIterator<Item = PathBuf> {
     [home.binary().into()].into_iter().chain(UNITS.map(|(name, _)| Path::new("/etc/systemd/system").join(name)))
 }
 
-/// The forwarder's two units: where each is kept until the next boot, and where it is installed.
-pub fn forwarder() -> impl Iterator<Item = (PathBuf, PathBuf)> {
-    let names = ["cripace-fallback.socket", "cripace-fallback.service"].into_iter();
-    names.map(|name| (Path::new("/run/systemd/system").join(name), Path::new("/etc/systemd/system").join(name)))
-}
-
 pub fn write(node: &Node, path: &Path, bytes: &[u8]) -> Result<()> {
     node.write(path, bytes, if path.ends_with("bin/cripace") { 0o755 } else { 0o644 })
 }

@@ -2,6 +2,7 @@
 
 pub mod config;
 mod files;
+pub mod forwarder;
 mod home;
 
 use std::{path::Path, thread::sleep, time::Duration};
@@ -76,7 +77,7 @@ pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Step
     }
     steps.take("enable the service", || {
         files::link(node);
-        files::forwarder().try_for_each(|(path, _)| node.remove(path))?;
+        forwarder::remove(node)?;
         if !is_enabled {
             node.systemctl(&[&["enable", "--no-reload"][..], &ENABLED].concat())?;
         }
@@ -139,17 +140,6 @@ pub fn restore(node: &Node, runtime: &Path, timeout: Duration, steps: &mut Steps
     node.remove(Home::of(node).previous())
 }
 
-/// Has systemd's forwarder serve the kubelet from units in `/run`, which outlast a removal but not the next boot.
-pub fn hand_to_forwarder(node: &Node, timeout: Duration, steps: &mut Steps) -> Result<()> {
-    steps.take("have systemd's forwarder serve the kubelet until the next boot", || {
-        for (path, installed) in files::forwarder() {
-            node.read(installed)?.map(|text| node.write(path, text, 0o644)).transpose()?;
-        }
-        node.systemctl(&["start", FALLBACK_UNIT])?;
-        wait(timeout.min(PATIENCE), || node.runtime_name(SOCKET)).map(drop)
-    })
-}
-
 /// What a removal of the service leaves.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Leave {
@@ -162,7 +152,7 @@ pub enum Leave {
 
 /// Only for a daemon that the kubelet does not use. The binary goes last, so that it can finish the job.
 pub fn remove(node: &Node, leave: Leave, steps: &mut Steps) -> Result<()> {
-    let stays = |unit: &str| leave == Leave::Forwarder && files::forwarder().any(|(path, _)| path.ends_with(unit));
+    let stays = |unit: &str| leave == Leave::Forwarder && forwarder::UNITS.contains(&unit);
     let units: Vec<&str> = files::UNITS.into_iter().map(|(name, _)| name).filter(|unit| !stays(unit)).collect();
     let home = Home::of(node);
     // These fail for a unit that an interrupted run has not written or has removed, so the result is checked instead.
@@ -177,8 +167,10 @@ pub fn remove(node: &Node, leave: Leave, steps: &mut Steps) -> Result<()> {
         })
     })?;
     steps.take("remove the units", || {
-        let forwarder = files::forwarder().map(|(path, _)| path).filter(|_| leave != Leave::Forwarder);
-        for unit in files::paths(home).skip(1).chain(forwarder) {
+        if leave != Leave::Forwarder {
+            forwarder::remove(node)?;
+        }
+        for unit in files::paths(home).skip(1) {
             node.remove(unit.with_added_extension("new"))?;
             node.remove(unit)?;
         }

@@ -122,3 +122,13 @@ fn a_state_is_about_the_latest_instance() {
         }
     }
 }
+
+#[test]
+fn what_a_pod_requests_as_a_whole_replaces_the_sum_and_its_limit_is_for_each_container_that_has_none() {
+    let cpu = |request: &str, limit: &str| json!({"requests": {"cpu": request}, "limits": {"cpu": limit}});
+    let containers = json!([{"name": "app"}, {"name": "mesh", "resources": cpu("100m", "500m")}]);
+    let metadata = json!({"name": "cart", "namespace": "shop", "uid": "u"});
+    let pod = json!({"metadata": metadata, "spec": {"resources": cpu("1500m", "2"), "containers": containers}});
+    assert_eq!(serde_json::from_value::<WatchedPod>(pod.clone()).unwrap().spec().unwrap().cpu_request, 1.5);
+    assert_eq!(Vec::from_iter(facts(pod).containers.iter().map(|it| it.cpu_limit)), [Some(2.0), Some(0.5)]);
+}

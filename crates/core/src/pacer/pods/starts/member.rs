@@ -147,6 +147,14 @@ impl Member {
         }
     }
 
+    /// The least age at which a probe can have killed it. A startup probe that has passed, or that the kubelet has
+    /// skipped, no longer holds the liveness probe back.
+    pub fn earliest_kill(&self, pod: Option<&PodFacts>) -> Option<Duration> {
+        let facts = self.facts(pod)?;
+        let by_liveness = facts.liveness.filter(|_| self.passed_startup.is_some()).map(|it| it.delay + it.grace);
+        facts.budget.into_iter().chain(by_liveness).min()
+    }
+
     /// Notes the moment from which only its liveness probe waits on it.
     pub fn follow_probes(&mut self, pod: Option<&PodFacts>, now: Time) {
         let has_started =

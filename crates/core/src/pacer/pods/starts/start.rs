@@ -222,6 +222,14 @@ impl Start {
         }
     }
 
+    /// The least age at which a probe can have killed container `id`.
+    pub fn earliest_kill(&self, id: &Name, facts: Option<&PodFacts>) -> Option<Duration> {
+        self.members
+            .iter()
+            .find(|member| member.running.as_ref().is_some_and(|(own, _)| own == id))?
+            .earliest_kill(facts)
+    }
+
     pub fn awaits_probe(&self, facts: Option<&PodFacts>) -> bool {
         self.members.iter().any(|member| member.awaits_probe(facts))
     }

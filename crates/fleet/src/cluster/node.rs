@@ -1,18 +1,15 @@
-//! A Node, as far as the controller needs it.
+//! A Node, as far as the rollout and spreading need it.
 
 use cripace_core::annotations::{PAUSED, pauses};
-use cripace_fleet::{
+use k8s_openapi::api::core::v1::{self as core, Taint};
+use kube::ResourceExt;
+
+use super::{Resources, accepts_restart};
+use crate::{
     nodes::LONG_QUEUE,
     rollout::{self, REPLY, Reply},
     settings::Strings,
 };
-use k8s_openapi::api::core::v1::{self as core, Taint};
-use kube::ResourceExt;
-
-use super::Resources;
-
-/// From this minor version on, a kubelet that restarts leaves its pods Ready.
-const KEEPS_PODS_READY: u32 = 35;
 
 #[derive(Clone, Default)]
 pub struct Node {
@@ -26,17 +23,19 @@ pub struct Node {
     pub takes_pods: bool,
     /// By its own annotation.
     pub is_paused: bool,
-    /// When its kubelet restarts, each pod that has a probe is not Ready until it has been probed again.
-    pub restart_interrupts: bool,
+    /// By its annotation, a restart of its kubelet may interrupt its pods.
+    pub accepts_restart: bool,
+    /// The minor and the patch number of its kubelet's version, if that can be read.
+    pub kubelet: Option<(u32, u32)>,
     pub reply: Option<Reply>,
 }
 
 impl Node {
     pub fn of(node: core::Node) -> Option<Self> {
         let (reply, is_paused) = (rollout::read(node.annotations(), REPLY), pauses(node.annotations().get(PAUSED)));
+        let accepts_restart = accepts_restart(&node);
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
         let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
-        let minor = status.node_info.and_then(|it| it.kubelet_version.split('.').nth(1)?.parse::<u32>().ok());
         Some(Self {
             resource_version: node.metadata.resource_version,
             created: node.metadata.creation_timestamp.map_or(0, |time| time.0.as_second()),
@@ -45,7 +44,8 @@ impl Node {
             allocatable: Resources::of(status.allocatable.as_ref()),
             takes_pods: is_ready && spec.unschedulable != Some(true),
             is_paused,
-            restart_interrupts: minor.is_none_or(|minor| minor < KEEPS_PODS_READY),
+            accepts_restart,
+            kubelet: status.node_info.and_then(|it| version(&it.kubelet_version)),
             reply,
         })
     }
@@ -58,6 +58,12 @@ impl Node {
     pub fn taints_with(&self, long_queue: bool) -> Vec<Taint> {
         self.taints.iter().filter(|it| !is_long_queue(it)).cloned().chain(long_queue.then(long_queue_taint)).collect()
     }
+}
+
+/// From such as `v1.35.2-eks-1` and `v1.34.1+k3s1`.
+fn version(text: &str) -> Option<(u32, u32)> {
+    let mut numbers = text.split(['.', '-', '+']).skip(1).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
 
 pub(super) fn long_queue_taint() -> Taint {

@@ -1,20 +1,28 @@
-//! What the controller knows of the cluster. Each object is cut down as it arrives, since there may be 150,000 pods.
+//! What the controller and the plugin know of the cluster. Each object is cut down as it arrives, since there may be
+//! 150,000 pods.
 
 mod node;
+mod placement;
 mod pod;
+mod probes;
 mod resources;
+mod service;
 
 use std::collections::BTreeMap;
 
-use cripace_fleet::{resources::PacedNode, settings::Strings};
-use k8s_openapi::api::{discovery::v1::EndpointSlice, policy::v1::PodDisruptionBudget};
+use cripace_core::annotations::RESTART_ANYWAY;
+use k8s_openapi::api::{core::v1::Namespace, policy::v1::PodDisruptionBudget};
 use kube::{ResourceExt, core::Selector};
 
 pub use self::{
     node::Node,
+    placement::Placement,
     pod::{Agent, ClusterPod, Movable},
+    probes::Probes,
     resources::Resources,
+    service::{Endpoint, Service, Slice},
 };
+use crate::{resources::PacedNode, settings::Strings};
 
 /// Objects by their names, which are `namespace/name` for those that have a namespace.
 pub type Objects<T> = BTreeMap<Box<str>, T>;
@@ -26,23 +34,15 @@ pub struct Cluster {
     pub nodes: Objects<Node>,
     /// Pods that have ended are left out.
     pub pods: Objects<ClusterPod>,
+    pub services: Objects<Service>,
     pub slices: Objects<Slice>,
     pub budgets: Objects<Budget>,
+    /// Only those whose pods may be interrupted by a kubelet's restart.
+    pub accepting_namespaces: Objects<()>,
     /// What each node's agent says of it.
     pub records: Objects<PacedNode>,
-}
-
-/// Some of a Service's endpoints.
-pub struct Slice {
-    /// As `namespace/name`.
-    pub service: Box<str>,
-    pub endpoints: Vec<Endpoint>,
-}
-
-pub struct Endpoint {
-    /// As `namespace/name`.
-    pub pod: Box<str>,
-    pub is_ready: bool,
+    /// The records are being listed, or their watch is broken. So a node that has none may still have a queue.
+    pub lacks_records: bool,
 }
 
 /// A PodDisruptionBudget.
@@ -56,18 +56,13 @@ pub fn key(namespace: Option<&str>, name: &str) -> Box<str> {
     namespace.map_or_else(|| name.into(), |namespace| format!("{namespace}/{name}").into())
 }
 
-impl Slice {
-    pub fn of(slice: EndpointSlice) -> Option<Self> {
-        let namespace = slice.metadata.namespace.as_deref();
-        let endpoints = slice.endpoints.iter().filter_map(|endpoint| {
-            let pod = endpoint.target_ref.as_ref().filter(|it| it.kind.as_deref() == Some("Pod"))?.name.as_ref()?;
-            // Kubernetes says that an endpoint whose readiness is not given is to be taken as ready.
-            let is_ready = endpoint.conditions.as_ref().and_then(|it| it.ready).unwrap_or(true);
-            Some(Endpoint { pod: key(namespace, pod), is_ready })
-        });
-        let service = key(namespace, slice.labels().get("kubernetes.io/service-name")?);
-        Some(Self { service, endpoints: endpoints.collect() })
-    }
+/// `Some` for a namespace that belongs in `accepting_namespaces`.
+pub fn accepting(namespace: Namespace) -> Option<()> {
+    accepts_restart(&namespace).then_some(())
+}
+
+fn accepts_restart(object: &impl ResourceExt) -> bool {
+    object.annotations().get(RESTART_ANYWAY).is_some_and(|it| it.trim().eq_ignore_ascii_case("true"))
 }
 
 impl Budget {

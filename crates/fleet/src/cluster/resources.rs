@@ -26,6 +26,7 @@ impl Resources {
     }
 
     /// As the scheduler counts them: the containers that run together, or the largest init container if that is more.
+    /// What the pod requests as a whole takes the place of that.
     pub fn requested_by(pod: &PodSpec) -> Self {
         let (mut lasting, mut peak) = (Self::default(), Self::default());
         let inits = pod.init_containers.iter().flatten().map(|it| (it, it.restart_policy.is_some()));
@@ -33,7 +34,9 @@ impl Resources {
             let with_it = lasting + Self::of(container.resources.as_ref().and_then(|it| it.requests.as_ref()));
             (lasting, peak) = (if stays { with_it } else { lasting }, peak.combine(with_it, f32::max));
         }
-        Self { pods: 1.0, ..peak + Self::of(pod.overhead.as_ref()) }
+        let whole = Self::of(pod.resources.as_ref().and_then(|it| it.requests.as_ref()));
+        let requests = whole.combine(peak, |whole, sum| if whole > 0.0 { whole } else { sum });
+        Self { pods: 1.0, ..requests + Self::of(pod.overhead.as_ref()) }
     }
 
     pub fn fits_in(self, room: Self) -> bool {

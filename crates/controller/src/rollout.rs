@@ -1,19 +1,16 @@
 //! Decides whose turn it is to restart a kubelet. Times are in Unix seconds.
 
-mod services;
-
 use std::{
     cell::LazyCell,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
 };
 
 use cripace_fleet::{
+    cluster::{Agent, Cluster, Node},
+    restart::{Judge, Verdict, summary},
     rollout::{Answer, Job, NEW_NODE_SECONDS, Outcome, Reply, Request, Turn, Turns},
     settings::{self, DEFAULT_LIMITS, FleetSettings, Limits, SLOWEST_START},
 };
-
-use self::services::{Restart, Services};
-use crate::cluster::{Agent, Cluster, Node};
 
 /// A turn allows this many seconds beyond the kubelet's restarts, for the service's start and an API server that is away.
 const SLACK: i64 = 300;
@@ -55,7 +52,7 @@ impl Rules {
     fn job(&self, node: &Node) -> Option<Job> {
         let is_absent = self.is_absent
             || self.fleet.as_ref()?.pool_of(&node.labels).map_or(Some(false), |pool| pool.is_absent().ok())?;
-        Some(if is_absent { Job::Remove } else { Job::Install })
+        if is_absent { Some(Job::Remove) } else { (!node.is_paused).then_some(Job::Install) }
     }
 
     fn timeout(&self) -> i64 {
@@ -84,7 +81,8 @@ impl Rollout {
 
     /// Ends and gives turns. It returns the reply that each Node should have, and the other Nodes should have none.
     pub fn step(&mut self, turns: &mut Turns, cluster: &Cluster, now: i64) -> BTreeMap<String, Reply> {
-        let (rules, services) = (Rules::of(cluster), LazyCell::new(|| Services::new(cluster)));
+        let restart_anyway = self.restart_anyway;
+        let (rules, judge) = (Rules::of(cluster), LazyCell::new(|| Judge::new(cluster, restart_anyway, now)));
         let agents: BTreeMap<&str, &Agent> =
             cluster.pods.values().filter_map(|it| Some((&*it.node, it.agent.as_deref()?))).collect();
         let askers = agents.iter().filter_map(|(name, agent)| {
@@ -97,7 +95,7 @@ impl Rollout {
             let turn = follow(turns, &name, rules.pool(node), turn, agents.get(name.as_str()).copied(), &rules, now);
             let has_recovered = || {
                 turn.prepares
-                    || self.were_ready.get(&name).is_some_and(|pods| pods.iter().all(|pod| services.has_recovered(pod)))
+                    || self.were_ready.get(&name).is_some_and(|pods| pods.iter().all(|pod| judge.has_recovered(pod)))
             };
             if !turn.recovering || (now < turn.until && !has_recovered()) {
                 turns.holders.insert(name, turn);
@@ -121,13 +119,7 @@ impl Rollout {
             let may_have_turn = turns.holders.len() < rules.limits.max_nodes && !turns.holders.contains_key(asker.name);
             let answer = if place < LOOKS && may_have_turn {
                 self.looked_at.insert(asker.name.to_owned(), self.steps);
-                self.offer_turn(
-                    turns,
-                    asker,
-                    &services,
-                    cluster,
-                    now + 2 * i64::from(SLOWEST_START) * rules.timeout() + SLACK,
-                )
+                self.offer_turn(turns, asker, &judge, now + 2 * i64::from(SLOWEST_START) * rules.timeout() + SLACK)
             } else {
                 asker.answer().filter(|it| matches!(it, Answer::Blocked(_))).cloned()
             };
@@ -139,25 +131,18 @@ impl Rollout {
         askers.iter().filter_map(reply).collect()
     }
 
-    fn offer_turn(
-        &mut self,
-        turns: &mut Turns,
-        asker: &Asker<'_>,
-        services: &Services<'_>,
-        cluster: &Cluster,
-        until: i64,
-    ) -> Option<Answer> {
+    fn offer_turn(&mut self, turns: &mut Turns, asker: &Asker<'_>, judge: &Judge<'_>, until: i64) -> Option<Answer> {
         let Asker { name, request, .. } = *asker;
-        let busy: BTreeSet<String> =
-            turns.holders.iter().filter(|(_, it)| !it.prepares).map(|(name, _)| name.clone()).collect();
-        let prepares = match if self.restart_anyway { Restart::Safe } else { services.judge(name, &busy) } {
-            Restart::Safe if busy.len() < turns.restarts_allowed(request.job) => false,
-            Restart::Safe | Restart::NotYet => return None,
-            Restart::Unsafe(_) if request.job == Job::Install && !request.prepared => true,
-            Restart::Unsafe(why) => return Some(Answer::Blocked(why)),
-        };
-        let ready = cluster.pods.iter().filter(|(_, pod)| *pod.node == *name && pod.is_ready && pod.agent.is_none());
-        self.were_ready.insert(name.to_owned(), ready.map(|(pod, _)| pod.clone()).collect());
+        let busy = turns.busy();
+        let Verdict { obstacles, awaits_turn, .. } = judge.judge(name, &busy);
+        let prepares = !obstacles.is_empty();
+        if prepares && (request.job == Job::Remove || request.prepared) {
+            return Some(Answer::Blocked(summary(&obstacles)));
+        } else if !prepares && (awaits_turn || busy.len() >= turns.restarts_allowed(request.job)) {
+            return None;
+        }
+        let ready = judge.pods_on(name).filter(|(_, pod)| pod.is_ready && pod.agent.is_none());
+        self.were_ready.insert(name.to_owned(), ready.map(|(pod, _)| pod.into()).collect());
         let turn = Turn { job: request.job, until, request: request.id.clone(), prepares, recovering: false };
         turns.holders.insert(name.to_owned(), turn);
         Some(if prepares { Answer::Prepare } else { Answer::Go })
@@ -179,7 +164,7 @@ fn follow(
         _ if turn.recovering => return turn,
         (Some(Request { outcome: Some(outcome), .. }), _) => outcome.clone(),
         // The agent has been replaced, or has changed its mind.
-        (None, Some(Agent { is_at_work: false, .. })) => Outcome::Untried,
+        (None, Some(agent)) if !agent.is_at_work() => Outcome::Untried,
         // The turn may have killed the node.
         _ if now > turn.until => Outcome::Failed("its agent has not reported back".to_owned()),
         _ => return turn,

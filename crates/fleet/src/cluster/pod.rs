@@ -1,18 +1,18 @@
-//! A Pod, as far as the controller needs it. Its environment is never kept.
+//! A Pod, as far as the rollout and spreading need it. Its environment is never kept.
 
 use cripace_core::annotations::MOVE;
-use cripace_fleet::{
-    nodes::{AGENTS, STATE_LABEL},
-    rollout::{self, REQUEST, Request},
-    settings::Strings,
-};
 use k8s_openapi::{
-    api::core::v1::{self as core, Container, PodSpec, Taint, Toleration},
+    api::core::v1::{self as core, Container, PodSpec, Toleration},
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 use kube::ResourceExt;
 
-use super::{Node, Resources, key, node::long_queue_taint};
+use super::{Node, Placement, Probes, Resources, key, node::long_queue_taint, placement::tolerate};
+use crate::{
+    nodes::{AGENTS, STATE_LABEL},
+    rollout::{self, REQUEST, Request},
+    settings::Strings,
+};
 
 /// Any other resource, such as a GPU or huge pages, ties a pod to devices that the controller cannot count.
 const PLAIN_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -25,8 +25,8 @@ pub struct ClusterPod {
     pub created: i64,
     pub is_ready: bool,
     pub is_deleted: bool,
-    /// It has a readiness or a startup probe.
-    pub is_probed: bool,
+    pub probes: Probes,
+    pub placement: Placement,
     pub requests: Resources,
     /// As `key=value,key=value`, which takes a fraction of a map's memory.
     pub labels: Box<str>,
@@ -50,8 +50,8 @@ pub struct Movable {
 #[derive(Default)]
 pub struct Agent {
     pub request: Option<Request>,
-    /// It says that it is installing or removing.
-    pub is_at_work: bool,
+    /// Its label `cripace/state`, or empty.
+    pub state: String,
 }
 
 impl ClusterPod {
@@ -73,7 +73,8 @@ impl ClusterPod {
             created: pod.creation_timestamp().map_or(0, |time| time.0.as_second()),
             is_ready: is_true(&pod, "Ready"),
             is_deleted: pod.metadata.deletion_timestamp.is_some(),
-            is_probed: containers(spec).any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some()),
+            probes: Probes::of(&pod)?,
+            placement: Placement::of(spec),
             requests: Resources::requested_by(spec),
             labels: labels.join(",").into(),
             replica_set: owner.map(|owner| key(namespace, &owner.name)),
@@ -90,8 +91,12 @@ impl ClusterPod {
 
 impl Agent {
     fn of(pod: &core::Pod) -> Self {
-        let is_at_work = pod.labels().get(STATE_LABEL).is_some_and(|it| it == "installing" || it == "removing");
-        Self { request: rollout::read(pod.annotations(), REQUEST), is_at_work }
+        let state = pod.labels().get(STATE_LABEL).cloned().unwrap_or_default();
+        Self { request: rollout::read(pod.annotations(), REQUEST), state }
+    }
+
+    pub fn is_at_work(&self) -> bool {
+        matches!(self.state.as_str(), "installing" | "removing")
     }
 }
 
@@ -99,7 +104,8 @@ impl Movable {
     fn of(pod: &core::Pod, spec: &PodSpec, owner: &OwnerReference) -> Option<Self> {
         let is_untouched = phase(pod) == "Pending" && !is_true(pod, "PodReadyToStartContainers");
         let has_opted_out = pod.annotations().get(MOVE).is_some_and(|it| !it.trim().eq_ignore_ascii_case("true"));
-        if !is_untouched || has_opted_out || pod.metadata.deletion_timestamp.is_some() || is_tied(spec) {
+        let is_deleted = pod.metadata.deletion_timestamp.is_some();
+        if !is_untouched || has_opted_out || is_deleted || is_tied(spec) || came_with_its_node(pod) {
             return None;
         }
         let it = Self {
@@ -110,23 +116,20 @@ impl Movable {
             tolerations: spec.tolerations.clone().unwrap_or_default(),
         };
         // Nothing would keep the replacement of such a pod from coming straight back.
-        (!it.tolerates(&long_queue_taint())).then_some(it)
+        (!tolerate(&it.tolerations, &long_queue_taint())).then_some(it)
     }
 
     /// Whether its selector and its tolerations let it run on `node`.
     pub fn may_run_on(&self, node: &Node) -> bool {
         self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-            && node.taints.iter().all(|taint| self.tolerates(taint))
+            && node.taints.iter().all(|taint| tolerate(&self.tolerations, taint))
     }
+}
 
-    fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|it| {
-            let [key, effect, value] = [&it.key, &it.effect, &it.value].map(|it| it.as_deref().unwrap_or_default());
-            (effect.is_empty() || effect == taint.effect)
-                && (key.is_empty() || key == taint.key)
-                && (it.operator.as_deref() == Some("Exists") || value == taint.value.as_deref().unwrap_or_default())
-        })
-    }
+/// Whether its template has a `nodeName`. The scheduler sets that field by a binding, which gives it no manager.
+fn came_with_its_node(pod: &core::Pod) -> bool {
+    let mut fields = pod.managed_fields().iter().filter_map(|entry| entry.fields_v1.as_ref());
+    fields.any(|it| it.0.pointer("/f:spec/f:nodeName").is_some())
 }
 
 fn phase(pod: &core::Pod) -> &str {
