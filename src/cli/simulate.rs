@@ -48,8 +48,8 @@ pub struct Simulate {
     /// Multiply every time in them by this, from 0.1 to 10
     #[arg(long, value_name = "FACTOR", conflicts_with = "scenario", value_parser = factor)]
     time_scale: Option<f64>,
-    /// What each node knows of its storm's workloads: none, learned, given or wrong
-    #[arg(long, value_name = "KIND", conflicts_with = "scenario")]
+    /// What each node knows of its storm's workloads: none, learned, given, wrong or scanned
+    #[arg(long, value_name = "KIND")]
     weights: Option<Knowledge>,
     /// Also find the best fixed limit for each mixed storm, as is always done for the other kinds
     #[arg(long, conflicts_with = "scenario")]
@@ -112,7 +112,10 @@ impl Simulate {
             };
             sim::run_watched(&scenario, pacer.as_mut(), title, look).storm
         };
-        let runs = [run(None, "unpaced (simulated)"), run(Some(pacer(scenario.cores as f64)), "cripace (simulated)")];
+        let fresh = || pacer(scenario.cores as f64);
+        let mut paced = fresh();
+        self.weights.unwrap_or(Knowledge::None).teach(&mut paced, &scenario, fresh, (0, 0));
+        let runs = [run(None, "unpaced (simulated)"), run(Some(paced), "cripace (simulated)")];
         if let Some(path) = &self.svg {
             fs::write(path, report::svg(&runs)).with_context(|| format!("cannot write {}", path.display()))?;
         }

@@ -20,4 +20,5 @@ mod platforms;
 mod records;
 mod released;
 mod rollout;
+mod scan;
 mod sharing;

@@ -35,7 +35,7 @@ async fn with_no_cripace_it_lists_everything_that_would_keep_a_node_waiting() {
     }
     assert!(cluster.requests().iter().all(|it| it.starts_with("GET ")));
     cluster.forbid("GET /apis/policy");
-    assert!(cluster.plugin("rollout plan").await.unwrap_err().contains("needs a list of all poddisruptionbudgets"));
+    assert!(cluster.plugin("rollout plan").await.unwrap_err().contains("cannot list poddisruptionbudgets"));
 }
 
 #[tokio::test]

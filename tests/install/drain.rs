@@ -91,10 +91,7 @@ fn the_forecast_from_an_observed_drain_is_within_a_third_of_the_paced_drain_that
     let (([one, two], pods), reader) = (two_workers()?, Reader::new()?);
     let observed = drain(&one, &two, "observe", &pods, &reader)?;
     // The forecast is for a node that has the fleet's weights, which reach it a minute or two after the storm.
-    for name in SERVICES {
-        let command = format!("grep default/{name} /var/lib/cripace/fleet-weights.json");
-        eventually(&format!("the weight of {name} on one"), || one.run(&command).map(|_| true))?;
-    }
+    SERVICES.iter().try_for_each(|name| one.wait_for_measured_weight(&format!("default/{name}")))?;
     let paced = drain(&two, &one, "enforce", &pods, &reader)?;
     let (forecast, real) = (&observed["simulated"]["paced"], &paced["measured"]);
     note(&format!("observed: {}\nforecast: {forecast}\nfollowed: {real}", observed["measured"]));

@@ -22,6 +22,7 @@ mod released;
 mod rights;
 mod rollout;
 mod scale;
+mod scan;
 mod service;
 mod serving;
 mod sharing;

@@ -1,4 +1,4 @@
-//! What the controller and the agents cost a large cluster.
+//! What the scan, the controller and the agents cost a large cluster.
 
 use std::{
     fs,
@@ -48,13 +48,42 @@ fn application(number: usize) -> (Method, String, Value) {
     let environment: Vec<_> = (0..10)
         .map(|place| json!({"name": format!("SETTING_{place}"), "value": "a value of the usual length"}))
         .collect();
+    let probe = json!({"httpGet": {"port": 80}});
     let container = json!({
-        "name": "app", "image": "lab.local/app:1", "env": environment, "readinessProbe": {"tcpSocket": {"port": 80}},
+        "name": "app", "image": "lab.local/app:1", "env": environment, "readinessProbe": probe, "livenessProbe": probe,
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
     });
     let spec = json!({"nodeName": format!("node-{}", number / (PODS / NODES)), "containers": [container], "automountServiceAccountToken": false});
     let metadata = json!({"name": format!("app-{number}"), "labels": labels, "ownerReferences": [owner]});
     (Method::POST, "/api/v1/namespaces/default/pods".to_owned(), json!({"metadata": metadata, "spec": spec}))
+}
+
+/// The status of a pod that was Ready after a few seconds.
+fn started(number: usize) -> (Method, String, Value) {
+    let (began, ready) = ("2026-01-01T00:00:00Z", format!("2026-01-01T00:00:{:02}Z", 1 + number % SERVICES % 20));
+    let conditions =
+        ["Ready", "ContainersReady"].map(|it| json!({"type": it, "status": "True", "lastTransitionTime": ready}));
+    let container =
+        json!({"name": "app", "image": "lab.local/app:1", "ready": true, "state": {"running": {"startedAt": began}}});
+    let status = json!({"status": {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}});
+    (Method::PATCH, format!("/api/v1/namespaces/default/pods/app-{number}/status"), status)
+}
+
+/// 150,000 pods must fit in 500 MiB, so a fifth of them must fit in a fifth of that.
+fn ensure_the_scan_is_small() -> Result<()> {
+    let (report, began) = (node::scratch()?, Instant::now());
+    let mut command = Command::new(packages::binary());
+    let mut scan = command.args(["fleet", "scan"]).stdout(fs::File::create(report.path().join("it"))?).spawn()?;
+    let (process, mut peak) = (procfs::process::Process::new(scan.id().try_into()?)?, 0);
+    while scan.try_wait()?.is_none() {
+        peak = peak.max(process.status().ok().and_then(|it| it.vmhwm).unwrap_or(0) / 1024);
+        thread::sleep(secs(1) / 50);
+    }
+    let text = fs::read_to_string(report.path().join("it"))?;
+    note(&format!("the scan's peak is {peak} MiB, and it took {:.0?}:\n{text}", began.elapsed()));
+    ensure!(text.contains(&format!("Of {SERVICES} workloads")) && text.lines().count() <= 40, "it is not one screen");
+    ensure!((1..100).contains(&peak), "its peak is {peak} MiB");
+    Ok(())
 }
 
 fn slice(service: usize) -> (Method, String, Value) {
@@ -81,7 +110,10 @@ fn stand_in(number: usize) -> [(Method, String, Value); 4] {
     let weights = serde_json::from_value((0..200).map(weight).collect()).unwrap();
     let record = |kind: &str, spec: Value| json!({"apiVersion": "fleet.cripace/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
     [
-        ("/api/v1/nodes", json!({"metadata": {"name": name, "labels": node_labels}})),
+        (
+            "/api/v1/nodes",
+            json!({"metadata": {"name": name, "labels": node_labels}, "status": {"allocatable": {"cpu": "8"}}}),
+        ),
         ("/api/v1/namespaces/cripace/pods", agent),
         ("/apis/fleet.cripace/v1/pacednodes", record("PacedNode", json!({"node": name, "mode": "enforce"}))),
         (
@@ -94,7 +126,7 @@ fn stand_in(number: usize) -> [(Method, String, Value); 4] {
 
 #[test]
 #[ignore = "needs the lab: tests/lab/run install"]
-fn the_controller_stays_under_150_mib_with_a_thousand_nodes_and_thirty_thousand_pods() -> Result<()> {
+fn the_scan_and_the_controller_stay_small_with_a_thousand_nodes_and_thirty_thousand_pods() -> Result<()> {
     kubectl(&["create", "namespace", "cripace"])?;
     chart::template_into("apply", &["controller.replicas=0"])?;
     eventually("the namespace's account", || chart::in_namespace(&["get", "serviceaccount", "default"]).map(|_| true))?;
@@ -102,7 +134,9 @@ fn the_controller_stays_under_150_mib_with_a_thousand_nodes_and_thirty_thousand_
     let pids = node::output(Command::new("pgrep").args(["^kube-(controller|scheduler)"]))?;
     node::output(Command::new("kill").arg("-STOP").args(pids.split_whitespace()))?;
     send((0..NODES).flat_map(stand_in).chain((0..PODS).map(application)).chain((0..SERVICES).map(slice)))?;
+    send((0..PODS).map(started))?;
     note("the objects are there");
+    ensure_the_scan_is_small()?;
 
     let config = node::scratch()?.keep().join("kubeconfig");
     fs::write(&config, kubectl(&["config", "view", "--raw", "--flatten"])?)?;

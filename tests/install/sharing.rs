@@ -26,9 +26,7 @@ fn a_node_meets_an_evacuation_with_what_another_has_learned() -> Result<()> {
     kubectl(&["cordon", "two"])?;
     pods.create(&reported::config_server().then)?;
     pods.wait_until_ready("client", 10)?;
-    eventually("the weights on two", || {
-        workers[1].run("grep default/client /var/lib/cripace/fleet-weights.json").map(|_| true)
-    })?;
+    workers[1].wait_for_measured_weight("default/client")?;
     ensure!(!workers[1].run("cripace weights")?.contains("client"), "two has weights of its own");
 
     kubectl(&["uncordon", "two"])?;

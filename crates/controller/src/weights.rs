@@ -1,7 +1,8 @@
 //! Merges what the nodes have learned, and decides when each part of the result is worth sending to all of them.
 //!
 //! A container's weight is the middle one of all that the nodes report now, so the order of the reports does not matter.
-//! A container that no node reports any more keeps its last weight.
+//! A container that no node reports any more keeps its last weight. One that has never had a weight gets that of its
+//! quickest pod's status.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -17,6 +18,8 @@ use cripace_core::{
 pub const PARTS: usize = 64;
 /// The containers in one part: 25,600 in all. Past that, those that no node has any more go first, and then the cheapest.
 const PART_SIZE: usize = 400;
+/// A part that has outgrown its size is cut to this, so that it seldom has to be.
+const TRIMMED_SIZE: usize = PART_SIZE * 9 / 10;
 /// A weight is sent again only if it has changed by this share, and by more than a measurement's noise.
 const CHANGE: f64 = 0.25;
 const NOISE: Cost = Cost { want: 0.25, work: 0.5, idle: 1.0 };
@@ -30,6 +33,8 @@ type Key = Arc<(Name, Name)>;
 struct Entry {
     /// Each node's number, with what it reports. There may be a million of these.
     votes: Vec<(u32, [f32; 3])>,
+    /// What a pod's status has said, until a node reports it.
+    read: Option<Cost>,
     /// What the nodes were last sent.
     sent: Option<Cost>,
 }
@@ -46,6 +51,21 @@ pub struct Merger {
     reports_made: u32,
     /// When the bytes that have been sent will have been paid for, in Unix seconds.
     paid_until: f64,
+}
+
+/// The quickest start of each container, among the pods that have been seen since these were last merged.
+#[derive(Default)]
+pub struct Readings(HashMap<Key, Cost>);
+
+impl Readings {
+    pub fn add(&mut self, weights: impl Iterator<Item = Weight>) {
+        for (key, cost) in weights.map(split) {
+            let has_room = self.0.len() < PARTS * PART_SIZE;
+            if self.0.get(&key).map_or(has_room, |old| cost.work < old.work) {
+                self.0.insert(key, cost);
+            }
+        }
+    }
 }
 
 /// This must give the same result in every version, or a weight would be left behind in its old part.
@@ -65,6 +85,20 @@ impl Merger {
             let part = part_of(&key.0);
             self.parts.entry(part).or_default().entry(key).or_default().sent = Some(cost);
             self.touched.insert(part);
+        }
+    }
+
+    /// Takes in what pods' statuses say. That replaces only a longer reading, and not one that an earlier leader has
+    /// shared, since that may have been measured.
+    pub fn read(&mut self, readings: Readings) {
+        for (key, cost) in readings.0 {
+            let number = part_of(&key.0);
+            let part = self.parts.entry(number).or_default();
+            let has_room = part.len() < TRIMMED_SIZE;
+            if part.get(&key).map_or(has_room, |entry| entry.read.is_some_and(|old| cost.work < old.work)) {
+                part.entry(key).or_default().read = Some(cost);
+                self.touched.insert(number);
+            }
         }
     }
 
@@ -93,7 +127,9 @@ impl Merger {
             let part = part_of(&key.0);
             let entry = self.parts.entry(part).or_default().entry(key);
             keys.push(entry.key().clone());
-            entry.or_default().votes.push((number, [want, work, idle].map(|it| it as f32)));
+            let entry = entry.or_default();
+            entry.votes.push((number, [want, work, idle].map(|it| it as f32)));
+            entry.read = None;
             self.touched.insert(part);
         }
         self.reports.extend((!keys.is_empty()).then(|| (node.into(), (number, keys))));
@@ -136,14 +172,17 @@ impl Merger {
     }
 }
 
-/// Cuts a part that has outgrown its size to nine tenths of it, so that this is seldom needed.
 fn trim(part: &mut BTreeMap<Key, Entry>) {
     let mut entries = Vec::from_iter(std::mem::take(part));
     // One node that makes up workloads must not push out those that several have seen.
     entries.sort_by_cached_key(|(_, entry)| {
-        std::cmp::Reverse((entry.votes.len().min(2), entry.cost().map(|cost| (cost.work * 100.0) as u64)))
+        std::cmp::Reverse((
+            entry.votes.len().min(2),
+            entry.read.is_none(),
+            entry.cost().map(|cost| (cost.work * 100.0) as u64),
+        ))
     });
-    part.extend(entries.into_iter().take(PART_SIZE * 9 / 10));
+    part.extend(entries.into_iter().take(TRIMMED_SIZE));
 }
 
 impl Entry {
@@ -155,7 +194,7 @@ impl Entry {
             values.get(values.len() / 2).map(|value| (f64::from(*value) * 100.0).round() / 100.0)
         };
         let voted = || Some(Cost { want: middle(0)?, work: middle(1)?, idle: middle(2)? });
-        voted().or(self.sent)
+        voted().or(self.read).or(self.sent)
     }
 
     fn has_changed(&self) -> bool {

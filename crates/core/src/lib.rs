@@ -10,6 +10,7 @@ pub mod annotations;
 pub mod config;
 pub mod pacer;
 pub mod quantity;
+pub mod reading;
 pub mod record;
 pub mod report;
 pub mod sim;

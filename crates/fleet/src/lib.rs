@@ -15,11 +15,14 @@ pub mod explain;
 pub mod incident;
 pub mod nodes;
 pub mod numbers;
+mod outlook;
 pub mod plugin;
 pub mod resources;
 pub mod restart;
 pub mod rollout;
+mod scan;
 pub mod settings;
+pub mod starts;
 pub mod weights;
 
 use std::{
@@ -28,7 +31,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use kube::{Api, Client, api::ListParams};
+use kube::{
+    Api, Client,
+    api::{ListParams, ObjectList, TypeMeta},
+};
 use serde::de::DeserializeOwned;
 
 use self::resources::{Kind, Resource};
@@ -79,13 +85,20 @@ pub async fn each<T: Clone + Debug + DeserializeOwned>(
 ) -> Result<()> {
     let mut selection = selection.limit(PAGE);
     loop {
-        let page = ask(api.list(&selection)).await?;
+        let page = ask(async { api.list(&selection).await.or_else(past_expiry) }).await?;
         page.items.into_iter().for_each(&mut visit);
         match page.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => selection = selection.continue_token(&token),
             None => return Ok(()),
         }
     }
+}
+
+/// A list that takes over five minutes outlasts its snapshot. The server then offers to go on from the present.
+fn past_expiry<T: Clone>(error: kube::Error) -> kube::Result<ObjectList<T>> {
+    let status = if let kube::Error::Api(status) = &error { Some(status).filter(|it| it.code == 410) } else { None };
+    let metadata = status.and_then(|it| it.metadata.clone()).filter(|it| it.continue_.is_some()).ok_or(error)?;
+    Ok(ObjectList { types: TypeMeta::default(), metadata, items: Vec::new() })
 }
 
 /// Shows `visit` every record of one kind.

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cripace_core::{annotations::PAUSE_CONFIRMED, text::names};
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    coordination::v1::Lease,
+    core::v1::{Node, Pod},
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, PartialObjectMeta},
 };
 
-use super::each;
+use crate::{ask, each, rollout::LEASE};
 
 pub const AGENTS: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=agent";
 pub const CONTROLLER: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=controller";
@@ -63,4 +67,16 @@ pub async fn agents(client: &Client) -> Result<BTreeMap<String, Result<(), Strin
     };
     each(&Api::all(client.clone()), ListParams::default().labels(AGENTS), note).await?;
     Ok(all)
+}
+
+/// The chart's Deployment, if it is installed in any namespace.
+pub async fn controller(client: &Client) -> Result<Option<Deployment>> {
+    let (deployments, mut found) = (Api::all(client.clone()), None);
+    let listed = each(&deployments, ListParams::default().labels(CONTROLLER), |it| found = Some(it)).await;
+    listed.context("cannot list deployments").map(|()| found)
+}
+
+/// The controller's Lease, which is empty if there is none.
+pub async fn lease(client: &Client, namespace: &str) -> Result<Lease> {
+    Ok(ask(Api::<Lease>::namespaced(client.clone(), namespace).get_opt(LEASE)).await?.unwrap_or_default())
 }

@@ -171,6 +171,21 @@ impl Worker {
         eventually("held calls", || Ok(self.status()?["held_calls"].as_u64().context("no held_calls")? > 0))
     }
 
+    /// Waits until the fleet's weight of `workload` on this worker agrees with what a node has measured. Before that,
+    /// it may have one from a pod's status.
+    pub fn wait_for_measured_weight(&self, workload: &str) -> Result<()> {
+        let work = |weights: &Value| {
+            let mut all = weights["weights"].as_array().into_iter().flatten();
+            all.find(|it| it["workload"] == workload).and_then(|it| it["cpu_seconds"].as_f64()).context("there is none")
+        };
+        eventually(&format!("the weight of {workload} on {}", self.name), || {
+            let learned: Value =
+                serde_saphyr::from_str(&output(Command::new(packages::binary()).args(["fleet", "weights"]))?)?;
+            let shared = work(&self.run("cat /var/lib/cripace/fleet-weights.json")?.parse()?)?;
+            Ok((work(&learned["config"])? - shared).abs() <= (shared / 4.0).max(0.5))
+        })
+    }
+
     pub fn agent_metrics(&self) -> Result<String> {
         let address = kubectl(&["get", "node", self.name, "--output=jsonpath={.status.addresses[0].address}"])?;
         output(Command::new("busybox").args(["wget", "-Y", "off", "-qO-", &format!("http://{address}:9758/metrics")]))

@@ -65,7 +65,7 @@ pub async fn run(options: Options) -> Result<()> {
             _ = terminate.recv() => return timeout(STOPPING, leader.resign()).await.context("the API server does not answer")?,
             () = leader.lead() => tracing::warn!("another controller leads now"),
             never = prune::every_hour(&client, options.retention) => match never {},
-            never = sharing::run(&client, &metrics, options.period), if options.share_weights => match never {},
+            never = sharing::run(&client, &watches, &metrics, options.period), if options.share_weights => match never {},
         }
         metrics.leader.set(0);
         sleep(options.period).await;

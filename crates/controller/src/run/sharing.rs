@@ -12,13 +12,14 @@ use super::{
     follower::{Change, Follower},
     metrics::Metrics,
     or_warn,
+    watches::Watches,
 };
 use crate::weights::{Merger, PARTS};
 
 /// What a watch event takes besides its data.
 const ENVELOPE_BYTES: usize = 500;
 
-pub async fn run(client: &Client, metrics: &Metrics, period: Duration) -> Infallible {
+pub async fn run(client: &Client, watches: &Watches, metrics: &Metrics, period: Duration) -> Infallible {
     let mut reports = Follower::new(NodeWeights::api(client), period);
     let mut parts = Follower::new(FleetWeights::api(client), period);
     let (mut merger, mut ticks) = (Merger::default(), interval(period));
@@ -61,6 +62,7 @@ pub async fn run(client: &Client, metrics: &Metrics, period: Duration) -> Infall
                 Change::Broken(error) => tracing::warn!(%error, "cannot watch the fleet's weights"),
             },
             _ = ticks.tick(), if knows_reports && knows_parts => {
+                merger.read(watches.take_readings());
                 metrics.weights.set(merger.containers() as i64);
                 if let Err(error) = send(client, &mut merger).await {
                     tracing::warn!(problem = format!("{error:#}"), "cannot write the fleet's weights");

@@ -10,18 +10,23 @@ use cripace_fleet::{
     cluster::{Budget, Cluster, ClusterPod, Node, Objects, Service, Slice, accepting, key},
     resources::{Kind, PacedNode},
     settings::CONFIG_MAP,
+    starts::PodStart,
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt};
 
 use super::follower::{Change, Follower, Watched};
+use crate::weights::Readings;
 
+const PODS: &str = "pods";
 /// The rollout can do without the agents' records.
 const RECORDS: &str = "the agents' records";
 
 #[derive(Clone)]
 pub struct Watches {
     state: Arc<Mutex<State>>,
+    /// Each pod is read as it arrives. So all have been read before the rollout restarts a kubelet, which spoils that.
+    readings: Arc<Mutex<Readings>>,
     /// The time between two of the leader's steps.
     period: Duration,
 }
@@ -35,12 +40,22 @@ struct State {
 
 impl Watches {
     pub fn start(client: &Client, with_records: bool, period: Duration) -> Self {
-        let (this, namespace) = (Self { state: Arc::default(), period }, client.default_namespace().to_owned());
+        let (this, namespace) =
+            (Self { state: Arc::default(), readings: Arc::default(), period }, client.default_namespace().to_owned());
         let map = Follower::new(Api::<ConfigMap>::default_namespaced(client.clone()), period).named(CONFIG_MAP);
         this.follow("the ConfigMap", map, |it| &mut it.settings, |map| map.data);
         this.follow("nodes", this.all(client), |it| &mut it.nodes, Node::of);
         this.follow("namespaces", this.all(client), |it| &mut it.accepting_namespaces, accepting);
-        this.follow("pods", this.all(client), |it| &mut it.pods, move |pod| ClusterPod::of(pod, &namespace));
+        let readings = this.readings.clone();
+        this.follow(
+            PODS,
+            this.all(client),
+            |it| &mut it.pods,
+            move |pod| {
+                lock(&readings).add(PodStart::of(&pod).iter().flat_map(PodStart::weights));
+                ClusterPod::of(pod, &namespace)
+            },
+        );
         this.follow("services", this.all(client), |it| &mut it.services, Service::of);
         this.follow("endpoints", this.all(client), |it| &mut it.slices, Slice::of);
         this.follow("disruption budgets", this.all(client), |it| &mut it.budgets, Budget::of);
@@ -57,13 +72,15 @@ impl Watches {
 
     /// `None` unless the whole cluster is known.
     pub fn look<T>(&self, look: impl FnOnce(&Cluster) -> T) -> Option<T> {
-        let State { cluster, stale } = &mut *self.lock();
+        let State { cluster, stale } = &mut *lock(&self.state);
         cluster.lacks_records = stale.contains(RECORDS);
         stale.iter().all(|kind| *kind == RECORDS).then(|| look(cluster))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// What the pods have said since this was last called. It is empty until every pod has been listed.
+    pub fn take_readings(&self) -> Readings {
+        let is_listing = lock(&self.state).stale.contains(PODS);
+        if is_listing { Readings::default() } else { std::mem::take(&mut lock(&self.readings)) }
     }
 
     /// Keeps in `place` what `cut` leaves of each object of one `kind`.
@@ -75,11 +92,11 @@ impl Watches {
         cut: impl Fn(K) -> Option<T> + Send + 'static,
     ) {
         let this = self.clone();
-        this.lock().stale.insert(kind);
+        lock(&this.state).stale.insert(kind);
         tokio::spawn(async move {
             loop {
                 let change = follower.next().await;
-                let State { cluster, stale } = &mut *this.lock();
+                let State { cluster, stale } = &mut *lock(&this.state);
                 let (objects, name) = (place(cluster), |it: &K| key(it.meta().namespace.as_deref(), &it.name_any()));
                 match change {
                     Change::Broken(error) => {
@@ -100,4 +117,8 @@ impl Watches {
             }
         });
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

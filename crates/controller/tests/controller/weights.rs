@@ -1,6 +1,6 @@
 //! The merge of the nodes' weights, and what it costs to send.
 
-use cripace_controller::weights::{BYTES_PER_HOUR, Merger, PARTS};
+use cripace_controller::weights::{BYTES_PER_HOUR, Merger, PARTS, Readings};
 use cripace_core::config::Weight;
 use cripace_fleet::resources::FleetWeights;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
@@ -122,4 +122,24 @@ fn five_thousand_workloads_that_all_keep_changing_stay_within_the_hours_bytes() 
     let (first, last) = (hours[0], hours[hours.len() - 1]);
     assert!(first.0 == PARTS && first.1 as f64 <= 2.0 * BYTES_PER_HOUR, "{hours:?}");
     assert!(last.0 > 20 && last.1 as f64 <= 1.05 * BYTES_PER_HOUR, "{hours:?}");
+}
+
+#[test]
+fn a_status_gives_way_to_a_quicker_one_and_to_any_measurement_and_never_the_other_way() {
+    let read = |merger: &mut Merger, works: &[f64]| {
+        let mut readings = Readings::default();
+        readings.add(works.iter().map(|work| weight("shop/cart", "", *work)));
+        merger.read(readings);
+        send(merger).pop().map(|it| it.cpu_seconds)
+    };
+    let mut merger = Merger::default();
+    assert_eq!(read(&mut merger, &[90.0, 40.0, 400.0]), Some(40.0));
+    assert_eq!([read(&mut merger, &[400.0]), read(&mut merger, &[20.0])], [None, Some(20.0)]);
+    assert_eq!(after(&mut merger, "a", 60.0), Some(60.0));
+    merger.report("a", Vec::new());
+    assert_eq!(read(&mut merger, &[1.0]), None);
+
+    let mut successor = Merger::default();
+    successor.restore(vec![weight("shop/cart", "", 60.0)]);
+    assert_eq!([read(&mut successor, &[400.0]), read(&mut successor, &[1.0])], [None, None]);
 }

@@ -46,6 +46,7 @@ pub use self::{
     event::*,
     gate::backstop,
     pods::{Boost, ContainerWeight, Cost, Loan, MAX_PODS, MAX_WEIGHTS},
+    policy::side_by_side,
     rules::Rule,
     settings::Settings,
     snapshot::{PodView, Snapshot},

@@ -19,7 +19,7 @@ const TIGHT: f64 = 0.7;
 /// A start with no readiness probe is timed by its CPU use, which says little below this many core-seconds.
 const TELLING_WORK: f64 = 2.0;
 /// A start that was killed in a crowd is given a probe for at least this many seconds. A generous one costs nothing.
-const CROWDED_START: f64 = 150.0;
+pub const CROWDED_START: f64 = 150.0;
 
 /// A piece of advice. Its kind is used as the reason of the event that carries it.
 pub(super) struct Advice<'a> {
@@ -36,7 +36,7 @@ impl From<Advice<'_>> for storm::Advice {
 }
 
 /// A probe that allows twice as many seconds as a start `needs`.
-fn startup_probe(needs: f64) -> String {
+pub fn startup_probe(needs: f64) -> String {
     format!("a startupProbe with periodSeconds: 5 and failureThreshold: {}", (2.0 * needs / 5.0).ceil() + 1.0)
 }
 

@@ -8,6 +8,7 @@ mod pod;
 mod process;
 pub mod random;
 mod replay;
+mod scanned;
 mod scenario;
 
 use std::time::Duration;
@@ -16,7 +17,12 @@ use self::{
     node::Node,
     pod::{SimulatedPod, Unit},
 };
-pub use self::{pod::PodResult, replay::replay, scenario::Scenario};
+pub use self::{
+    pod::{PodResult, container_name},
+    replay::replay,
+    scanned::scanned_weights,
+    scenario::{Container, Probe, Scenario, Workload},
+};
 use crate::{
     config::Weight,
     pacer::{Name, Pacer, Time},

@@ -78,6 +78,11 @@ pub(super) struct SimulatedPod<'a> {
     starts: Vec<Time>,
 }
 
+/// What the pacer knows a container by that has this place in its pod.
+pub fn container_name(place: usize) -> Name {
+    format!("container-{place}").into()
+}
+
 impl Unit<'_> {
     pub fn is_done(&self) -> bool {
         matches!(self.ended, Some((_, State::Succeeded)))
@@ -125,10 +130,7 @@ impl Unit<'_> {
             id,
             state: state.unwrap_or_default(),
             probed: readiness.or(startup).is_some(),
-            budget: startup
-                .filter(|it| !it.tcp || liveness.is_none())
-                .or(liveness)
-                .map(|it| it.initial_delay + it.grace()),
+            budget: self.model.killer().map(|it| it.budget()),
             has_startup_probe: startup.is_some(),
             started: self.has_started(),
             liveness: liveness.map(|it| Liveness { delay: it.initial_delay, grace: it.grace() }),
@@ -152,7 +154,7 @@ impl<'a> SimulatedPod<'a> {
             Unit {
                 model: container,
                 spec: ContainerSpec {
-                    name: format!("container-{index}").into(),
+                    name: container_name(index),
                     image: if container.sidecar { format!("sidecar-{index}") } else { format!("{owner}-{index}") }
                         .into(),
                     sandbox: uid.clone(),

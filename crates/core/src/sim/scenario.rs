@@ -120,7 +120,7 @@ pub struct Follows {
     pub after: Duration,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[workload.container]] line")]
 pub struct Container {
     #[serde(default, deserialize_with = "values::switch")]
@@ -161,7 +161,7 @@ pub struct Container {
     pub liveness: Option<Probe>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { initial_delay = "30s", period = "10s", failures = 3 }"#)]
 pub struct Probe {
     #[serde(default, deserialize_with = "time")]
@@ -175,6 +175,31 @@ pub struct Probe {
     pub tcp: bool,
 }
 
+impl Workload {
+    /// One pod in the namespace `default`, with every other key at its default.
+    pub fn new(name: String, containers: Vec<Container>) -> Self {
+        Self { name, namespace: default_namespace(), replicas: 1, copies: 1, quorum: 1, containers, ..Self::default() }
+    }
+}
+
+impl Container {
+    /// The probe that can kill its start. A startup probe that only finds a port open hands over to a deeper one.
+    pub fn killer(&self) -> Option<Probe> {
+        self.startup.filter(|it| !it.tcp || self.liveness.is_none_or(|it| it.tcp)).or(self.liveness)
+    }
+
+    /// Whether its probes make no allowance for a start.
+    pub fn seems_light(&self) -> bool {
+        let delay = self.readiness.iter().chain(&self.liveness).map(|it| it.initial_delay).max().unwrap_or_default();
+        self.startup.is_none() && self.liveness.is_some_and(|it| delay < it.grace())
+    }
+
+    /// Whether the kubelet waits for its work before it goes on to the next container, or calls the pod Ready.
+    pub fn shows_its_start(&self) -> bool {
+        self.init || self.startup.iter().chain(self.readiness.iter().filter(|_| !self.sidecar)).any(|it| !it.tcp)
+    }
+}
+
 impl Probe {
     pub fn new(initial_delay: Duration, period: Duration, failures: usize) -> Self {
         Self { initial_delay, period, failures, tcp: false }
@@ -183,6 +208,11 @@ impl Probe {
     /// From its first failure until the one that kills.
     pub fn grace(&self) -> Duration {
         self.period.mul_f64(self.failures as f64 - 1.0)
+    }
+
+    /// How soon after a container's start it can kill.
+    pub fn budget(&self) -> Duration {
+        self.initial_delay + self.grace()
     }
 }
 

@@ -6,7 +6,7 @@ use cripace_core::{
     pacer::*,
     sim::{
         self, Scenario,
-        random::{Family, Recipe},
+        random::{Family, Knowledge, Recipe},
     },
 };
 
@@ -59,6 +59,23 @@ fn four_in_five_of_the_estimates_that_are_given_are_within_a_factor_of_two() {
         (good, given)
     });
     assert!(5 * mixed.0 >= 4 * mixed.1 && 5 * evacuations.0 >= 4 * evacuations.1);
+}
+
+#[test]
+fn weights_from_statuses_give_most_pods_a_good_estimate_in_their_first_storm() {
+    let storms = std::env::var("STORMS").map_or(8, |count| count.parse().unwrap());
+    let (seed, mut all) = (std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap()), Vec::new());
+    for number in 0..storms {
+        let scenario = Recipe::new(Family::Evacuation, seed).storm(number).scenario;
+        let fresh = || Pacer::new(Settings::default(), scenario.cores as f64);
+        let mut pacer = fresh();
+        Knowledge::Scanned.teach(&mut pacer, &scenario, fresh, (seed, number));
+        all.extend(ratios(&scenario, &mut pacer));
+    }
+    let (given, good) =
+        (all.iter().flatten().count(), all.iter().flatten().filter(|it| (0.5..2.0).contains(*it)).count());
+    println!("{given} given in {} events, {good} good", all.len());
+    assert!(2 * given > all.len() && 5 * good >= 4 * given);
 }
 
 #[test]

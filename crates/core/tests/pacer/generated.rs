@@ -59,3 +59,10 @@ fn the_judge_finds_fault_with_one_slot_and_none_with_observe_mode() {
     let unpaced = run(3, Recipe { time_scale: 0.1, ..Recipe::new(Family::Evacuation, 2) }, observe);
     assert_eq!(unpaced.best_fixed.unwrap().storms_with_more_kills, 3);
 }
+
+#[test]
+fn weights_from_statuses_get_no_more_pods_killed_than_none() {
+    let recipe =
+        Recipe { weights: Some(Knowledge::Scanned), against_fixed: false, ..Recipe::new(Family::Evacuation, 2) };
+    assert_eq!(run(12, recipe, Settings::default()).worse_than_knowing_nothing, Some(0));
+}

@@ -1,10 +1,10 @@
-//! Who waits for whom in the storms of `scenarios/order/`, with nothing known. Every time here is simulated.
+//! Who waits for whom in the storms of `scenarios/order/`. Every time here is simulated.
 
 use std::fs;
 
 use cripace_core::{
     pacer::{ContainerWeight, Cost, Pacer, Settings},
-    sim::{self, Run, Scenario},
+    sim::{self, Run, Scenario, random::Knowledge},
 };
 
 fn text(name: &str) -> String {
@@ -19,8 +19,15 @@ struct Pair {
 
 impl Pair {
     fn of(text: &str) -> Self {
+        Self::knowing(text, Knowledge::None, 0)
+    }
+
+    fn knowing(text: &str, knowledge: Knowledge, seed: u64) -> Self {
         let scenario: Scenario = toml::from_str(text).unwrap();
-        let paced = sim::run(&scenario, Some(&mut Pacer::new(Settings::default(), scenario.cores as f64)), "");
+        let fresh = || Pacer::new(Settings::default(), scenario.cores as f64);
+        let mut pacer = fresh();
+        knowledge.teach(&mut pacer, &scenario, fresh, (seed, 0));
+        let paced = sim::run(&scenario, Some(&mut pacer), "");
         let unpaced =
             sim::run(&Scenario { give_up_after: std::time::Duration::from_secs(240), ..scenario.clone() }, None, "");
         Self { scenario, unpaced, paced }
@@ -114,4 +121,30 @@ fn no_weight_stalls_trivial_pods_on_an_idle_node() {
             assert!(misled <= unknown + 10.0, "{misled} s against {unknown} s, with a pause of {idle} s");
         }
     }
+}
+
+#[test]
+fn light_pods_whose_statuses_have_been_read_are_hardly_held() {
+    for seed in 0..10 {
+        let pair = Pair::knowing(&text("polyglot"), Knowledge::Scanned, seed);
+        let [unpaced, paced] = pair.last("small");
+        assert!(
+            paced <= 1.25 * unpaced + 10.0 && pair.paced.kills() == 0,
+            "seed {seed}: {paced} s against {unpaced} s"
+        );
+    }
+}
+
+#[test]
+fn a_pod_that_only_looks_quick_gets_no_weight_from_its_status() {
+    let weights = |probe: &str| {
+        let text = format!(
+            "cores = 2\n[[workload]]\nname = 'a'\nreplicas = 5\n[[workload.container]]\ncpu_seconds = 30\n{probe}"
+        );
+        sim::scanned_weights(&toml::from_str(&text).unwrap(), 0).len()
+    };
+    assert_eq!(
+        ["", "readiness = { tcp = true }", "startup = { tcp = true }", "readiness = {}"].map(weights),
+        [0, 0, 0, 1]
+    );
 }

@@ -1,6 +1,7 @@
 //! What the controller and the plugin know of the cluster. Each object is cut down as it arrives, since there may be
 //! 150,000 pods.
 
+mod list;
 mod node;
 mod placement;
 mod pod;
@@ -15,6 +16,7 @@ use k8s_openapi::api::{core::v1::Namespace, policy::v1::PodDisruptionBudget};
 use kube::{ResourceExt, core::Selector};
 
 pub use self::{
+    list::list,
     node::Node,
     placement::Placement,
     pod::{Agent, ClusterPod, Movable},

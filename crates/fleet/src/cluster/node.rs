@@ -50,6 +50,15 @@ impl Node {
         })
     }
 
+    /// With the chart's default values, which leave out the control plane, Windows, Fargate and virtual nodes.
+    pub fn would_have_agent(&self) -> bool {
+        let label = |key: &str| self.labels.get(key).map(String::as_str);
+        label("node-role.kubernetes.io/control-plane").or(label("node-role.kubernetes.io/etcd")).is_none()
+            && label("kubernetes.io/os").is_none_or(|system| system == "linux")
+            && label("eks.amazonaws.com/compute-type") != Some("fargate")
+            && label("type") != Some("virtual-kubelet")
+    }
+
     pub fn has_long_queue_taint(&self) -> bool {
         self.taints.iter().any(is_long_queue)
     }

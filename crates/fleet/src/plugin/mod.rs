@@ -4,6 +4,7 @@ mod pause;
 mod plan;
 mod report;
 mod rollout;
+mod scan;
 mod status;
 
 use std::{
@@ -48,6 +49,8 @@ pub struct Fleet {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show which workloads a drain would kill, and whether cripace would help. This needs no cripace in the cluster
+    Scan(scan::Scan),
     /// Show every node's state, pool and queue
     Status(status::Status),
     /// Stop holding pods, by an annotation on each Node that its daemon obeys
@@ -86,6 +89,7 @@ impl Fleet {
         let text = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let client = self.connect().await?;
             match self.command {
+                Command::Scan(command) => command.run(&client).await,
                 Command::Status(command) => command.run(&client).await,
                 Command::Pause(command) => command.run(&client, true).await,
                 Command::Resume(command) => command.run(&client, false).await,

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use cripace_core::text::{count, plain};
 use jiff::Timestamp;
-use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease, core::v1::Pod};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, PostParams},
@@ -15,7 +15,7 @@ use kube::{
 use super::plan::Plan;
 use crate::{
     ask, ask_unless_outrun, coverage, each, if_available,
-    nodes::{AGENTS, CONTROLLER, STATE_LABEL, forwarded},
+    nodes::{self, AGENTS, STATE_LABEL, forwarded, lease},
     resources::PacedNode,
     rollout::{Job, LEASE, Turn, Turns},
 };
@@ -37,9 +37,7 @@ pub enum Rollout {
 
 impl Rollout {
     pub async fn run(self, client: &Client) -> Result<String> {
-        let mut found = None;
-        each(&Api::<Deployment>::all(client.clone()), ListParams::default().labels(CONTROLLER), |it| found = Some(it))
-            .await?;
+        let found = nodes::controller(client).await?;
         let namespace = found.as_ref().and_then(ResourceExt::namespace);
         match (self, namespace) {
             (Self::Plan(plan), _) => plan.run(client, found).await,
@@ -54,10 +52,6 @@ impl Rollout {
             }
         }
     }
-}
-
-pub(super) async fn lease(client: &Client, namespace: &str) -> Result<Lease> {
-    Ok(ask(Api::<Lease>::namespaced(client.clone(), namespace).get_opt(LEASE)).await?.unwrap_or_default())
 }
 
 /// Each agent's node. The state is from the pod's label, which changes at once, and the mode from the node's record.

@@ -25,6 +25,7 @@ use self::{auto::Auto, fixed::Fixed};
 pub use self::{
     auto::capacity,
     plan::{DEPTH, Entry, Pace, Plan, Turn},
+    projection::side_by_side,
     queue::{Class, Order, Place, Queue},
 };
 use super::{

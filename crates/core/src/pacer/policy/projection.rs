@@ -25,6 +25,14 @@ pub struct Projection<'a> {
     pub clock: f64,
 }
 
+/// When each of these `starts` is up if they begin together on so many idle `cores`. Each is given as the cores that it
+/// wants, its CPU request, and the seconds that it takes alone.
+pub fn side_by_side(cores: f64, starts: impl Iterator<Item = (f64, f64, f64)>) -> Vec<f64> {
+    let start =
+        |(want, request, left): (f64, f64, f64)| Projected { claim: Claim::new(want, request), pause: 0.0, left };
+    Projection::new(Supply::new(cores, &[]), starts.map(start)).until(f64::MAX)
+}
+
 impl Projected {
     /// The share of its full speed at which it runs, when the kernel gives `level` cores for each unit of CPU share.
     pub fn speed(&self, level: f64) -> f64 {

@@ -101,18 +101,6 @@ pub(super) fn storm(dice: &mut Dice, cores: Option<f64>, family: Family) -> Stor
     Storm { scenario, knowledge: Knowledge::None, hopeless: Vec::new() }
 }
 
-fn workload(name: String, containers: Vec<Container>) -> Workload {
-    Workload {
-        name,
-        namespace: "default".to_owned(),
-        replicas: 1,
-        copies: 1,
-        quorum: 1,
-        containers,
-        ..Workload::default()
-    }
-}
-
 fn every(seconds: u64) -> Option<Probe> {
     Some(Probe::new(Duration::ZERO, Duration::from_secs(seconds), 3))
 }
@@ -125,7 +113,7 @@ fn network(seconds: f64) -> Workload {
         readiness: every(1),
         ..Container::default()
     };
-    Workload { daemon_set: true, ..workload(NETWORK.to_owned(), vec![agent]) }
+    Workload { daemon_set: true, ..Workload::new(NETWORK.to_owned(), vec![agent]) }
 }
 
 /// A pod may request up to `request` cores, so that the scheduler would have placed them all.
@@ -196,6 +184,6 @@ fn deployed(dice: &mut Dice, cluster: &Cluster, name: String, main: Container) -
         arrives_at: Duration::from_secs_f64(if dice.ever(late) { dice.between(3.0, 60.0) } else { 0.0 }),
         priority: if dice.ever(urgent) { dice.pick([1000, 1000, 100_000]) } else { 0 },
         needs: cluster.network.map(|_| NETWORK.to_owned()),
-        ..workload(name, cluster.meshed.then_some(sidecar).into_iter().chain([main]).collect())
+        ..Workload::new(name, cluster.meshed.then_some(sidecar).into_iter().chain([main]).collect())
     }
 }

@@ -10,11 +10,10 @@ use super::{
     mixed::SLACK,
     recipe::Recipe,
     storm::{Knowledge, Storm},
-    wrong,
 };
 use crate::{
     pacer::{Limit, Pacer, Settings},
-    sim::{self, Run, dice::Dice, scenario::Workload},
+    sim::{self, Run, scenario::Workload},
 };
 
 /// The last pod is slow if it takes this many times its unpaced time, and `SLOW_SECONDS` more.
@@ -43,7 +42,7 @@ pub struct Verdict {
     pub median: [Option<f64>; 2],
     pub last: [Option<f64>; 2],
     pub figures: [Figures; 2],
-    /// If the node's weights were wrong: the kills that it would have had with none.
+    /// If the node's weights were wrong or scanned: the kills that it would have had with none.
     pub kills_knowing_nothing: Option<usize>,
     /// Why the last pod was slow, if it was.
     pub slow: Option<&'static str>,
@@ -66,16 +65,7 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
     let storm = &recipe.storm(number);
     let Storm { scenario, knowledge, hopeless } = storm;
     let mut paced = pacer(scenario.cores as f64);
-    match knowledge {
-        Knowledge::None => {}
-        Knowledge::Learned => {
-            let mut earlier = pacer(scenario.cores as f64);
-            sim::run(scenario, Some(&mut earlier), "");
-            paced.adopt(earlier.learned());
-        }
-        Knowledge::Given => paced.give(sim::true_weights(scenario).into_iter().map(Into::into).collect()),
-        Knowledge::Wrong => wrong::mislead(&mut paced, scenario, &mut Dice::new(!recipe.seed, number)),
-    }
+    knowledge.teach(&mut paced, scenario, || pacer(scenario.cores as f64), (recipe.seed, number));
     let is_first = *knowledge == Knowledge::None;
     let runs = [sim::run(scenario, None, ""), sim::run(scenario, Some(&mut paced), "")];
     let [free, held] = &runs;
@@ -117,7 +107,7 @@ pub fn judge(recipe: &Recipe, number: u64, pacer: impl Fn(f64) -> Pacer) -> Verd
             .count(),
         kills: runs.each_ref().map(kills),
         figures: runs.each_ref().map(|run| Figures::of(scenario, counted.iter().map(|pod| &run.results[*pod]))),
-        kills_knowing_nothing: (*knowledge == Knowledge::Wrong)
+        kills_knowing_nothing: matches!(knowledge, Knowledge::Wrong | Knowledge::Scanned)
             .then(|| kills(&sim::run(scenario, Some(&mut pacer(scenario.cores as f64)), ""))),
         median: time(counted.len().saturating_sub(1) / 2),
         last,

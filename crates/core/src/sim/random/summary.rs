@@ -45,7 +45,7 @@ pub struct Summary {
     /// The seconds that cheap pods lost, with few unknown workloads and with more.
     pub cheap_loss: Percentiles,
     pub cheap_loss_among_many: Percentiles,
-    /// If the nodes' weights were wrong: the storms that had more kills than with no weights.
+    /// If the nodes' weights were wrong or scanned: the storms that had more kills than with no weights.
     pub worse_than_knowing_nothing: Option<usize>,
     pub best_fixed: Option<AgainstFixed>,
     pub each: Vec<Verdict>,
