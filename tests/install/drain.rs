@@ -92,6 +92,8 @@ fn the_forecast_from_an_observed_drain_is_within_a_third_of_the_paced_drain_that
     let observed = drain(&one, &two, "observe", &pods, &reader)?;
     // The forecast is for a node that has the fleet's weights, which reach it a minute or two after the storm.
     SERVICES.iter().try_for_each(|name| one.wait_for_measured_weight(&format!("default/{name}")))?;
+    // Every replica is on one node, so restarting its kubelet breaks their budgets.
+    kubectl(&["annotate", "namespace", "default", "cripace/restart-anyway=true"])?;
     let paced = drain(&two, &one, "enforce", &pods, &reader)?;
     let (forecast, real) = (&observed["simulated"]["paced"], &paced["measured"]);
     note(&format!("observed: {}\nforecast: {forecast}\nfollowed: {real}", observed["measured"]));

@@ -25,6 +25,8 @@ fn is_lasting(line: &str) -> bool {
     [
         "NODE ",
         "Nodes:",
+        "two would",
+        "    To accept",
         "Not paced",
         "Paced.",
         "The page",

@@ -105,7 +105,8 @@ fn stand_in(number: usize) -> [(Method, String, Value); 4] {
         (0..15).map(|place| (format!("lab.local/label-{place}"), json!("some-value"))).collect();
     let labels = json!({"app.kubernetes.io/name": "cripace", "app.kubernetes.io/component": "agent"});
     let spec = json!({"nodeName": name, "containers": [{"name": "agent", "image": "lab.local/cripace:1"}]});
-    let agent = json!({"metadata": {"name": name, "labels": labels, "annotations": request(None)}, "spec": spec});
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "cripace", "uid": "agents"});
+    let agent = json!({"metadata": {"name": name, "ownerReferences": [owner], "labels": labels, "annotations": request(None)}, "spec": spec});
     let weight = |place: usize| json!({"workload": format!("shop/service-{}", (number * 5 + place) % 5000), "container": "app", "cores": 2, "cpu_seconds": place});
     let weights = serde_json::from_value((0..200).map(weight).collect()).unwrap();
     let record = |kind: &str, spec: Value| json!({"apiVersion": "fleet.cripace/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});

@@ -70,7 +70,7 @@ impl Report {
         let mut nodes = crate::if_available(coverage::nodes(client).await)?.unwrap_or_default();
         nodes.retain(|node| is_in_pool(&node.pool));
         let now = coverage::unpaced(&nodes).into_iter().chain(coverage::blind(&nodes)).collect::<Vec<_>>().join(" ");
-        incident.warnings.extend((!now.is_empty()).then(|| format!("As the nodes are now: {now}")));
+        incident.warnings.extend((!now.is_empty()).then(|| now.replacen("Not paced:", "Not paced now:", 1)));
         incident.warnings.extend(damaged);
         if self.json {
             return Ok(serde_json::to_string_pretty(&incident)?);
