@@ -95,6 +95,32 @@ fn a_kill_for_work_after_ready_makes_that_work_part_of_the_start() {
 }
 
 #[test]
+fn so_does_a_failed_readiness_probe_unless_the_pod_is_idle_or_deleted() {
+    let liveness = Some(Liveness { delay: Duration::from_secs(8), grace: Duration::from_secs(4) });
+    for (cpu, deleted, is_learned) in [(1.0, false, true), (0.0, false, false), (1.0, true, false)] {
+        let show = |node: &mut Node, state, deleted| {
+            node.tell(PodFacts {
+                deleted,
+                ..facts("web-first", &[ContainerFacts { liveness, ..probed("app", state) }])
+            })
+        };
+        let mut node = auto(2.0);
+        show(&mut node, State::Running, false);
+        node.create("web-first", "app");
+        for (cpu, state, deleted) in
+            [(1.0, State::Ready, false), (cpu, State::Running, deleted), (cpu, State::Ready, deleted)]
+        {
+            node.burn("web-first", cpu);
+            node.wait(2.0);
+            show(&mut node, state, deleted);
+        }
+        node.burn("web-first", 0.0);
+        node.wait(10.0);
+        assert_eq!(node.pacer.weights()[0].works_after_ready, is_learned, "{cpu} {deleted}");
+    }
+}
+
+#[test]
 fn a_pod_that_serves_at_once_teaches_the_work_until_it_was_ready() {
     let mut node = auto(2.0);
     storm(&mut node, "web", 1, 1.0);

@@ -31,7 +31,7 @@ pub struct ContainerWeight {
     /// It comes from starts that were measured to their end. Any other weight is only a lower bound, and may be far too
     /// low.
     pub clean: bool,
-    /// A liveness probe has killed it for work that it did after it was Ready, so that work is part of its start.
+    /// It has failed its probes during work that it did after it was Ready, so that work is part of its start.
     pub works_after_ready: bool,
 }
 

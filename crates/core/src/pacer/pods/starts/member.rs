@@ -38,6 +38,9 @@ pub struct Member {
     pub stopped: bool,
     /// Its age when only its liveness probe was left to wait on it.
     passed_startup: Option<f64>,
+    /// It has been Ready, and whether it has since ceased to be.
+    was_ready: bool,
+    relapsed: bool,
     /// The cost that was last learned from it.
     pub taught: Option<Cost>,
 }
@@ -56,6 +59,8 @@ impl Member {
             passed: false,
             stopped: false,
             passed_startup: None,
+            was_ready: false,
+            relapsed: false,
             taught: None,
         }
     }
@@ -155,8 +160,10 @@ impl Member {
         facts.budget.into_iter().chain(by_liveness).min()
     }
 
-    /// Notes the moment from which only its liveness probe waits on it.
+    /// Notes the moment from which only its liveness probe waits on it, and whether it has stayed Ready.
     pub fn follow_probes(&mut self, pod: Option<&PodFacts>, now: Time) {
+        self.was_ready |= self.has_passed_probe(pod);
+        self.relapsed |= self.was_ready && self.state(pod) == Some(State::Running) && pod.is_some_and(|it| !it.deleted);
         let has_started =
             self.state(pod).is_some() && self.facts(pod).is_some_and(|it| it.started && it.has_startup_probe);
         if has_started || (self.expected.works_after_ready && self.state(pod) == Some(State::Ready)) {
@@ -225,12 +232,13 @@ impl Member {
     }
 
     /// What can be learned from a start that ends unfinished: a lower bound of its cost. One that seemed finished was
-    /// not, if it went on to do far more work and its liveness probe killed it.
+    /// not, if it went on to do far more work and failed its probes again. That matters only if one of them can kill it.
     pub fn last_lesson(&self, pod: Option<&PodFacts>, tuning: &Tuning) -> Option<Lesson> {
         let lesson = self.teach(self.meter.whole_cost(tuning), false, tuning)?;
         let Some(taught) = self.taught else { return Some(lesson) };
-        let was_killed = self.stopped && pod.is_some_and(|it| !it.deleted) && self.facts(pod)?.liveness.is_some();
-        (was_killed && lesson.cost.work > taught.work + tuning.begun)
+        let was_killed = self.stopped && pod.is_some_and(|it| !it.deleted);
+        let has_failed = (was_killed || self.relapsed) && self.facts(pod)?.liveness.is_some();
+        (has_failed && lesson.cost.work > taught.work + tuning.begun)
             .then_some(Lesson { works_after_ready: true, ..lesson })
     }
 
