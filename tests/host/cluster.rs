@@ -63,12 +63,7 @@ impl Selection {
             key.ends_with('!') != (object["metadata"]["labels"][key.trim_end_matches('!')] == value)
         };
         (folder == self.path || everywhere.as_ref() == Some(&self.path))
-            && self
-                .fields
-                .split(',')
-                .filter_map(|it| it.split_once('='))
-                .filter(|it| !it.0.starts_with("involved"))
-                .all(has_field)
+            && self.fields.split(',').filter_map(|it| it.split_once('=')).all(has_field)
             && self.labels.split(',').filter(|it| !it.is_empty()).all(|it| match it.split_once('=') {
                 Some(pair) => has_label(pair),
                 None => object["metadata"]["labels"][it].is_string(),

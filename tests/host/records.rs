@@ -106,7 +106,7 @@ async fn a_nodes_state_and_storm_reach_the_cluster_in_the_place_of_the_storm_lea
 async fn a_pod_that_waits_is_explained_from_its_events_alone_and_their_text_stays_text() {
     let cluster = Cluster::start().await;
     let event = json!({
-        "involvedObject": {"uid": "1"}, "reportingComponent": "cripace", "reason": "StartQueued",
+        "involvedObject": {"kind": "Pod", "name": "cart", "uid": "1"}, "reportingComponent": "cripace", "reason": "StartQueued",
         "message": "It is number 3\u{1b}[2J.", "lastTimestamp": "2026-01-01T00:00:00Z", "source": {"host": "a"},
     });
     cluster.patch("/api/v1/namespaces/shop/events/one", &event);
@@ -185,7 +185,7 @@ async fn storms_are_pruned_by_age_and_then_by_number() {
 async fn a_pod_is_found_by_its_namespace_in_any_spelling_and_never_taken_for_an_earlier_one_of_its_name() {
     let cluster = Cluster::start().await;
     let event = json!({
-        "involvedObject": {"uid": "old"}, "reportingComponent": "cripace", "reason": "StartQueued",
+        "involvedObject": {"kind": "Pod", "name": "db-0", "uid": "old"}, "reportingComponent": "cripace", "reason": "StartQueued",
         "message": "It is number 3.", "lastTimestamp": "2026-01-01T00:00:05Z", "firstTimestamp": "2026-01-01T00:00:00Z",
     });
     cluster.patch("/api/v1/namespaces/shop/events/one", &event);

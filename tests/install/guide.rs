@@ -79,6 +79,7 @@ fn the_guides_commands_print_what_it_shows() -> Result<()> {
             )?;
             let missing =
                 shown.iter().find(|line| is_lasting(line) && !printed.lines().any(|it| words(it) == words(line)));
+            ensure!(!command.contains("explain") || printed.contains("in the queue"), "it shows no event:\n{printed}");
             ensure!(missing.is_none() && !printed.contains("not final"), "{missing:?} is not in:\n{printed}");
             transcript += &format!("$ {command}\n{printed}");
             Ok(true)

@@ -109,7 +109,7 @@ fn stamp(storm: &Storm, at: f32) -> String {
 
 /// Oldest first.
 async fn events(client: &Client, namespace: &str, name: &str) -> Result<Vec<Event>> {
-    let about = ListParams::default().fields(&format!("involvedObject.kind=PodTrack,involvedObject.name={name}"));
+    let about = ListParams::default().fields(&format!("involvedObject.kind=Pod,involvedObject.name={name}"));
     let mut events: Vec<Event> = Vec::new();
     each(&Api::namespaced(client.clone(), namespace), about, |event| events.push(event)).await?;
     events.sort_by_key(time_of);
