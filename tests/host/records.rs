@@ -262,8 +262,8 @@ async fn the_status_and_the_report_say_which_nodes_are_not_paced_and_which_count
     let record = StormRecord { state: "waiting".to_owned(), ..StormRecord::new("b", "", storm, false).unwrap() };
     cluster.record("storms/b.0", record);
     let page = cluster.plugin("report --out -").await.unwrap();
-    for text in [&status, &no_storms, &page] {
-        assert!(text.contains("Not paced: 1 of 3 nodes (1 waiting to be switched)."), "{text}");
+    for (text, when) in [(&status, ""), (&no_storms, " now"), (&page, " now")] {
+        assert!(text.contains(&format!("Not paced{when}: 1 of 3 nodes (1 waiting to be switched).")), "{text}");
         assert!(text.contains("Kills are unknown on 2 nodes, where cripace does not see the pods: b, c."), "{text}");
     }
     assert!(
