@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::{
     driver::{
         node::{self, kubectl},
+        solo,
         workload::Workload,
     },
     support::{
@@ -41,6 +42,7 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
         worker.load(&node::folder()?.with_file_name("images").join("tomcat.tar"))?;
     }
     kubectl(&["label", "node", "two", "pool=web"])?;
+    let mut tomcat = solo::tomcat("")?;
     let pool = ["pools[0].name=web", "pools[0].nodeSelector.pool=web"];
     chart::install(&[&pool[..], &["config.mode=observe"]].concat())?;
     let (reader, pods, crowd) = (Reader::new()?, Pods::watch()?, CROWD * node::cores()?);
@@ -51,7 +53,8 @@ fn a_reader_has_a_forecast_from_observe_mode_and_one_report_after_enforcing() ->
     // The workers share the machine's cores, so their storms take turns.
     let apps = [(&workers[0], "cart"), (&workers[1], "search")];
     for (worker, app) in apps {
-        pods.create(&[on(worker, Workload::tomcat(app)).deployment(1)])?;
+        tomcat.name = app.to_owned();
+        pods.create(&[on(worker, tomcat.clone()).deployment(1)])?;
         pods.wait_until_ready(app, 1)?;
         scale(&pods, app, 1 + crowd)?;
         // A stop counts as a kill only if its pod is not deleted just after it, so this waits for the node's own count.
