@@ -130,6 +130,22 @@ async fn a_start_that_cannot_be_timed_is_unknown_and_a_spoiled_replica_changes_n
 }
 
 #[tokio::test]
+async fn the_largest_and_smallest_values_that_a_pod_may_have_are_scanned() {
+    let cluster = Cluster::with_nodes(&["a"]).await;
+    for (place, (number, cpu)) in [(i32::MAX, "1m"), (0, "9000"), (1, "0")].into_iter().enumerate() {
+        let probe =
+            json!({"exec": {}, "initialDelaySeconds": number, "periodSeconds": number, "failureThreshold": number});
+        let resources = json!({"limits": {"cpu": cpu}, "requests": {"cpu": cpu}});
+        for field in ["startupProbe", "readinessProbe", "livenessProbe"] {
+            let container = with(with(app(60), field, probe.clone()), "resources", resources.clone());
+            cluster.run(&format!("shop/{}-{place}", field.to_lowercase()), "a", &container, &[2]);
+        }
+    }
+    let text = cluster.plugin("scan").await.unwrap();
+    assert!(text.contains("Of 9 workloads") && !text.contains("NaN") && !text.contains("inf"), "{text}");
+}
+
+#[tokio::test]
 async fn only_a_run_that_was_stopped_when_its_probe_was_due_is_a_kill() {
     let cluster = Cluster::with_nodes(&["a"]).await;
     let cases = [

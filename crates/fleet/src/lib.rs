@@ -106,3 +106,22 @@ pub async fn each_record<K: Kind>(client: &Client, visit: impl FnMut(Resource<K>
     let needs = "cannot read cripace's records, which need its chart with fleet.enabled, and the ClusterRole view";
     each(&K::api(client), ListParams::default(), visit).await.context(needs)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_list_whose_snapshot_has_expired_goes_on_only_if_the_server_says_where() {
+        let next = |code: u16, token: Option<&str>| {
+            let status = serde_json::from_value(json!({"code": code, "metadata": {"continue": token}})).unwrap();
+            past_expiry::<()>(kube::Error::Api(status)).ok().and_then(|page| page.metadata.continue_)
+        };
+        assert_eq!(
+            [next(410, Some("on")), next(410, None), next(500, Some("on"))],
+            [Some("on".to_owned()), None, None]
+        );
+    }
+}

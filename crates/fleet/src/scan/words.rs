@@ -14,7 +14,8 @@ use super::{
 const ROWS: usize = 10;
 const PROBES: usize = 3;
 
-const OBSERVE: [&str; 3] = [
+const OBSERVE: [&str; 4] = [
+    r#"  packaging/release "$REGISTRY"   # In cripace's source. It pushes the image and the chart."#,
     "  kubectl create namespace cripace",
     "  kubectl label namespace cripace pod-security.kubernetes.io/enforce=privileged",
     r#"  helm install cripace "oci://$REGISTRY/charts/cripace" -n cripace --set config.mode=observe"#,
