@@ -21,12 +21,21 @@ struct Platform {
     /// The kubelet's endpoint while it is paced.
     proxy: &'static str,
     keeps_etc: bool,
+    /// The kubelet's timeout while it is paced. One that has an image endpoint of its own keeps its timeout.
+    timeout: &'static str,
     /// Installs the chart, and returns the files that its removal must leave.
     install: fn(&Worker) -> Result<Files>,
 }
 
 fn dressed_as(dress: &'static str) -> Platform {
-    Platform { dress, unit: "kubelet.service", proxy: PROXY, keeps_etc: true, install: with_helm_alone }
+    Platform {
+        dress,
+        unit: "kubelet.service",
+        proxy: PROXY,
+        keeps_etc: true,
+        timeout: "15m0s",
+        install: with_helm_alone,
+    }
 }
 
 fn with_helm_alone(worker: &Worker) -> Result<Files> {
@@ -78,7 +87,7 @@ fn from_install_to_removal(platform: &Platform) -> Result<()> {
     // cripace changes these two settings of the kubelet, and no other.
     let mut paced = own.clone();
     paced["containerRuntimeEndpoint"] = platform.proxy.into();
-    paced["runtimeRequestTimeout"] = "15m0s".into();
+    paced["runtimeRequestTimeout"] = platform.timeout.into();
     let before = (platform.install)(&worker)?;
 
     let ensure_paced = |storm: &str| {
@@ -125,7 +134,7 @@ macro_rules! tests {
 
 tests! {
     aks {}
-    eks {}
+    eks { timeout: "2m0s" }
     flatcar {}
     gke_cos { keeps_etc: false }
     gke_ubuntu {}
