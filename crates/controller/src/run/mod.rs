@@ -48,7 +48,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let client = connect(&options).await?;
-    let (watches, metrics) = (Watches::start(&client, options.spread, options.period), Metrics::default());
+    let (watches, metrics) = (Watches::start(&client, &options), Metrics::default());
     let listener =
         TcpListener::bind(options.metrics).await.with_context(|| format!("cannot listen on {}", options.metrics))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %listener.local_addr()?, "serving metrics");

@@ -15,7 +15,10 @@ use cripace_fleet::{
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt};
 
-use super::follower::{Change, Follower, Watched};
+use super::{
+    Options,
+    follower::{Change, Follower, Watched},
+};
 use crate::weights::Readings;
 
 const PODS: &str = "pods";
@@ -39,7 +42,8 @@ struct State {
 }
 
 impl Watches {
-    pub fn start(client: &Client, with_records: bool, period: Duration) -> Self {
+    pub fn start(client: &Client, options: &Options) -> Self {
+        let Options { period, spread, share_weights, .. } = *options;
         let (this, namespace) =
             (Self { state: Arc::default(), readings: Arc::default(), period }, client.default_namespace().to_owned());
         let map = Follower::new(Api::<ConfigMap>::default_namespaced(client.clone()), period).named(CONFIG_MAP);
@@ -52,14 +56,16 @@ impl Watches {
             this.all(client),
             |it| &mut it.pods,
             move |pod| {
-                lock(&readings).add(PodStart::of(&pod).iter().flat_map(PodStart::weights));
+                if share_weights {
+                    lock(&readings).add(PodStart::of(&pod).iter().flat_map(PodStart::weights));
+                }
                 ClusterPod::of(pod, &namespace)
             },
         );
         this.follow("services", this.all(client), |it| &mut it.services, Service::of);
         this.follow("endpoints", this.all(client), |it| &mut it.slices, Slice::of);
         this.follow("disruption budgets", this.all(client), |it| &mut it.budgets, Budget::of);
-        if with_records {
+        if spread {
             let records = Follower::new(PacedNode::api(client), period);
             this.follow(RECORDS, records, |it| &mut it.records, |record| Some(record.spec));
         }
