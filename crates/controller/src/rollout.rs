@@ -134,7 +134,7 @@ impl Rollout {
     fn offer_turn(&mut self, turns: &mut Turns, asker: &Asker<'_>, judge: &Judge<'_>, until: i64) -> Option<Answer> {
         let Asker { name, request, .. } = *asker;
         let busy = turns.busy();
-        let Verdict { obstacles, awaits_turn, .. } = judge.judge(name, &busy);
+        let Verdict { obstacles, awaits_turn } = judge.judge(name, &busy);
         let prepares = !obstacles.is_empty();
         if prepares && (request.job == Job::Remove || request.prepared) {
             return Some(Answer::Blocked(summary(&obstacles)));

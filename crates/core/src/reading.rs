@@ -22,9 +22,8 @@ pub struct Reading {
 impl Reading {
     /// For a container that was seen to be up so many `seconds` after its start. `None` if that cannot be its start.
     pub fn new(container: &Container, seconds: f64) -> Option<Self> {
-        let probes = || container.startup.iter().chain(container.readiness.iter().filter(|_| !container.sidecar));
-        let lag = NOTICE + probes().map(|probe| probe.period.as_secs_f64()).sum::<f64>();
-        let delay = probes().map(|probe| probe.initial_delay.as_secs_f64()).fold(0.0, f64::max);
+        let lag = NOTICE + container.awaited_probes().map(|probe| probe.period.as_secs_f64()).sum::<f64>();
+        let delay = container.awaited_probes().map(|probe| probe.initial_delay.as_secs_f64()).fold(0.0, f64::max);
         // A start that passed its first probe may have been done at once.
         let least = if seconds > delay + lag { seconds - lag } else { 0.0 };
         let killed_by = container.killer().map_or(f64::MAX, |probe| (probe.budget() + probe.period).as_secs_f64());

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use cripace_core::text::{count, plain};
+use cripace_core::{
+    annotations::RESTART_ANYWAY,
+    text::{count, plain},
+};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, Client, ResourceExt};
@@ -117,7 +120,7 @@ impl Outlook {
         if self.waiting.iter().flat_map(|it| &it.obstacles).any(|it| it.obstacle.is_interruption()) {
             lines.push("To accept every interruption in one namespace, or on one node:".to_owned());
             lines.extend(
-                ["namespace", "node"].map(|kind| format!("  kubectl annotate {kind} NAME cripace/restart-anyway=true")),
+                ["namespace", "node"].map(|kind| format!("  kubectl annotate {kind} NAME {RESTART_ANYWAY}=true")),
             );
         }
         lines.iter().map(|line| plain(line) + "\n").collect()

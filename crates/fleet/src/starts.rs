@@ -26,7 +26,6 @@ pub struct PodStart {
     pub containers: Vec<ContainerStart>,
 }
 
-#[derive(Clone)]
 pub struct ContainerStart {
     pub name: Name,
     pub image: Name,

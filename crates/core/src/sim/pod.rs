@@ -173,7 +173,7 @@ impl<'a> SimulatedPod<'a> {
             }
         };
         let units: Vec<Unit<'_>> = model.containers.iter().enumerate().map(unit).collect();
-        let lasting = units.iter().enumerate().filter(|(_, unit)| !unit.model.init && !unit.model.sidecar);
+        let lasting = units.iter().enumerate().filter(|(_, unit)| unit.model.is_main());
         let place = (replica * model.copies + copy) as f64 / (model.replicas * model.copies) as f64;
         let stay = model.stays.get(replica);
         let requests = |init: bool| model.containers.iter().filter(move |it| it.init == init).map(|it| it.cpu_request);

@@ -120,7 +120,7 @@ pub struct Follows {
     pub after: Duration,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[workload.container]] line")]
 pub struct Container {
     #[serde(default, deserialize_with = "values::switch")]
@@ -183,6 +183,15 @@ impl Workload {
 }
 
 impl Container {
+    pub fn is_main(&self) -> bool {
+        !self.init && !self.sidecar
+    }
+
+    /// The probes that must pass before a status shows it to be up. For a sidecar, that is when the next container starts.
+    pub fn awaited_probes(&self) -> impl Iterator<Item = &Probe> {
+        self.startup.iter().chain(self.readiness.iter().filter(|_| !self.sidecar))
+    }
+
     /// The probe that can kill its start. A startup probe that only finds a port open hands over to a deeper one.
     pub fn killer(&self) -> Option<Probe> {
         self.startup.filter(|it| !it.tcp || self.liveness.is_none_or(|it| it.tcp)).or(self.liveness)
@@ -196,7 +205,7 @@ impl Container {
 
     /// Whether the kubelet waits for its work before it goes on to the next container, or calls the pod Ready.
     pub fn shows_its_start(&self) -> bool {
-        self.init || self.startup.iter().chain(self.readiness.iter().filter(|_| !self.sidecar)).any(|it| !it.tcp)
+        self.init || self.awaited_probes().any(|it| !it.tcp)
     }
 }
 
@@ -248,7 +257,6 @@ impl Scenario {
         ensure!((1..=MAX_PODS).contains(&pods), "it has {pods} pods; describe from 1 to {MAX_PODS}");
         ensure!(self.loads.len() <= MAX_LOADS, "it has more than {MAX_LOADS} [[load]] tables; add some together");
         ensure!(self.shared_cores() >= 1.0, "its `reserved_cores` must leave at least one of its `cores`");
-        let is_main = |container: &Container| !container.init && !container.sidecar;
         let mut names = HashSet::new();
         for workload in &self.workloads {
             let Workload { name, containers, needs, arrives_at, arrives_over, quorum, replicas, .. } = workload;
@@ -260,7 +268,7 @@ impl Scenario {
             ensure!(names.insert(name), "two workloads are named {name:?}; rename one");
             ensure!(containers.len() <= MAX_CONTAINERS, "workload {name:?} has more than {MAX_CONTAINERS} containers");
             ensure!(
-                containers.last().is_some_and(is_main) && containers.is_sorted_by_key(is_main),
+                containers.last().is_some_and(Container::is_main) && containers.is_sorted_by_key(Container::is_main),
                 "workload {name:?} must list its init containers and sidecars first, and then at least one that is not either"
             );
             ensure!(

@@ -19,7 +19,7 @@ pub use self::{
     list::list,
     node::Node,
     placement::Placement,
-    pod::{Agent, ClusterPod, Movable},
+    pod::{Agent, ClusterPod, Movable, has_ended},
     probes::Probes,
     resources::Resources,
     service::{Endpoint, Service, Slice},

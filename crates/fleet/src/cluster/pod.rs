@@ -58,7 +58,7 @@ impl ClusterPod {
     /// Only a pod in `own_namespace` can be an agent, since anybody can give a pod an agent's labels elsewhere.
     pub fn of(pod: core::Pod, own_namespace: &str) -> Option<Self> {
         let (spec, namespace) = (pod.spec.as_ref()?, pod.metadata.namespace.as_deref());
-        if matches!(phase(&pod), "Succeeded" | "Failed") {
+        if has_ended(&pod) {
             return None;
         }
         let labels: Vec<String> = pod.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -130,6 +130,10 @@ impl Movable {
 fn came_with_its_node(pod: &core::Pod) -> bool {
     let mut fields = pod.managed_fields().iter().filter_map(|entry| entry.fields_v1.as_ref());
     fields.any(|it| it.0.pointer("/f:spec/f:nodeName").is_some())
+}
+
+pub fn has_ended(pod: &core::Pod) -> bool {
+    matches!(phase(pod), "Succeeded" | "Failed")
 }
 
 fn phase(pod: &core::Pod) -> &str {

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use cripace_core::annotations::RESTART_ANYWAY;
 use serde::Serialize;
 
 /// How many obstacles a node's reason names.
@@ -55,7 +56,7 @@ impl Obstacle {
 
     /// `node` is the one that it keeps waiting.
     pub fn remedy(&self, node: &str) -> String {
-        let annotate = |what: String| format!("To accept that: kubectl annotate {what} cripace/restart-anyway=true");
+        let annotate = |what: String| format!("To accept that: kubectl annotate {what} {RESTART_ANYWAY}=true");
         let split = |name: &str| name.split_once('/').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap_or_default();
         match self {
             Self::Service { service, .. } | Self::LocalService { service, .. } => {

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use crate::{
-    cluster::Resources,
+    cluster::{Resources, has_ended},
     starts::{ContainerStart, PodStart},
 };
 
@@ -50,10 +50,8 @@ impl Census {
     /// Pods that a drain does not move are left out.
     pub fn add(&mut self, pod: &Pod) {
         let stays = pod.owner_references().iter().any(|it| matches!(it.kind.as_str(), "DaemonSet" | "Node"));
-        let has_ended =
-            pod.status.as_ref().is_some_and(|it| matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
         let Some((spec, start)) = pod.spec.as_ref().zip(PodStart::of(pod)) else { return };
-        let Some(main) = main_of(start.containers).filter(|_| !stays && !has_ended) else { return };
+        let Some(main) = main_of(start.containers).filter(|_| !stays && !has_ended(pod)) else { return };
         let new = Workload {
             name: start.workload,
             pods: 0,
@@ -77,7 +75,7 @@ impl Census {
 /// A status does not say which of several containers was the last to be Ready. It is taken to be one that a probe can
 /// kill, and of those the first with the largest request.
 fn main_of(containers: Vec<ContainerStart>) -> Option<ContainerStart> {
-    let mains = containers.into_iter().filter(|it| !it.model.init && !it.model.sidecar);
+    let mains = containers.into_iter().filter(|it| it.model.is_main());
     mains.rev().max_by_key(|it| (it.model.killer().is_some(), (it.model.cpu_request * 1000.0) as u64))
 }
 

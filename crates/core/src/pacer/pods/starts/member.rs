@@ -65,6 +65,10 @@ impl Member {
         }
     }
 
+    pub fn has_id(&self, id: &Name) -> bool {
+        self.running.as_ref().is_some_and(|(own, _)| own == id)
+    }
+
     fn facts<'a>(&self, pod: Option<&'a PodFacts>) -> Option<&'a ContainerFacts> {
         pod?.container(&self.spec.name)
     }

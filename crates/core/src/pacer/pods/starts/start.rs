@@ -123,7 +123,7 @@ impl Start {
 
     /// Whether that very container is one of its members, and has not ended.
     pub fn runs(&self, id: &Name, facts: Option<&PodFacts>) -> bool {
-        self.live(facts).any(|member| member.running.as_ref().is_some_and(|(own, _)| own == id))
+        self.live(facts).any(|member| member.has_id(id))
     }
 
     /// The cores that its containers have been measured to want, or `None` before the first sample.
@@ -218,16 +218,13 @@ impl Start {
 
     pub fn note_stop(&mut self, id: &Name) {
         for member in &mut self.members {
-            member.stopped |= member.running.as_ref().is_some_and(|(own, _)| own == id);
+            member.stopped |= member.has_id(id);
         }
     }
 
     /// The least age at which a probe can have killed container `id`.
     pub fn earliest_kill(&self, id: &Name, facts: Option<&PodFacts>) -> Option<Duration> {
-        self.members
-            .iter()
-            .find(|member| member.running.as_ref().is_some_and(|(own, _)| own == id))?
-            .earliest_kill(facts)
+        self.members.iter().find(|member| member.has_id(id))?.earliest_kill(facts)
     }
 
     pub fn awaits_probe(&self, facts: Option<&PodFacts>) -> bool {
@@ -281,7 +278,7 @@ impl Start {
 
     /// The start of container `id`, which the kubelet is stopping, if it had not come up.
     pub fn take_stopped(&mut self, id: &Name, facts: Option<&PodFacts>, now: Time, tuning: &Tuning) -> Option<Run> {
-        self.report(|member| member.running.as_ref().is_some_and(|(own, _)| own == id), facts, now, tuning).pop()
+        self.report(|member| member.has_id(id), facts, now, tuning).pop()
     }
 
     fn report(
