@@ -140,6 +140,13 @@ spec:
                 description: Why the node is not well, or what needs a look.
                 maxLength: 512
                 type: string
+              room_millicores:
+                description: |-
+                  The thousandths of a core that other work leaves to starting pods, or 0 if that is not known. A change in this
+                  alone is not written.
+                maximum: 1000000000
+                minimum: 0
+                type: integer
               starting:
                 maximum: 1000000000
                 minimum: 0
@@ -439,6 +446,70 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: helddrains.fleet.cripace
+spec:
+  group: fleet.cripace
+  names:
+    kind: HeldDrain
+    listKind: HeldDrainList
+    plural: helddrains
+    singular: helddrain
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pods
+      name: Held
+      type: integer
+    - jsonPath: .spec.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A drain whose evictions were held until there was room to start
+          the replacements.
+        properties:
+          spec:
+            description: A drain in which the controller has held evictions. It is named
+              after the time at which that began, and the node.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+              node:
+                maxLength: 253
+                type: string
+              pods:
+                description: The pods that have been held, and those among them that
+                  still are.
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+              waiting:
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -451,7 +522,7 @@ rules:
   - {apiGroups: [""], resources: [pods, services, namespaces], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [fleet.cripace], resources: [storms], verbs: [list, delete]}
+  - {apiGroups: [fleet.cripace], resources: [storms, helddrains], verbs: [list, delete]}
   - {apiGroups: [fleet.cripace], resources: [nodeweights], verbs: [list, watch]}
   - {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, watch, create, patch]}
 ---
@@ -465,7 +536,7 @@ metadata:
     app.kubernetes.io/instance: "cripace"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves], verbs: [get, list, watch]}
+  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves, helddrains], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events, nodes], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get]}
 ---
@@ -969,6 +1040,105 @@ metadata:
   labels:
     app.kubernetes.io/instance: cripace
     app.kubernetes.io/name: cripace
+  name: cripace-controller-pods-labels
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "cripace"}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [pods]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace-controller'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - name: changed
+      expression: >-
+        (variables.new.map(key, key) + variables.old.map(key, key))
+          .filter(key, !(key in ['metadata', 'spec']) && variables.new[?key] != variables.old[?key]) +
+        (variables.new.?metadata.orValue({}).map(key, key) + variables.old.?metadata.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?metadata[?key] != variables.old.?metadata[?key])
+          .map(key, 'metadata.' + key) +
+        (variables.new.?spec.orValue({}).map(key, key) + variables.old.?spec.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?spec[?key] != variables.old.?spec[?key])
+          .map(key, 'spec.' + key)
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: the controller may change only the label cripace/leader of a controller's pod
+      expression: "oldObject.spec.?serviceAccountName.orValue('') == 'cripace-controller' && variables.changed.all(field, field == 'metadata.labels') && [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key == 'cripace/leader' || object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-validatingwebhookconfigurations
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector: {}
+    resourceRules:
+      - apiGroups: ["admissionregistration.k8s.io"]
+        apiVersions: ["*"]
+        resources: [validatingwebhookconfigurations]
+        operations: [CREATE, UPDATE]
+        scope: "*"
+  matchConditions:
+    - name: this-account-only
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:cripace:cripace-controller'
+  variables:
+    - name: pod
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([''])[0]
+    - name: node
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
+    - {name: new, expression: dyn(object)}
+    - {name: old, expression: dyn(oldObject)}
+    - name: changed
+      expression: >-
+        (variables.new.map(key, key) + variables.old.map(key, key))
+          .filter(key, !(key in ['metadata', 'spec']) && variables.new[?key] != variables.old[?key]) +
+        (variables.new.?metadata.orValue({}).map(key, key) + variables.old.?metadata.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?metadata[?key] != variables.old.?metadata[?key])
+          .map(key, 'metadata.' + key) +
+        (variables.new.?spec.orValue({}).map(key, key) + variables.old.?spec.orValue({}).map(key, key))
+          .filter(key, key != 'managedFields' && variables.new.?spec[?key] != variables.old.?spec[?key])
+          .map(key, 'spec.' + key)
+  validations:
+    - message: the token must be bound to a pod on a node
+      expression: variables.pod != '' && variables.node != ''
+      reason: Forbidden
+    - message: the controller may change only the certificate of its webhook
+      expression: "variables.changed.all(field, field in ['webhooks', 'metadata.generation']) && size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 && [variables.new.webhooks[0], variables.old.webhooks[0]].all(side, side.all(key, key == 'clientConfig' || variables.new.webhooks[0][?key] == variables.old.webhooks[0][?key]) && side.clientConfig.all(key, key == 'caBundle' || variables.new.webhooks[0].clientConfig[?key] == variables.old.webhooks[0].clientConfig[?key]))"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
   name: cripace-controller-events
 spec:
   failurePolicy: Fail
@@ -1219,6 +1389,32 @@ metadata:
   name: cripace-controller-pods
 spec:
   policyName: cripace-controller-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-pods-labels
+spec:
+  policyName: cripace-controller-pods-labels
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: cripace-controller-validatingwebhookconfigurations
+spec:
+  policyName: cripace-controller-validatingwebhookconfigurations
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -9,6 +9,7 @@ mod before_kubelet;
 mod chart;
 mod cluster;
 mod doctor;
+mod evictions;
 mod failures;
 mod fleet;
 mod harmless;

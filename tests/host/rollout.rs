@@ -126,8 +126,12 @@ async fn a_second_controller_takes_over_only_when_the_first_has_gone() {
     Agent::started(&cluster, "a").await.becomes("active").await;
     assert!(!cluster.controller_page("second", "/metrics").await.contains("turns"), "only the leader knows them");
     let metrics = cluster.controller_page("first", "/metrics").await;
-    for name in metrics.lines().filter(|it| it.starts_with("cripace_")).filter_map(|it| it.split(' ').next()) {
+    for name in metrics.lines().filter(|it| it.starts_with("cripace_")).filter_map(|it| it.split([' ', '{']).next()) {
         assert!(include_str!("../../docs/metrics.md").contains(&format!("| `{name}` |")), "{name}");
+    }
+    let dashboard = include_str!("../../deploy/monitoring/dashboard.json");
+    for name in dashboard.split(['(', ')', '[']).filter(|it| it.starts_with("cripace_controller")) {
+        assert!(metrics.contains(&format!("\n{name}")), "the dashboard uses {name}");
     }
     assert!(!(leads("first").await && leads("second").await));
     cluster.controller.lock().unwrap().take();

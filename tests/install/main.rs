@@ -8,6 +8,7 @@ mod drain;
 #[allow(dead_code, unused_imports, reason = "these tests use its pod watch and its manifests")]
 #[path = "../lab/driver/mod.rs"]
 mod driver;
+mod evictions;
 mod fleet;
 mod gitops;
 mod guest;

@@ -294,12 +294,35 @@ fn ensure_the_controller_is_held() -> Result<()> {
         anyhow::Ok(delete(&format!("/api/v1/namespaces/default/pods/{name}")))
     };
     controller.has_no_role_to(("delete", "pods"), pod_of("queued")?)?;
-    chart::upgrade(&[WITH_TAINT, "spread.enabled=true"])?;
+    chart::upgrade(&[WITH_TAINT, "spread.enabled=true", "drain.enabled=true"])?;
     eventually("the right to delete", || controller.may(pod_of("queued")?).map(|()| true))?;
+    ensure_only_its_webhook(&controller)?;
     controller.may_not(
         "only a Pending pod of a ReplicaSet",
         [pod_of("running")?, delete("/api/v1/namespaces/default/pods/bare")],
     )
+}
+
+fn ensure_only_its_webhook(controller: &Caller) -> Result<()> {
+    let (own, agent) = (format!("{PODS}/stand-in"), format!("{PODS}/{}", chart::agent_pod(&Worker { name: "two" })?));
+    let label = |pod: &str, key: &str| metadata(pod, json!({"labels": {key: "false"}}));
+    eventually("the right to label", || controller.may(label(&own, "cripace/leader")).map(|()| true))?;
+    let image = edit(&own, "replace", "/spec/containers/0/image", json!("other"));
+    controller.may_not("only the label cripace/leader", [label(&own, "a"), label(&agent, "cripace/leader"), image])?;
+
+    let webhook = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/cripace";
+    let set = |field: &str, value| edit(webhook, "add", &format!("/webhooks/0/{field}"), value);
+    controller.may(set("clientConfig/caBundle", json!("QUJD")))?;
+    let changes = [
+        set("clientConfig/service/name", json!("other")),
+        set("clientConfig", json!({"url": "https://127.0.0.1"})),
+        set("rules/0/resources", json!(["secrets"])),
+        set("failurePolicy", json!("Fail")),
+        set("matchConditions", json!([{"name": "none", "expression": "false"}])),
+        edit(webhook, "remove", "/webhooks/0", Value::Null),
+        metadata(webhook, json!({"labels": {"a": "b"}})),
+    ];
+    controller.may_not("only the certificate of its webhook", changes)
 }
 
 fn ensure_own_records(agent: &Caller) -> Result<()> {

@@ -83,7 +83,8 @@ fn ensure_the_dashboard_shows_a_storm() -> Result<()> {
             let query = target["expr"].as_str().context("a target has no query")?;
             let query = query.replace("$node", "lab").replace("$__rate_interval", "10s").replace("$__range", "1h");
             let values = values(&query, 120).with_context(|| query.clone())?;
-            ensure!(!values.is_empty(), "no data for {}: {query}", panel["title"]);
+            // No controller runs here. The controller's own tests check the names of its metrics.
+            ensure!(!values.is_empty() || query.contains(CONTROLLER), "no data for {}: {query}", panel["title"]);
             moved.extend(values.iter().any(|value| *value > 0.0).then_some(&panel["title"]));
             queries += 1;
         }

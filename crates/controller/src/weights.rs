@@ -167,6 +167,14 @@ impl Merger {
         self.paid_until = self.paid_until.max(now as f64) + bytes as f64 / BYTES_PER_HOUR * 3600.0;
     }
 
+    /// The cost of each of a workload's containers, and whether a node reports that it has measured it.
+    pub fn costs_of(&self, workload: &Name) -> impl Iterator<Item = (&Name, Cost, bool)> {
+        let (first, workload) = ((workload.clone(), Name::default()), workload.clone());
+        let entries = self.parts.get(&part_of(&workload)).map(|part| part.range::<(Name, Name), _>(first..));
+        let entries = entries.into_iter().flatten().take_while(move |(key, _)| key.0 == workload);
+        entries.filter_map(|(key, entry)| Some((&key.1, entry.cost()?, !entry.votes.is_empty())))
+    }
+
     pub fn containers(&self) -> usize {
         self.parts.values().map(BTreeMap::len).sum()
     }

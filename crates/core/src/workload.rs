@@ -5,6 +5,8 @@ use std::collections::HashMap;
 /// The characters of the random suffix that the API server adds to a generated name.
 const RANDOM: &str = "bcdfghjklmnpqrstvwxz2456789";
 const SUFFIX: usize = 5;
+/// From this priority on, a pod is system-critical: the kubelet kills other pods to make room for it.
+pub const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
 /// From the pod's own name and labels, which is all that a CRI request has.
 pub fn of_pod(name: &str, labels: &HashMap<String, String>) -> String {

@@ -10,6 +10,7 @@
 pub mod api_error;
 pub mod cluster;
 mod coverage;
+pub mod drains;
 pub mod exit;
 pub mod explain;
 pub mod incident;

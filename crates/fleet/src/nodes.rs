@@ -18,6 +18,8 @@ use crate::{ask, each, rollout::LEASE};
 
 pub const AGENTS: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=agent";
 pub const CONTROLLER: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=controller";
+/// The label of the controller that answers evictions, by which the webhook's Service finds it.
+pub const LEADER: &str = "cripace/leader";
 /// The label of an agent's pod that has its node's state.
 pub const STATE_LABEL: &str = "cripace/state";
 /// The key of the taint that keeps new pods away from a node with a long queue.

@@ -14,9 +14,10 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cripace_core::{
     config::{Weight, schema::drop_rust_details},
-    storm::{MAX_FIGURE, MAX_WORD, Move, Overview, Storm},
+    storm::{HeldDrain, MAX_FIGURE, MAX_WORD, Move, Overview, Storm},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Api, Client, CustomResource, CustomResourceExt, ResourceExt,
@@ -108,6 +109,10 @@ pub struct PacedNode {
     /// The UIDs of the last pods in the queue that have no sandbox yet. The last comes first.
     #[schemars(length(max = MAX_QUEUED), inner(length(max = UID)))]
     pub back_of_queue: Vec<String>,
+    /// The thousandths of a core that other work leaves to starting pods, or 0 if that is not known. A change in this
+    /// alone is not written.
+    #[schemars(range(max = MAX_FIGURE))]
+    pub room_millicores: u32,
     #[schemars(length(max = MAX_WORD))]
     pub version: String,
     #[schemars(length(max = MAX_WORD), extend("format" = "date-time"))]
@@ -183,6 +188,32 @@ pub struct PodMoves {
     pub data: String,
 }
 
+/// A drain in which the controller has held evictions. It is named after the time at which that began, and the node.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "fleet.cripace", version = "v1", kind = "HeldDrain", plural = "helddrains", root = "HeldDrainRoot")]
+#[kube(doc = "A drain whose evictions were held until there was room to start the replacements.")]
+#[kube(printcolumn(name = "Node", type_ = "string", json_path = ".spec.node"))]
+#[kube(printcolumn(name = "Held", type_ = "integer", json_path = ".spec.pods"))]
+#[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".spec.waiting"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(transform = drop_rust_details)]
+#[serde(default)]
+pub struct DrainRecord {
+    #[schemars(length(max = MAX_NAME))]
+    pub node: String,
+    /// The pods that have been held, and those among them that still are.
+    #[schemars(range(max = MAX_FIGURE))]
+    pub pods: usize,
+    #[schemars(range(max = MAX_FIGURE))]
+    pub waiting: usize,
+    #[schemars(schema_with = "packed")]
+    pub data: String,
+}
+
+impl Kind for DrainRecord {
+    type Root = HeldDrainRoot;
+}
+
 impl Kind for FleetWeights {
     type Root = FleetWeightsRoot;
 }
@@ -239,6 +270,13 @@ pub fn unreadable<K: Kind>(record: &Resource<K>, error: &anyhow::Error) -> Strin
         K::definition().kind,
         record.name_any()
     ))
+}
+
+impl PacedNode {
+    /// The seconds since it was written. `now` is in Unix seconds.
+    pub fn age(&self, now: i64) -> i64 {
+        (now - self.updated.parse().map_or(0, Timestamp::as_second)).max(0)
+    }
 }
 
 impl StormRecord {
@@ -307,6 +345,24 @@ impl PodMoves {
     }
 
     pub fn moves(&self) -> Result<Vec<Move>> {
+        unpack(&self.data)
+    }
+}
+
+impl DrainRecord {
+    /// If the pods do not all fit, the last go.
+    pub fn new(drain: HeldDrain) -> Result<Self> {
+        let (node, pods, waiting) = (drain.node.clone(), drain.pods.len(), drain.waiting());
+        let data = pack(drain, |it| !it.pods.split_off(it.pods.len() * 7 / 8).is_empty())?;
+        Ok(Self { node, pods, waiting, data })
+    }
+
+    pub fn name(drain: &HeldDrain) -> String {
+        let name: String = format!("{}.{}", drain.began, drain.node).chars().take(MAX_NAME).collect();
+        name.trim_end_matches(['.', '-']).to_owned()
+    }
+
+    pub fn drain(&self) -> Result<HeldDrain> {
         unpack(&self.data)
     }
 }

@@ -42,7 +42,7 @@ rollout:
   restartAnyway: false
 
 controller:
-  # One is enough, since pacing goes on without it. Of several, one leads.
+  # One is enough, since pacing goes on without it. Of several, one leads. With drain.enabled there are at least two.
   replicas: 1
   nodeSelector: {}
   # It tolerates the start-up taint in any case.
@@ -55,6 +55,34 @@ controller:
 spread:
   # Taints nodes whose queues are long, and deletes queued pods that would start much sooner elsewhere.
   enabled: false
+
+drain:
+  # Adds a webhook that holds each eviction of a drain until there is room to start the pod's replacement.
+  enabled: false
+  # One node's drain is held for this long at most. EKS fails an update whose drain takes 15 minutes.
+  maxHold: 10m
+  # The keys of the taints that mark a drain. A cordon counts as the first. Here and below, * stands for any letters.
+  taints: [node.kubernetes.io/unschedulable, karpenter.sh/disrupted, karpenter.sh/disruption]
+  # Nothing is held on a node that may be about to vanish, or for a drainer that gives up within minutes.
+  urgent:
+    nodeLabels:
+      - karpenter.sh/capacity-type=spot
+      - eks.amazonaws.com/capacityType=SPOT
+      - cloud.google.com/gke-spot=true
+      - cloud.google.com/gke-preemptible=true
+      - kubernetes.azure.com/scalesetpriority=spot
+      - machine.openshift.io/interruptible-instance=*
+      - node-role.kubernetes.io/spot-worker=*
+      - node.kubernetes.io/lifecycle=spot
+    nodeTaints:
+      - ToBeDeletedByClusterAutoscaler
+      - aws-node-termination-handler/*
+      - cloud.google.com/impending-node-termination
+    users: ["*cluster-autoscaler*", "*node-termination-handler*"]
+  # The API server must reach the controller on this port. On private GKE it reaches only this one.
+  port: 10250
+  # For a pod network that the API server cannot reach, such as an overlay on EKS. It needs another port than the kubelet's.
+  hostNetwork: false
 
 fleet:
   # Agents keep each node's state, storms and weights in the cluster, for `kubectl cripace`. false deletes them all.

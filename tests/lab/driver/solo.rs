@@ -24,7 +24,7 @@ pub fn tomcat(name: &str) -> Result<Workload> {
 
 /// From the start of the pod's container until it is Ready. The start is the runtime's, from which a probe counts too:
 /// the pod's status can show it a second late, which is much of a Tomcat's start.
-fn start_time(workload: &Workload) -> Result<Duration> {
+pub fn start_time(workload: &Workload) -> Result<Duration> {
     let watch = Watch::start()?;
     node::create(&[workload.pod()])?;
     let times = || watch.pods(&workload.name).first().and_then(|pod| Some((pod.now().started_at?, pod.ready()?)));

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cripace_fleet::{
     ask_unless_outrun,
     cluster::{self, Cluster},
@@ -20,7 +20,7 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{Options, lease::Election, metrics::Metrics, moves::Mover, watches::Watches};
+use super::{Options, evictions::Keeper, lease::Election, metrics::Metrics, moves::Mover, watches::Watches};
 use crate::{rollout::Rollout, spread::Plan};
 
 /// A step that takes longer is given up, well before the Lease would go to another controller.
@@ -39,6 +39,8 @@ pub struct Leader<'a> {
     turns: Turns,
     /// `None` if spreading is off.
     mover: Option<Mover>,
+    /// `None` if no eviction is held.
+    keeper: Option<Keeper>,
 }
 
 impl<'a> Leader<'a> {
@@ -48,10 +50,21 @@ impl<'a> Leader<'a> {
         metrics: &'a Metrics,
         options: &Options,
         election: &'a mut Election,
+        keeper: Option<Keeper>,
     ) -> Self {
         let (rollout, mover) =
             (Rollout::new(options.restart_anyway), options.spread.then(|| Mover::new(client.clone())));
-        Self { client, watches, metrics, election, period: options.period, rollout, turns: Turns::default(), mover }
+        Self {
+            client,
+            watches,
+            metrics,
+            election,
+            period: options.period,
+            rollout,
+            turns: Turns::default(),
+            mover,
+            keeper,
+        }
     }
 
     /// Returns when another controller has the Lease.
@@ -74,12 +87,19 @@ impl<'a> Leader<'a> {
         let Some(lease) = self.election.read().await? else { return Ok(()) };
         let untaint = |cluster: &Cluster| taint_patches(cluster, &BTreeSet::new());
         self.patch_nodes(self.watches.look(untaint).unwrap_or_default()).await?;
-        self.election.write(lease, false).await.map(drop)
+        self.election.give(lease, None).await.map(drop)
     }
 
     /// The result says whether this controller still leads.
     async fn step(&mut self) -> Result<bool> {
         let Some(mut lease) = self.election.read().await? else { return Ok(false) };
+        if let Some(keeper) = &mut self.keeper
+            && let Some(successor) = keeper.successor()
+        {
+            keeper.store().await?;
+            tracing::info!(successor, "this controller's node is being drained, so it hands over");
+            return self.election.give(lease, Some(successor)).await.map(|has_given| !has_given);
+        }
         // Deleting the Lease resumes the rollout. The turns that are running still count against the limit.
         let stored = lease.resource_version().map(|_| Turns::read(&lease)).transpose()?;
         let mut turns = stored.clone().unwrap_or_else(|| self.turns.clone().resumed());
@@ -87,7 +107,7 @@ impl<'a> Leader<'a> {
         let replies = self.watches.look(|cluster| self.rollout.step(&mut turns, cluster, now));
         if stored.as_ref() != Some(&turns) || self.election.is_due(&lease) {
             turns.write(&mut lease)?;
-            if !self.election.write(lease, true).await? {
+            if !self.election.keep(lease).await? {
                 return Ok(true);
             }
         }
@@ -95,11 +115,15 @@ impl<'a> Leader<'a> {
         self.metrics.leader.set(replies.is_some().into());
         let Some(replies) = replies else { return Ok(true) };
         self.metrics.blocked.set(replies.values().filter(|it| matches!(it.answer, Answer::Blocked(_))).count() as i64);
+        let evictions = match &mut self.keeper {
+            Some(keeper) => keeper.step().await.context("evictions are not being held"),
+            None => Ok(()),
+        };
         let mut patches =
             self.watches.look(|cluster| reply_patches(cluster, &replies)).transpose()?.unwrap_or_default();
         patches.truncate(MAX_WRITES);
         self.patch_nodes(patches).await?;
-        self.spread(now).await.map(|()| true)
+        self.spread(now).await.and(evictions).map(|()| true)
     }
 
     fn note_turns(&mut self, turns: Turns) {
@@ -119,7 +143,8 @@ impl<'a> Leader<'a> {
             Some(mover) => mover.plan(self.watches, now).await?,
             None => Some(Plan::default()),
         };
-        let Some(Plan { tainted, moves }) = plan else { return Ok(()) };
+        let Some(Plan { mut tainted, moves }) = plan else { return Ok(()) };
+        tainted.extend(self.keeper.iter().filter(|_| self.mover.is_some()).flat_map(Keeper::bottlenecks));
         self.metrics.tainted.set(tainted.len() as i64);
         let mut patches = self.watches.look(|cluster| taint_patches(cluster, &tainted)).unwrap_or_default();
         patches.truncate(MAX_WRITES);

@@ -53,7 +53,7 @@ impl Election {
         let Some(lease) = self.read().await? else { return Ok(false) };
         let deployment = ask(Api::<Deployment>::default_namespaced(self.client.clone()).get_opt(DEPLOYMENT)).await?;
         self.owner = deployment.and_then(|it| it.owner_ref(&()));
-        self.write(lease, true).await
+        self.keep(lease).await
     }
 
     /// The Lease, unless another controller holds it. If it does not exist, this is one with no version.
@@ -73,10 +73,15 @@ impl Election {
         holder != Some(&self.name) || self.seen.1.elapsed() >= self.period * RENEWAL
     }
 
-    /// Writes it, as its holder if `holds`. The result is false if somebody else has written it since it was read.
-    pub async fn write(&mut self, mut lease: Lease, holds: bool) -> Result<bool> {
+    /// Writes it as its holder. The result is false if somebody else has written it since it was read.
+    pub async fn keep(&mut self, lease: Lease) -> Result<bool> {
+        self.give(lease, Some(self.name.clone())).await
+    }
+
+    /// The same for another `holder`, or for none.
+    pub async fn give(&mut self, mut lease: Lease, holder: Option<String>) -> Result<bool> {
         let spec = lease.spec.get_or_insert_default();
-        (spec.holder_identity, spec.renew_time) = (holds.then(|| self.name.clone()), Some(MicroTime(Timestamp::now())));
+        (spec.holder_identity, spec.renew_time) = (holder, Some(MicroTime(Timestamp::now())));
         spec.lease_duration_seconds = Some((self.period * EXPIRES).as_secs_f64().ceil() as i32);
         lease.metadata.name = Some(LEASE.to_owned());
         lease.metadata.owner_references = self.owner.clone().map(|owner| vec![owner]);

@@ -1,5 +1,7 @@
 //! Wires the controller together: its watches, its Lease, and the writes that follow from its decisions.
 
+mod certificate;
+mod evictions;
 mod follower;
 mod leader;
 mod lease;
@@ -8,8 +10,9 @@ mod moves;
 mod prune;
 mod sharing;
 mod watches;
+mod webhook;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use cripace_fleet::resources::{Kind, Resource, unreadable};
@@ -20,12 +23,19 @@ use kube::{
 };
 use tokio::{
     net::TcpListener,
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     time::{sleep, timeout},
 };
 
 pub use self::prune::Retention;
-use self::{leader::Leader, lease::Election, metrics::Metrics, watches::Watches};
+use self::{
+    evictions::{Evictions, Keeper},
+    leader::Leader,
+    lease::Election,
+    metrics::Metrics,
+    watches::Watches,
+};
+use crate::drain::Marks;
 
 /// How long a stop may take to remove the taints and to give up the Lease.
 const STOPPING: Duration = Duration::from_secs(10);
@@ -43,33 +53,68 @@ pub struct Options {
     pub retention: Option<Retention>,
     pub share_weights: bool,
     pub spread: bool,
+    /// `None` if no eviction is held.
+    pub webhook: Option<Webhook>,
+}
+
+pub struct Webhook {
+    pub address: SocketAddr,
+    pub max_hold: Duration,
+    pub marks: Marks,
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
+    let terminate = signal(SignalKind::terminate())?;
     let client = connect(&options).await?;
-    let (watches, metrics) = (Watches::start(&client, &options), Metrics::default());
-    let listener =
-        TcpListener::bind(options.metrics).await.with_context(|| format!("cannot listen on {}", options.metrics))?;
+    let (watches, metrics) = (Watches::start(&client, &options), Metrics::new());
+    let listener = listen(options.metrics).await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), address = %listener.local_addr()?, "serving metrics");
     tokio::spawn(metrics.clone().serve(listener, watches.clone()));
+    let mut evictions = None;
+    if let Some(it) = &options.webhook {
+        let (listener, shared) =
+            (listen(it.address).await?, Evictions::new(&client, &watches, &metrics, &options, it)?);
+        tracing::info!(port = listener.local_addr()?.port(), "answering evictions");
+        tokio::spawn(webhook::serve(listener, evictions.insert(Arc::new(shared)).clone()));
+    }
 
+    let result = take_part(&client, &watches, &metrics, &options, evictions.as_ref(), terminate).await;
+    if let Some(evictions) = evictions {
+        evictions.stop().await;
+    }
+    result
+}
+
+/// Leads whenever it can, until it is told to `terminate`.
+async fn take_part(
+    client: &Client,
+    watches: &Watches,
+    metrics: &Metrics,
+    options: &Options,
+    evictions: Option<&Arc<Evictions>>,
+    mut terminate: Signal,
+) -> Result<()> {
     let mut election = Election::new(client.clone(), options.pod_name.clone(), options.period);
     loop {
         tokio::select! {
             _ = terminate.recv() => return Ok(()),
             () = election.win() => tracing::info!("this controller leads"),
         }
-        let mut leader = Leader::new(&client, &watches, &metrics, &options, &mut election);
+        let keeper = evictions.cloned().map(Keeper::new);
+        let mut leader = Leader::new(client, watches, metrics, options, &mut election, keeper);
         tokio::select! {
             _ = terminate.recv() => return timeout(STOPPING, leader.resign()).await.context("the API server does not answer")?,
             () = leader.lead() => tracing::warn!("another controller leads now"),
-            never = prune::every_hour(&client, options.retention) => match never {},
-            never = sharing::run(&client, &watches, &metrics, options.period), if options.share_weights => match never {},
+            never = prune::every_hour(client, options.retention) => match never {},
+            never = sharing::run(client, watches, metrics, options.period), if options.share_weights => match never {},
         }
         metrics.leader.set(0);
         sleep(options.period).await;
     }
+}
+
+async fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 
 /// What was `read` of a record. One that cannot be read is named in the log, and counts as empty.

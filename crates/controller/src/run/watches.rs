@@ -7,7 +7,7 @@ use std::{
 };
 
 use cripace_fleet::{
-    cluster::{Budget, Cluster, ClusterPod, Node, Objects, Service, Slice, accepting, key},
+    cluster::{Budget, Cluster, ClusterPod, Node, Objects, Replica, Service, Slice, accepting, key},
     resources::{Kind, PacedNode},
     settings::CONFIG_MAP,
     starts::PodStart,
@@ -19,7 +19,7 @@ use super::{
     Options,
     follower::{Change, Follower, Watched},
 };
-use crate::weights::Readings;
+use crate::weights::{Merger, Readings};
 
 const PODS: &str = "pods";
 /// The rollout can do without the agents' records.
@@ -30,8 +30,17 @@ pub struct Watches {
     state: Arc<Mutex<State>>,
     /// Each pod is read as it arrives. So all have been read before the rollout restarts a kubelet, which spoils that.
     readings: Arc<Mutex<Readings>>,
+    /// These are kept up to date only while this controller leads.
+    pub weights: Arc<Mutex<Weights>>,
     /// The time between two of the leader's steps.
     period: Duration,
+}
+
+#[derive(Default)]
+pub struct Weights {
+    pub merger: Merger,
+    /// It has every node's report, and the pods' readings.
+    pub is_complete: bool,
 }
 
 #[derive(Default)]
@@ -44,8 +53,8 @@ struct State {
 impl Watches {
     pub fn start(client: &Client, options: &Options) -> Self {
         let Options { period, spread, share_weights, .. } = *options;
-        let (this, namespace) =
-            (Self { state: Arc::default(), readings: Arc::default(), period }, client.default_namespace().to_owned());
+        let this = Self { state: Arc::default(), readings: Arc::default(), weights: Arc::default(), period };
+        let (namespace, holds_evictions) = (client.default_namespace().to_owned(), options.webhook.is_some());
         let map = Follower::new(Api::<ConfigMap>::default_namespaced(client.clone()), period).named(CONFIG_MAP);
         this.follow("the ConfigMap", map, |it| &mut it.settings, |map| map.data);
         this.follow("nodes", this.all(client), |it| &mut it.nodes, Node::of);
@@ -56,16 +65,16 @@ impl Watches {
             this.all(client),
             |it| &mut it.pods,
             move |pod| {
-                if share_weights {
-                    lock(&readings).add(PodStart::of(&pod).iter().flat_map(PodStart::weights));
-                }
-                ClusterPod::of(pod, &namespace)
+                let start = share_weights.then(|| PodStart::of(&pod)).flatten();
+                lock(&readings).add(start.iter().flat_map(PodStart::weights));
+                let replica = start.filter(|_| holds_evictions).and_then(|it| Replica::of(&pod, &it)).map(Box::new);
+                Some(ClusterPod { replica, ..ClusterPod::of(pod, &namespace)? })
             },
         );
         this.follow("services", this.all(client), |it| &mut it.services, Service::of);
         this.follow("endpoints", this.all(client), |it| &mut it.slices, Slice::of);
         this.follow("disruption budgets", this.all(client), |it| &mut it.budgets, Budget::of);
-        if spread {
+        if spread || holds_evictions {
             let records = Follower::new(PacedNode::api(client), period);
             this.follow(RECORDS, records, |it| &mut it.records, |record| Some(record.spec));
         }
@@ -83,10 +92,16 @@ impl Watches {
         stale.iter().all(|kind| *kind == RECORDS).then(|| look(cluster))
     }
 
-    /// What the pods have said since this was last called. It is empty until every pod has been listed.
-    pub fn take_readings(&self) -> Readings {
+    /// As `look`, and also `None` until the fleet's weights are known.
+    pub fn weigh<T>(&self, look: impl FnOnce(&Cluster, &Merger) -> T) -> Option<T> {
+        let weights = lock(&self.weights);
+        weights.is_complete.then(|| self.look(|cluster| look(cluster, &weights.merger)))?
+    }
+
+    /// What the pods have said since this was last called. It is `None` until every pod has been listed.
+    pub fn take_readings(&self) -> Option<Readings> {
         let is_listing = lock(&self.state).stale.contains(PODS);
-        if is_listing { Readings::default() } else { std::mem::take(&mut lock(&self.readings)) }
+        (!is_listing).then(|| std::mem::take(&mut *lock(&self.readings)))
     }
 
     /// Keeps in `place` what `cut` leaves of each object of one `kind`.
@@ -125,6 +140,6 @@ impl Watches {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

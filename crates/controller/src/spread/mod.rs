@@ -12,6 +12,7 @@ use cripace_core::storm::Move;
 use cripace_fleet::cluster::{Cluster, ClusterPod, Movable};
 
 use self::{history::History, queues::Queue};
+use crate::switches::unpaused;
 
 /// Times are in seconds. A node gets the taint when its queue is longer than this.
 const LONG: f64 = 30.0;
@@ -57,7 +58,7 @@ impl Spreader {
     /// `now` is in Unix seconds.
     pub fn plan(&mut self, cluster: &Cluster, now: i64) -> Plan {
         if cluster.lacks_records {
-            let kept = queues::unpaused(cluster).filter(|(_, node)| node.has_long_queue_taint());
+            let kept = unpaused(cluster).filter(|(_, node)| node.has_long_queue_taint());
             return Plan { tainted: kept.map(|(name, _)| name.to_owned()).collect(), moves: Vec::new() };
         }
         let mut queues = queues::estimate(cluster, &self.history.recent, now);

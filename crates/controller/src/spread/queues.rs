@@ -6,9 +6,9 @@ use cripace_core::storm::Move;
 use cripace_fleet::{
     cluster::{Cluster, ClusterPod, Node, Resources},
     resources::PacedNode,
-    settings::{self, FleetSettings},
 };
-use jiff::Timestamp;
+
+use crate::switches::unpaused;
 
 /// A record shows every pod that reached its node this many seconds ago, or the agent would have written another.
 const RECORD_LAG: i64 = 20;
@@ -63,25 +63,12 @@ impl Queue<'_> {
     }
 }
 
-/// The nodes on which no switch has turned pacing off.
-pub fn unpaused(cluster: &Cluster) -> impl Iterator<Item = (&str, &Node)> {
-    let data = cluster.settings.values().next();
-    let is_off =
-        data.is_none_or(|it| settings::is_absent(it).unwrap_or(true) || settings::is_paused(it).unwrap_or(true));
-    let fleet = data.and_then(|data| FleetSettings::of(data).ok());
-    cluster.nodes.iter().map(|(name, node)| (&**name, node)).filter(move |(_, node)| {
-        let pool = fleet.as_ref().and_then(|fleet| fleet.pool_of(&node.labels));
-        let is_pool_off = pool.is_some_and(|pool| pool.paused || pool.is_absent().unwrap_or(true));
-        !is_off && !is_pool_off && !node.is_paused
-    })
-}
-
 /// The queues of the nodes that are being paced. `moves` must include those of the last minute.
 pub fn estimate<'a>(cluster: &'a Cluster, moves: &[Move], now: i64) -> BTreeMap<&'a str, Queue<'a>> {
     let mut queues = BTreeMap::new();
     for (name, node) in unpaused(cluster) {
         let Some(record) = cluster.records.get(name).filter(|record| record.mode == "enforce") else { continue };
-        let age = (now - record.updated.parse().map_or(0, Timestamp::as_second)).max(0);
+        let age = record.age(now);
         let pace = f64::from(record.queue_seconds) / record.waiting.max(1) as f64;
         let seconds = f64::from(record.queue_seconds) - age as f64;
         queues.insert(

@@ -1,7 +1,9 @@
 //! The controller's decisions, with no API server.
 
+mod drain;
 mod model;
 mod objects;
 mod rollout;
 mod spread;
+mod upgrade;
 mod weights;

@@ -18,7 +18,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
-use crate::objects::{add_node, cluster};
+use crate::objects::{add_node, cluster, size};
 
 const NODES: usize = 100;
 /// Each node has 8 cores, which is room for 80 pods and for 4 starts at once.
@@ -326,9 +326,7 @@ fn run(event: Event, seed: u64, spreads: bool) -> Outcome {
 
 /// `FLEETS` and `SEED` choose others than the two that the tests run.
 fn seeds() -> std::ops::Range<u64> {
-    let [count, first] =
-        [("FLEETS", 2), ("SEED", 1)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));
-    first..first + count
+    size("SEED", 1)..size("SEED", 1) + size("FLEETS", 2)
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! Builds a `Cluster` from objects as the API server has them.
 
-use cripace_fleet::cluster::{Cluster, ClusterPod, Node};
+use cripace_fleet::{
+    cluster::{Cluster, ClusterPod, Node, Replica},
+    starts::PodStart,
+};
 use serde_json::{Value, json};
 
 pub fn cluster(settings: &str) -> Cluster {
@@ -36,5 +39,12 @@ pub fn add_node(cluster: &mut Cluster, name: &str, more: &Value) {
 pub fn add_pod(cluster: &mut Cluster, name: &str, node: &str, more: &Value) {
     let metadata = json!({"namespace": name.split('/').next(), "uid": name});
     let pod = merged(json!({"metadata": metadata, "spec": {"nodeName": node, "containers": [{"name": "app"}]}}), more);
-    cluster.pods.insert(name.into(), ClusterPod::of(serde_json::from_value(pod).unwrap(), "cripace").unwrap());
+    let pod = serde_json::from_value(pod).unwrap();
+    let replica = PodStart::of(&pod).and_then(|start| Replica::of(&pod, &start)).map(Box::new);
+    cluster.pods.insert(name.into(), ClusterPod { replica, ..ClusterPod::of(pod, "cripace").unwrap() });
+}
+
+/// The variable of that `name`, with which a model runs at another size than in the tests.
+pub fn size(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
 }

@@ -47,7 +47,7 @@ pub use self::{
     gate::backstop,
     pods::{Boost, ContainerWeight, Cost, Loan, MAX_PODS, MAX_WEIGHTS},
     policy::side_by_side,
-    rules::Rule,
+    rules::{Rule, matches},
     settings::Settings,
     snapshot::{PodView, Snapshot},
     transition::{Run, Transition},

@@ -27,7 +27,8 @@ impl Rule {
     }
 }
 
-pub(super) fn matches(pattern: &str, name: &str) -> bool {
+/// A `*` in the `pattern` stands for any letters.
+pub fn matches(pattern: &str, name: &str) -> bool {
     let mut parts = pattern.split('*');
     let (first, last) = (parts.next().unwrap_or_default(), parts.next_back());
     let Some(last) = last else { return pattern == name };

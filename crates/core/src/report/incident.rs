@@ -14,7 +14,7 @@ use super::{
     words::{clock, count, duration, visible},
 };
 use crate::{
-    storm::{Incident, Move, NodeStorm, Overview, Totals},
+    storm::{HeldDrain, Incident, Move, NodeStorm, Overview, Totals},
     text::count_seen,
 };
 
@@ -77,6 +77,21 @@ fn moved(it: &Move) -> String {
     visible(&format!("{at}: {} was moved from {}, where it had about {wait} more to wait.", it.pod, it.node))
 }
 
+fn held_total(drains: &[HeldDrain]) -> String {
+    let pods = drains.iter().map(|it| it.pods.len()).sum();
+    format!("Held evictions: {} in {}.", count(pods, "pod"), count(drains.len(), "drain"))
+}
+
+fn held(it: &HeldDrain) -> String {
+    let (at, longest) = (clock(it.began, DATE), duration(it.longest_hold_seconds() as f32));
+    let sentences = [
+        Some(format!("{at}: {} on {} kept serving for up to {longest} more.", count(it.pods.len(), "pod"), it.node)),
+        (it.forced() > 0).then(|| format!("{} went with no room, to keep within drain.maxHold.", it.forced())),
+        (it.waiting() > 0).then(|| format!("When last recorded, it still held {}.", it.waiting())),
+    ];
+    visible(&sentences.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
+
 /// What the page says first, for a terminal.
 pub fn incident_findings(incident: &Incident) -> Vec<String> {
     let of_mode = |(mode, _, name): &(&str, &str, &str)| {
@@ -88,10 +103,13 @@ pub fn incident_findings(incident: &Incident) -> Vec<String> {
     let advice = advice.take(MAX_OPEN_ROWS).map(|(name, text)| visible(&format!("{name}: {text}")));
     let total = (!incident.moves.is_empty()).then(|| format!("Moved: {}.", count(incident.moves.len(), "queued pod")));
     let moves = incident.moves.iter().take(MAX_OPEN_ROWS).map(|it| format!("  {}", moved(it)));
+    let drains = &incident.held_drains;
     MODES
         .iter()
         .filter_map(of_mode)
         .flatten()
+        .chain((!drains.is_empty()).then(|| held_total(drains)))
+        .chain(drains.iter().take(MAX_OPEN_ROWS).map(|it| format!("  {}", held(it))))
         .chain(incident.warnings.clone())
         .chain(total)
         .chain(moves)
@@ -100,8 +118,9 @@ pub fn incident_findings(incident: &Incident) -> Vec<String> {
 }
 
 pub fn render_incident(incident: &Incident) -> String {
-    let began = incident.storms.iter().map(|storm| storm.overview.began_at()).min().unwrap_or_default();
-    let ended = incident.storms.iter().map(|storm| storm.overview.ended_at()).max().unwrap_or_default();
+    let storms_times = incident.storms.iter().flat_map(|it| [it.overview.began_at(), it.overview.ended_at()]);
+    let times = storms_times.chain(incident.held_drains.iter().flat_map(|it| [it.began, it.updated]));
+    let (began, ended) = (times.clone().min().unwrap_or_default(), times.max().unwrap_or_default());
     let title = format!("{} on {}", count(incident.storms.len(), "storm"), count(incident.nodes, "node"));
     let body = html! {
         h1 { (title) }
@@ -119,6 +138,22 @@ pub fn render_incident(incident: &Incident) -> String {
             ]))
             ul { @for sentence in sentences(incident, mode) { li { (sentence) } } }
         } }
+        @if !incident.held_drains.is_empty() {
+            h2 { "Drains that waited for room" }
+            details open[incident.held_drains.len() <= MAX_OPEN_ROWS] {
+                summary { (held_total(&incident.held_drains)) }
+                ul { @for it in incident.held_drains.iter().take(MAX_ROWS) { li { (held(it)) } } }
+                (rest(incident.held_drains.len()))
+            }
+        }
+        @if !incident.storms.is_empty() { (sections(incident, began, ended)) }
+    };
+    document(&format!("{title}, {}", clock(began, DATE)), body)
+}
+
+/// The parts of the page that need a storm.
+fn sections(incident: &Incident, began: i64, ended: i64) -> Markup {
+    html! {
         h2 { "When and where" }
         figure { (timeline(incident, began, ended)) }
         (storms(incident))
@@ -141,8 +176,7 @@ pub fn render_incident(incident: &Incident) -> String {
                 (account(detail, &storm.comparison))
             }
         } }
-    };
-    document(&format!("{title}, {}", clock(began, DATE)), body)
+    }
 }
 
 /// A row for each node, with a bar for each of its storms.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Advice, Comparison, Overview, Storm};
+use super::{Advice, Comparison, HeldDrain, Overview, Storm};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Incident {
@@ -14,8 +14,9 @@ pub struct Incident {
     /// Both have the worst first.
     pub storms: Vec<NodeStorm>,
     pub workloads: Vec<WorkloadTotals>,
-    /// The earliest comes first.
+    /// Both have the earliest first.
     pub moves: Vec<Move>,
+    pub held_drains: Vec<HeldDrain>,
     /// Sentences about what the figures leave out, such as the nodes that are not paced now or cannot count kills.
     pub warnings: Vec<String>,
 }

@@ -1,6 +1,7 @@
 //! One storm, as the daemon, the simulator, the demo and the benchmarks all record it. Times are in seconds from its
 //! beginning. Fields are stored: add them with defaults, and never rename or remove one.
 
+mod drain;
 mod forecast;
 mod incident;
 mod overview;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 pub use self::{
+    drain::{HeldDrain, HeldPod},
     forecast::{Comparison, Figures, Forecast},
     incident::{Incident, Move, NodeStorm, Totals, WorkloadTotals},
     overview::{MAX_FIGURE, MAX_WORD, Overview},

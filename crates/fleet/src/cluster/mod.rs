@@ -6,6 +6,7 @@ mod node;
 mod placement;
 mod pod;
 mod probes;
+mod replica;
 mod resources;
 mod service;
 
@@ -13,7 +14,10 @@ use std::collections::BTreeMap;
 
 use cripace_core::annotations::RESTART_ANYWAY;
 use k8s_openapi::api::{core::v1::Namespace, policy::v1::PodDisruptionBudget};
-use kube::{ResourceExt, core::Selector};
+use kube::{
+    ResourceExt,
+    core::{Selector, SelectorExt},
+};
 
 pub use self::{
     list::list,
@@ -21,6 +25,7 @@ pub use self::{
     placement::Placement,
     pod::{Agent, ClusterPod, Movable, has_ended},
     probes::Probes,
+    replica::Replica,
     resources::Resources,
     service::{Endpoint, Service, Slice},
 };
@@ -52,6 +57,24 @@ pub struct Budget {
     pub selector: Selector,
     /// How many more of its pods may be disrupted now.
     pub allowed: usize,
+}
+
+impl Cluster {
+    /// The pods whose names begin with `prefix`, such as `shop/`.
+    pub fn pods_in(&self, prefix: String) -> impl Iterator<Item = (&str, &ClusterPod)> {
+        with_prefix(&self.pods, prefix)
+    }
+
+    /// The disruption budgets that cover `pod`, which has that `name`.
+    pub fn budgets_of(&self, name: &str, pod: &ClusterPod) -> impl Iterator<Item = (&str, &Budget)> {
+        let (namespace, labels) = (name.split('/').next().unwrap_or_default(), pod.label_map());
+        with_prefix(&self.budgets, format!("{namespace}/")).filter(move |(_, it)| it.selector.matches(&labels))
+    }
+}
+
+fn with_prefix<T>(objects: &Objects<T>, prefix: String) -> impl Iterator<Item = (&str, &T)> {
+    let from = objects.range(Box::from(&*prefix)..).map(|(name, it)| (&**name, it));
+    from.take_while(move |(name, _)| name.starts_with(&prefix))
 }
 
 pub fn key(namespace: Option<&str>, name: &str) -> Box<str> {

@@ -1,4 +1,4 @@
-//! A Node, as far as the rollout and spreading need it.
+//! A Node, as far as the controller needs it.
 
 use cripace_core::annotations::{PAUSED, pauses};
 use k8s_openapi::api::core::v1::{self as core, Taint};
@@ -21,6 +21,7 @@ pub struct Node {
     pub allocatable: Resources,
     /// It is Ready, and is not cordoned.
     pub takes_pods: bool,
+    pub is_cordoned: bool,
     /// By its own annotation.
     pub is_paused: bool,
     /// By its annotation, a restart of its kubelet may interrupt its pods.
@@ -43,6 +44,7 @@ impl Node {
             taints: spec.taints.unwrap_or_default(),
             allocatable: Resources::of(status.allocatable.as_ref()),
             takes_pods: is_ready && spec.unschedulable != Some(true),
+            is_cordoned: spec.unschedulable == Some(true),
             is_paused,
             accepts_restart,
             kubelet: status.node_info.and_then(|it| version(&it.kubelet_version)),

@@ -1,4 +1,4 @@
-//! A Pod, as far as the rollout and spreading need it. Its environment is never kept.
+//! A Pod, as far as the controller needs it. Its environment is never kept.
 
 use cripace_core::annotations::MOVE;
 use k8s_openapi::{
@@ -7,7 +7,7 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use super::{Node, Placement, Probes, Resources, key, node::long_queue_taint, placement::tolerate};
+use super::{Node, Placement, Probes, Replica, Resources, key, node::long_queue_taint, placement::tolerate};
 use crate::{
     nodes::{AGENTS, STATE_LABEL},
     rollout::{self, REQUEST, Request},
@@ -36,6 +36,8 @@ pub struct ClusterPod {
     pub movable: Option<Box<Movable>>,
     /// Only a pod of cripace's DaemonSet has this.
     pub agent: Option<Box<Agent>>,
+    /// Only a controller that holds evictions fills this in.
+    pub replica: Option<Box<Replica>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -80,7 +82,13 @@ impl ClusterPod {
             replica_set: owner.map(|owner| key(namespace, &owner.name)),
             movable: owner.and_then(|owner| Movable::of(&pod, spec, owner)).map(Box::new),
             agent: is_agent.then(|| Box::new(Agent::of(&pod))),
+            replica: None,
         })
+    }
+
+    /// Whether it has every one of these labels, which are written as `key=value,key=value`.
+    pub fn has_labels(&self, labels: &str) -> bool {
+        labels.split(',').all(|wanted| self.labels.split(',').any(|own| own == wanted))
     }
 
     pub fn label_map(&self) -> Strings {

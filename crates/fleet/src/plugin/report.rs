@@ -12,7 +12,7 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 use kube::Client;
 
 use crate::{
-    coverage,
+    coverage, drains,
     resources::{PodMoves, Resource, StormRecord, unreadable},
 };
 
@@ -67,6 +67,10 @@ impl Report {
         crate::if_available(crate::each_record(client, note_moves).await)?;
         incident.moves.retain(|it| is_in_pool(&it.pool) && (since..=until).contains(&it.at));
         incident.moves.sort_by_key(|it| it.at);
+        let (mut held, unread) = drains::read(client).await?;
+        held.retain(|it| is_in_pool(&it.pool) && it.updated >= since && it.began <= until && !it.pods.is_empty());
+        incident.held_drains = held;
+        damaged.extend(unread);
         let mut nodes = crate::if_available(coverage::nodes(client).await)?.unwrap_or_default();
         nodes.retain(|node| is_in_pool(&node.pool));
         let now = coverage::unpaced(&nodes).into_iter().chain(coverage::blind(&nodes)).collect::<Vec<_>>().join(" ");
@@ -76,7 +80,7 @@ impl Report {
             return Ok(serde_json::to_string_pretty(&incident)?);
         }
         ensure!(
-            !incident.storms.is_empty(),
+            !incident.storms.is_empty() || !incident.held_drains.is_empty(),
             "no recorded storm fits, of {others} in the cluster; `kubectl get storms` lists them, a minute after they begin{}",
             incident.warnings.iter().map(|warning| format!("\n{warning}")).collect::<String>()
         );

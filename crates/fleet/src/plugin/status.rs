@@ -3,10 +3,11 @@
 use anyhow::Result;
 use clap::Args;
 use cripace_core::text::{seconds, table};
+use jiff::Timestamp;
 use kube::Client;
 use serde_json::json;
 
-use crate::{coverage, resources::PacedNode};
+use crate::{coverage, drains, resources::PacedNode};
 
 #[derive(Args)]
 pub struct Status {
@@ -18,16 +19,19 @@ pub struct Status {
 impl Status {
     pub async fn run(self, client: &Client) -> Result<String> {
         let nodes = coverage::nodes(client).await?;
+        let ((mut held, damaged), now) = (drains::read(client).await?, Timestamp::now().as_second());
+        held.retain(|it| drains::is_holding(it, now));
         if self.json {
-            return Ok(serde_json::to_string_pretty(&json!({"nodes": nodes}))?);
+            return Ok(serde_json::to_string_pretty(&json!({"nodes": nodes, "held_drains": held}))?);
         }
+        let drains = held.iter().map(|it| drains::describe(it, now)).chain(damaged);
         if nodes.is_empty() {
-            return Ok("No agent has written a record yet.".to_owned());
+            return Ok(Vec::from_iter(drains.chain(["No agent has written a record yet.".to_owned()])).join("\n"));
         }
         let header = ["NODE", "STATE", "POOL", "MODE", "WAITING", "STARTING", "AS OF", "REASON"];
         let totals = format!("{}\n\n{}", table(header, nodes.iter().map(row)), coverage::states(&nodes));
         let lines = [totals].into_iter().chain(coverage::unpaced(&nodes)).chain(coverage::blind(&nodes));
-        Ok(lines.collect::<Vec<_>>().join("\n"))
+        Ok(lines.chain(drains).collect::<Vec<_>>().join("\n"))
     }
 }
 

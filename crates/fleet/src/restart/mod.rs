@@ -6,8 +6,6 @@ mod obstacle;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use kube::core::SelectorExt;
-
 pub use self::{
     harms::Kubelet,
     obstacle::{Obstacle, summary},
@@ -171,12 +169,8 @@ impl<'a> Judge<'a> {
     fn by_budget(&self, pods: impl Iterator<Item = Named<'a>>) -> BTreeMap<(&'a str, usize), Vec<Named<'a>>> {
         let mut found = BTreeMap::<_, Vec<_>>::new();
         for (name, pod) in pods {
-            let prefix: Box<str> = format!("{}/", namespace_of(name)).into();
-            let (budgets, labels) = (self.cluster.budgets.range(prefix.clone()..), pod.label_map());
-            for (budget, terms) in budgets.take_while(|(budget, _)| budget.starts_with(&*prefix)) {
-                if terms.selector.matches(&labels) {
-                    found.entry((&**budget, terms.allowed)).or_default().push((name, pod));
-                }
+            for (budget, terms) in self.cluster.budgets_of(name, pod) {
+                found.entry((budget, terms.allowed)).or_default().push((name, pod));
             }
         }
         found

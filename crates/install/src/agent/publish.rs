@@ -117,10 +117,13 @@ impl Publisher {
             queue_seconds: summary.queue_seconds,
             back_of_queue: summary.back_of_queue.clone(),
             version: summary.version.clone(),
+            // These two change all the time, so they are no reason to write.
+            room_millicores: 0,
             updated: String::new(),
         };
         if published.state.as_ref().is_none_or(|(old, then)| *old != state || round >= then + HEARTBEAT) {
-            let stamped = PacedNode { updated: format!("{:.0}", Timestamp::now()), ..state.clone() };
+            let (updated, room_millicores) = (format!("{:.0}", Timestamp::now()), summary.room_millicores);
+            let stamped = PacedNode { updated, room_millicores, ..state.clone() };
             stamped.write(&self.client, &state.node, object.owner_ref(&())).await?;
             published.state = Some((state, round));
         }

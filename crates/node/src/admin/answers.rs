@@ -39,11 +39,13 @@ pub struct NodeSummary {
     pub mode: String,
     pub waiting: usize,
     pub starting: usize,
-    /// The next four are as in a `PacedNode`. An agent may be newer than its daemon, which then does not give them.
+    /// The next five are as in a `PacedNode`. An agent may be newer than its daemon, which then does not give them.
     #[serde(default)]
     pub queue_seconds: u32,
     #[serde(default)]
     pub back_of_queue: Vec<String>,
+    #[serde(default)]
+    pub room_millicores: u32,
     #[serde(default)]
     pub paused_by: Vec<String>,
     #[serde(default)]
@@ -72,6 +74,7 @@ impl AdminState {
         Ok(NodeSummary {
             queue_seconds: estimate.unwrap_or(at_this_pace).min(MAX_FIGURE.into()) as u32,
             back_of_queue: back.map(|pod| pod.spec.uid.to_string()).collect(),
+            room_millicores: (state.capacity * 1000.0).min(MAX_FIGURE.into()) as u32,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             mode: state.mode().to_owned(),
             waiting: state.pods.iter().filter(|pod| pod.position.is_some()).count(),

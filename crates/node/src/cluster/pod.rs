@@ -17,8 +17,6 @@ use crate::cri::{api, decode};
 
 /// Owners whose names last. Any other, a Job or a workflow say, may have a name that is never used again.
 const REPLICATING: [&str; 4] = ["ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"];
-/// From this priority on, the kubelet kills other pods to make room for a pod.
-const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -140,7 +138,7 @@ impl WatchedPod {
     pub fn may_preempt(&self) -> bool {
         // A mirror is made only after its static pod has been admitted, and may get its status much later.
         let is_mirror = self.metadata.annotations.iter().any(|all| all.contains_key("kubernetes.io/config.mirror"));
-        self.spec.priority >= CRITICAL_PRIORITY
+        self.spec.priority >= workload::CRITICAL_PRIORITY
             && !is_mirror
             && self.status.start_time.is_none()
             && self.metadata.deletion_timestamp.is_none()

@@ -69,6 +69,13 @@
                 description: Why the node is not well, or what needs a look.
                 maxLength: 512
                 type: string
+              room_millicores:
+                description: |-
+                  The thousandths of a core that other work leaves to starting pods, or 0 if that is not known. A change in this
+                  alone is not written.
+                maximum: 1000000000.0
+                minimum: 0.0
+                type: integer
               starting:
                 maximum: 1000000000.0
                 minimum: 0.0
@@ -324,6 +331,62 @@
                 format: byte
                 maxLength: 16384
                 type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+- group: fleet.cripace
+  names:
+    kind: HeldDrain
+    listKind: HeldDrainList
+    plural: helddrains
+    singular: helddrain
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pods
+      name: Held
+      type: integer
+    - jsonPath: .spec.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A drain whose evictions were held until there was room to start the
+          replacements.
+        properties:
+          spec:
+            description: >-
+              A drain in which the controller has held evictions. It is named after the time
+              at which that began, and the node.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+              node:
+                maxLength: 253
+                type: string
+              pods:
+                description: The pods that have been held, and those among them that still are.
+                maximum: 1000000000.0
+                minimum: 0.0
+                type: integer
+              waiting:
+                maximum: 1000000000.0
+                minimum: 0.0
+                type: integer
             type: object
         required:
         - spec

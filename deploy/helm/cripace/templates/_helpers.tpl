@@ -154,6 +154,15 @@ After `helm upgrade --reuse-values` from a chart that lacked it, this value is m
 {{- end }}
 {{- end }}
 
+{{/* Not empty if evictions are held. */}}
+{{- define "cripace.holdsEvictions" -}}
+{{- with .Values.drain }}{{ if .enabled }}
+{{- if not (include "cripace.sharesWeights" $) }}{{ fail "drain.enabled needs fleet.enabled and fleet.shareWeights, since the weights say how much room a start takes" }}{{ end }}
+{{- if not (and .maxHold .taints .urgent .port) }}{{ fail "drain.maxHold, drain.taints, drain.urgent or drain.port is missing: upgrade with --reset-then-reuse-values, not --reuse-values" }}{{ end }}
+{{- if and .hostNetwork (eq (int .port) 10250) }}{{ fail "drain.hostNetwork needs another drain.port, since the kubelet has 10250" }}{{ end }}true
+{{- end }}{{ end }}
+{{- end }}
+
 {{/* Not empty if MachineConfigs are rendered. */}}
 {{- define "cripace.hasMachineConfig" -}}
 {{- if ((.Values.openshift).machineConfig).enabled }}true{{ end }}

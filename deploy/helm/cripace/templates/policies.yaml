@@ -2,7 +2,7 @@
 RBAC cannot say "its own pod" or "this one field", so each write that it grants has a policy here that narrows it.
 To grant another, add a rule to rbac.yaml, an entry to this list, and cases to tests/install/rights.rs.
 
-An entry names an account and a resource. Its checks are CEL, and may use:
+An entry names an account and a resource, and has a suffix if another names the same. Its checks are CEL, and may use:
   variables.pod, variables.node   the names in the caller's token
   variables.changed               the fields of an update that differ, as "status", "spec.taints" or "metadata.labels"
 */}}
@@ -68,6 +68,33 @@ An entry names an account and a resource. Its checks are CEL, and may use:
         oldObject.?status.?phase.orValue('') == 'Pending' &&
         oldObject.metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'ReplicaSet' && it.?controller.orValue(false))
 
+{{- /* So are these two with drain.enabled off. */}}
+- account: cripace-controller
+  group: ""
+  resource: pods
+  suffix: -labels
+  namespace: {{ .Release.Namespace | quote }}
+  checks:
+    - message: the controller may change only the label cripace/leader of a controller's pod
+      expression: >-
+        oldObject.spec.?serviceAccountName.orValue('') == 'cripace-controller' &&
+        variables.changed.all(field, field == 'metadata.labels') &&
+        [object, oldObject].all(side, side.metadata.?labels.orValue({}).all(key, key == 'cripace/leader' ||
+        object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]))
+
+- account: cripace-controller
+  group: admissionregistration.k8s.io
+  resource: validatingwebhookconfigurations
+  checks:
+    - message: the controller may change only the certificate of its webhook
+      expression: >-
+        variables.changed.all(field, field in ['webhooks', 'metadata.generation']) &&
+        size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 &&
+        [variables.new.webhooks[0], variables.old.webhooks[0]].all(side,
+        side.all(key, key == 'clientConfig' || variables.new.webhooks[0][?key] == variables.old.webhooks[0][?key]) &&
+        side.clientConfig.all(key, key == 'caBundle' ||
+        variables.new.webhooks[0].clientConfig[?key] == variables.old.webhooks[0].clientConfig[?key]))
+
 - account: cripace-controller
   group: ""
   resource: events
@@ -120,7 +147,7 @@ Helm and `kubectl delete -f` delete these after the roles' bindings, and the wav
 Defaults are spelt out, so that a controller that compares whole lists sees no drift.
 */}}
 {{- range $policy := include "cripace.policies" . | fromYamlArray }}
-{{- $name := print $policy.account "-" $policy.resource }}
+{{- $name := print $policy.account "-" $policy.resource ($policy.suffix | default "") }}
 {{- $metadata := omit (include "cripace.metadata" (list $ $name) | fromYaml) "namespace" }}
 {{- $_ := set $metadata "annotations" (dict "argocd.argoproj.io/sync-wave" "-1") }}
 ---

@@ -1,0 +1,273 @@
+//! Decides whether an eviction may go now. It goes when there is room to start the pod's replacement, so that the pod
+//! spends its wait serving. `docs/drains.md` has the rules. Times are in Unix seconds.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `marks` | Tells a drain from other evictions, and from one that cannot wait |
+//! | `start`, `room` | Weigh a start, and say which node has room for it |
+//! | `prospect` | Says where a replacement would land, and what is in its way |
+//! | `tickets` | Keep that room until the replacement has a node, and note which node that was |
+//! | `hold` | Says how long a request that is held stays open |
+//! | `clock` | Bounds each drain, and keeps its record |
+
+mod clock;
+mod hold;
+mod marks;
+mod prospect;
+mod room;
+mod start;
+mod tickets;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Duration,
+};
+
+use cripace_core::{
+    pacer::Settings,
+    storm::HeldDrain,
+    text::{count, rough, seconds},
+};
+use cripace_fleet::cluster::{Cluster, ClusterPod, Replica};
+
+use self::{
+    clock::Drain,
+    prospect::{Obstacle, Prospect},
+    room::{Host, Room},
+    start::Start,
+    tickets::{Ticket, Tickets},
+};
+pub use self::{
+    hold::{Hold, Seat},
+    marks::Marks,
+};
+use crate::{switches, weights::Merger};
+
+/// The seconds between two looks at every pod, while evictions are being asked for.
+pub const REVIEW: f64 = 0.1;
+/// A node's settings are parsed again after this many seconds.
+const SETTINGS_AGE: f64 = 1.0;
+
+pub struct Eviction<'a> {
+    /// As `namespace/name`.
+    pub pod: &'a str,
+    pub user: &'a str,
+    /// The pod is the one that is answering evictions.
+    pub is_leader: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Go,
+    /// It goes with no room, so that its drain ends in time.
+    Forced,
+    /// It goes, unless the mark of its node's drain has yet to arrive.
+    NoDrain,
+    Hold(Hold),
+}
+
+/// A node that is being drained, and whose evictions may be held.
+struct Source {
+    pool: String,
+    settings: Settings,
+    parsed: f64,
+    /// Its pods that could be held, and the work of their starts.
+    left: usize,
+    work: f64,
+}
+
+#[derive(Default)]
+pub struct Drains {
+    marks: Marks,
+    max_hold: Duration,
+    room: Room,
+    tickets: Tickets,
+    sources: HashMap<Box<str>, Source>,
+    /// By node, from its first hold.
+    drains: BTreeMap<String, Drain>,
+    /// The busy nodes for which an eviction has been held, although another node had room.
+    bottlenecks: BTreeSet<String>,
+    reviewed: f64,
+}
+
+impl Source {
+    /// `None` unless `pod`, which has that `name`, is one whose eviction may be held.
+    fn holdable<'a>(&self, name: &str, pod: &'a ClusterPod) -> Option<&'a Replica> {
+        let (namespace, _) = name.split_once('/')?;
+        let is_exempt = |it: &Replica| {
+            it.is_critical
+                || self.settings.exempts(namespace)
+                || (it.skips_queue && self.settings.honours_annotations(namespace))
+        };
+        pod.replica.as_deref().filter(|it| pod.is_ready && !pod.is_deleted && it.is_replaced && !is_exempt(it))
+    }
+}
+
+impl Drains {
+    pub fn new(marks: Marks, max_hold: Duration) -> Self {
+        Self { marks, max_hold, ..Self::default() }
+    }
+
+    pub fn marks(&self) -> &Marks {
+        &self.marks
+    }
+
+    /// Takes over the drains of an earlier leader, with their clocks. The earliest must come first.
+    pub fn restore(&mut self, records: Vec<HeldDrain>, now: f64) {
+        let open = records.into_iter().filter(|it| !it.over);
+        let bounded = |it: HeldDrain| HeldDrain { deadline: it.deadline.min(self.deadline(it.began)), ..it };
+        self.drains = open.map(bounded).map(|it| (it.node.clone(), Drain::new(it, now))).collect();
+    }
+
+    fn deadline(&self, began: i64) -> i64 {
+        began.saturating_add_unsigned(self.max_hold.as_secs())
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &HeldDrain> {
+        self.drains.values().map(|it| &it.record)
+    }
+
+    /// Spreading taints these, so that the scheduler turns to the nodes that have room.
+    pub fn bottlenecks(&self) -> &BTreeSet<String> {
+        &self.bottlenecks
+    }
+
+    /// To be called when a record has been stored. That of a drain which is over is then forgotten.
+    pub fn stored(&mut self, record: &HeldDrain) {
+        self.drains.retain(|_, it| !(record.over && it.record == *record));
+    }
+
+    /// Brings everything up to date from `cluster`. It must be called every few seconds.
+    pub fn review(&mut self, cluster: &Cluster, weights: &Merger, now: f64) {
+        self.reviewed = now;
+        let mut old = std::mem::take(&mut self.sources);
+        for (name, _) in cluster.nodes.iter().filter(|(_, it)| self.marks.is_draining(it) && !self.marks.is_urgent(it))
+        {
+            let source = old.remove(name).filter(|it| now - it.parsed < SETTINGS_AGE).or_else(|| {
+                let (pool, settings) = switches::in_force(cluster, name)?;
+                Some(Source { pool, settings, parsed: now, left: 0, work: 0.0 })
+            });
+            self.sources.extend(source.map(|it| (name.clone(), Source { left: 0, work: 0.0, ..it })));
+        }
+        for (name, drain) in &mut self.drains {
+            drain.record.over |= cluster.nodes.get(&**name).is_none_or(|it| !self.marks.is_draining(it));
+            drain.review(cluster, now);
+        }
+        if self.sources.is_empty() {
+            (self.room, self.tickets, self.bottlenecks) = Default::default();
+            return;
+        }
+        for (name, pod) in &cluster.pods {
+            let Some(source) = self.sources.get_mut(&pod.node) else { continue };
+            let Some(replica) = source.holdable(name, pod) else { continue };
+            let start = Start::of(pod, replica, weights);
+            (source.left, source.work) = (source.left + 1, source.work + start.work);
+        }
+        self.room = Room::of(cluster, weights, now);
+        self.tickets.review(cluster, &mut self.room, now);
+        self.bottlenecks.retain(|name| self.room.host(name).is_some_and(Host::is_busy));
+    }
+
+    pub fn ask(&mut self, cluster: &Cluster, weights: &Merger, eviction: &Eviction<'_>, now: f64) -> Verdict {
+        let Some(pod) = cluster.pods.get(eviction.pod) else { return Verdict::Go };
+        if !(0.0..REVIEW).contains(&(now - self.reviewed)) {
+            self.review(cluster, weights, now);
+        }
+        let verdict = self.judge(cluster, weights, eviction, pod, now);
+        match (&verdict, self.drains.get_mut(&*pod.node)) {
+            // A moment's wait for the scheduler is not worth a record.
+            (Verdict::Hold(hold), None) if hold.is_brief => {}
+            (Verdict::Hold(hold), _) => self.note(eviction.pod, hold, now),
+            (_, Some(drain)) => drain.pass(eviction.pod, verdict == Verdict::Forced, now),
+            (_, None) => {}
+        }
+        verdict
+    }
+
+    fn judge(
+        &mut self,
+        cluster: &Cluster,
+        weights: &Merger,
+        eviction: &Eviction<'_>,
+        pod: &ClusterPod,
+        now: f64,
+    ) -> Verdict {
+        if self.marks.is_urgent_user(eviction.user) || !pod.is_ready || pod.is_deleted {
+            return Verdict::Go;
+        }
+        let Some(source) = self.sources.get(&pod.node) else {
+            let may_be_late = cluster.nodes.get(&pod.node).is_some_and(|it| !self.marks.is_urgent(it));
+            return if may_be_late { Verdict::NoDrain } else { Verdict::Go };
+        };
+        let drain = self.drains.get(&*pod.node).filter(|it| !it.record.over);
+        let hold =
+            |reason: String, is_brief: bool| Verdict::Hold(Hold { node: pod.node.to_string(), reason, is_brief });
+        if eviction.is_leader {
+            let is_other = |it: &HeldDrain| it.pods.iter().any(|it| it.waiting && it.pod != eviction.pod);
+            let is_needed = source.left > 0 || self.records().any(is_other);
+            let may_stay = is_needed && drain.is_none_or(|it| it.seconds_left(now) > 0.0);
+            let reason = "cripace's controller paces drains, so it leaves once another has taken over.";
+            return if may_stay { hold(reason.to_owned(), false) } else { Verdict::Go };
+        }
+        let Some(replica) = source.holdable(eviction.pod, pod) else { return Verdict::Go };
+        let start = Start::of(pod, replica, weights);
+        let prospect = Prospect { cluster, room: &self.room, pod, replica, start };
+        // The API server gives a better reason for what a budget refuses. A pod that fits nowhere must become Pending,
+        // so that an autoscaler sees it.
+        let is_refused = cluster.budgets_of(eviction.pod, pod).any(|(_, budget)| budget.allowed == 0);
+        let Some(likely) = prospect.takers().next().filter(|_| !is_refused) else { return Verdict::Go };
+        let obstacle = prospect.obstacle(likely, &self.tickets, now);
+        if let Some(obstacle) = obstacle.as_ref().filter(|_| drain.is_none_or(|it| now < it.due(source.left))) {
+            let new = obstacle.host().filter(|host| !self.bottlenecks.contains(&*host.name));
+            let bottleneck = new.filter(|_| prospect.takers().any(|it| !it.is_busy()));
+            self.bottlenecks.extend(bottleneck.map(|it| it.name.to_string()));
+            let reason = format!("{} {}", obstacle.sentence(), self.outlook(source, likely, drain, now));
+            return hold(reason, matches!(obstacle, Obstacle::Unplaced));
+        }
+        let verdict = if obstacle.is_some() { Verdict::Forced } else { Verdict::Go };
+        let ticket = Ticket {
+            pod: eviction.pod.into(),
+            created: pod.created,
+            workload: replica.workload.clone(),
+            ends_first: pod.replica_set.is_none(),
+            node: likely.name.clone(),
+            requests: pod.requests,
+            start,
+        };
+        let left = source.left;
+        if self.tickets.issue(ticket, &mut self.room, now) && !start.is_light() {
+            self.drains.get_mut(&*pod.node).into_iter().for_each(|drain| drain.note_release(left, now));
+        }
+        verdict
+    }
+
+    /// All drains share the nodes that take their replacements.
+    fn outlook(&self, source: &Source, likely: &Host, drain: Option<&Drain>, now: f64) -> String {
+        let is_held = |name: &str| self.drains.get(name).is_some_and(|it| it.record.waiting() > 0);
+        let others = self.sources.iter().filter(|(name, _)| is_held(name)).map(|(_, it)| it.work.min(source.work));
+        let takers = self.tickets.landing_nodes().len().max(1);
+        let most = drain.map_or(self.max_hold.as_secs_f64(), |it| it.seconds_left(now));
+        let needed = (others.sum::<f64>().max(source.work) / (likely.free * takers as f64)).min(most);
+        format!(
+            "With {} left, this node's drain should take about {} more, and is held for {} more at most.",
+            count(source.left, "pod"),
+            rough(Duration::try_from_secs_f64(needed).unwrap_or_default()),
+            seconds(most),
+        )
+    }
+
+    fn note(&mut self, pod: &str, Hold { node, reason, .. }: &Hold, now: f64) {
+        if self.drains.get(node).is_none_or(|it| it.record.over) {
+            let (began, pool) = (now as i64, self.sources.get(&**node).map(|it| it.pool.clone()).unwrap_or_default());
+            let record = HeldDrain {
+                node: node.to_owned(),
+                pool,
+                began,
+                deadline: self.deadline(began),
+                ..HeldDrain::default()
+            };
+            self.drains.insert(node.to_owned(), Drain::new(record, now));
+        }
+        self.drains.get_mut(node).into_iter().for_each(|drain| drain.hold(pod, reason, now));
+    }
+}
