@@ -131,6 +131,12 @@ spec:
               pool:
                 maxLength: 253
                 type: string
+              queue:
+                description: Its waiting and starting pods. It is empty if there are
+                  none.
+                format: byte
+                maxLength: 16384
+                type: string
               queue_seconds:
                 description: How long the last pod in the queue is expected to wait.
                 maximum: 1000000000
@@ -510,6 +516,47 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/instance: cripace
+    app.kubernetes.io/name: cripace
+  name: workloadoutages.fleet.cripace
+spec:
+  group: fleet.cripace
+  names:
+    kind: WorkloadOutages
+    listKind: WorkloadOutagesList
+    plural: workloadoutages
+    singular: workloadoutages
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Times at which workloads had no Ready pod.
+        properties:
+          spec:
+            description: Some of the times at which workloads had no Ready pod. It is
+              named after a place, which later ones take over.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -523,6 +570,7 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [fleet.cripace], resources: [storms, helddrains], verbs: [list, delete]}
+  - {apiGroups: [fleet.cripace], resources: [workloadoutages], verbs: [list, create, patch]}
   - {apiGroups: [fleet.cripace], resources: [nodeweights], verbs: [list, watch]}
   - {apiGroups: [fleet.cripace], resources: [fleetweights], verbs: [list, watch, create, patch]}
 ---
@@ -536,7 +584,7 @@ metadata:
     app.kubernetes.io/instance: "cripace"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves, helddrains], verbs: [get, list, watch]}
+  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves, helddrains, workloadoutages], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events, nodes], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get]}
 ---
@@ -685,7 +733,7 @@ spec:
       terminationGracePeriodSeconds: 600
       containers:
         - name: agent
-          image: "localhost/cripace:0.1.0"
+          image: "localhost/cripace:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             privileged: true
@@ -772,7 +820,7 @@ spec:
           tolerationSeconds: 60
       containers:
         - name: controller
-          image: "localhost/cripace:0.1.0"
+          image: "localhost/cripace:0.2.0"
           imagePullPolicy: IfNotPresent
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
@@ -1128,7 +1176,7 @@ spec:
       expression: variables.pod != '' && variables.node != ''
       reason: Forbidden
     - message: the controller may change only the certificate of its webhook
-      expression: "variables.changed.all(field, field in ['webhooks', 'metadata.generation']) && size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 && [variables.new.webhooks[0], variables.old.webhooks[0]].all(side, side.all(key, key == 'clientConfig' || variables.new.webhooks[0][?key] == variables.old.webhooks[0][?key]) && side.clientConfig.all(key, key == 'caBundle' || variables.new.webhooks[0].clientConfig[?key] == variables.old.webhooks[0].clientConfig[?key]))"
+      expression: "variables.changed.all(field, field in ['webhooks', 'metadata.generation']) && [object, oldObject].all(side, size(side.?webhooks.orValue([])) == 1) && [variables.new.webhooks[0], variables.old.webhooks[0]].all(side, side.all(key, key == 'clientConfig' || variables.new.webhooks[0][?key] == variables.old.webhooks[0][?key]) && side.clientConfig.all(key, key == 'caBundle' || variables.new.webhooks[0].clientConfig[?key] == variables.old.webhooks[0].clientConfig[?key]))"
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -14,7 +14,8 @@ async fn a_pod_that_waits_is_told_why_and_then_for_how_long() {
     pod.0.annotations.insert("cripace/skip-queue".to_owned(), "true".to_owned());
     let held = kubelet.call(CREATE, pod.create("app"));
 
-    let (path, queued) = server.written(0).await;
+    assert_eq!(server.written(0).await.1["reason"], "AnnotationIgnored");
+    let (path, queued) = server.written(1).await;
     let about = json!({"apiVersion": "v1", "kind": "Pod", "namespace": "shop", "name": "cart", "uid": "uid-cart"});
     assert_eq!((&*path, &queued["involvedObject"]), ("/api/v1/namespaces/shop/events", &about));
     assert_eq!(queued["source"], json!({"component": "cripace", "host": "node-7"}));
@@ -25,10 +26,10 @@ async fn a_pod_that_waits_is_told_why_and_then_for_how_long() {
 
     kubelet.stop(&occupant).await;
     held.succeeds().await;
-    let (_, released) = server.written(1).await;
+    let (_, released) = server.written(2).await;
     assert_eq!(released["reason"], "StartReleased");
     assert_ne!(released["metadata"]["name"], queued["metadata"]["name"]);
-    until("both to count", async || (node.metric(r#"events_total{result="sent"}"#).await == 2.0).then_some(())).await;
+    until("all to count", async || (node.metric(r#"events_total{result="sent"}"#).await == 3.0).then_some(())).await;
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     explain::complaint,
     support::{client::*, kernel::write, node::*, pod::Pod, until},
-    watch::watched,
+    watch::{object, schedule, watched},
 };
 
 #[tokio::test]
@@ -152,4 +152,31 @@ async fn the_nodes_annotation_is_obeyed_and_confirmed_and_outlasts_a_restart_wit
     node.shows("paused", false).await;
     assert_eq!(server.node_patch(1).await["metadata"]["annotations"], json!({"cripace/pause-confirmed": null}));
     assert!(!node.path("state/node-pause.json").exists());
+}
+
+#[tokio::test]
+async fn an_annotation_of_the_node_lets_one_pod_go_in_any_namespace_and_each_request_gets_its_answer() {
+    let (node, kubelet, server) = watched().await;
+    kubelet.occupy_slot().await;
+    let mut ignored = object("other");
+    ignored["metadata"]["annotations"] = json!({"cripace/skip-queue": "true"});
+    for pod in [object("cart"), ignored] {
+        schedule(&node, &server, pod).await;
+    }
+    let [cart, _other] = ["cart", "other"].map(|name| kubelet.call(CREATE, Pod::new(name).create("app")));
+    node.holds(2, "slots").await;
+    let event = server.written(0).await.1;
+    assert_eq!([&event["reason"], &event["involvedObject"]["name"]], ["AnnotationIgnored", "other"]);
+
+    let answer = async |number: usize| server.node_patch(number).await["metadata"]["annotations"].take();
+    server.annotate_node(json!({"cripace/release-1": "shop/cart"}));
+    cart.succeeds().await;
+    assert_eq!(answer(0).await, json!({"cripace/release-1": "released"}));
+    assert_eq!(server.written(1).await.1["reason"], "ReleasedByHand");
+    for (number, pod, expected) in [(1, "shop/gone", "unknown"), (2, "shop/cart", "not-waiting")] {
+        let key = format!("cripace/release-{}", number + 1);
+        server.annotate_node(json!({"cripace/release-1": "released", &key: pod}));
+        assert_eq!(answer(number).await, json!({key: expected}));
+    }
+    node.holds(1, "slots").await;
 }

@@ -187,7 +187,7 @@ async fn it_serves_the_daemons_metrics_with_its_own_which_are_documented() {
     agent.becomes("active").await;
     let text = agent.get("/metrics").await;
     assert!(text.contains("\ncripace_pacer_up 1\n") && text.contains("\ncripace_agent_daemon_up 1\n"), "{text}");
-    let docs = [include_str!("../../docs/install.md"), include_str!("../../docs/metrics.md")].concat();
+    let docs = [include_str!("../../docs/runbook.md"), include_str!("../../docs/metrics.md")].concat();
     for line in text.lines().filter(|line| line.starts_with("cripace_agent")) {
         let words = line.split(['{', ' ']).take(1).chain(line.split('"').nth(1));
         words.for_each(|word| assert!(docs.contains(&format!("| `{word}` |")), "{word}"));

@@ -18,6 +18,7 @@ mod machine;
 mod observing;
 mod plan;
 mod platforms;
+mod queue;
 mod records;
 mod released;
 mod rollout;

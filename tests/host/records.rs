@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-const RECORDS: &str = "/apis/fleet.cripace/v1";
+pub const RECORDS: &str = "/apis/fleet.cripace/v1";
 
 impl Cluster {
     /// `kubectl cripace ...`
@@ -38,12 +38,12 @@ impl Cluster {
         output(Command::new(plugin).env_clear().env("KUBECONFIG", kubeconfig).args(arguments.split(' '))).await
     }
 
-    fn record(&self, path: &str, spec: impl serde::Serialize) {
+    pub fn record(&self, path: &str, spec: impl serde::Serialize) {
         self.patch(&format!("{RECORDS}/{path}"), &json!({"spec": spec}));
     }
 
     /// `state` is that of the agent's container.
-    fn agent_pod(&self, node: &str, state: Value) {
+    pub fn agent_pod(&self, node: &str, state: Value) {
         let status =
             json!({"name": "agent", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
         let spec = json!({"nodeName": node, "containers": []});
@@ -52,7 +52,7 @@ impl Cluster {
         self.patch(&format!("/api/v1/namespaces/cripace/pods/{node}"), &pod);
     }
 
-    fn annotate(&self, node: &str, annotations: Value) {
+    pub fn annotate(&self, node: &str, annotations: Value) {
         self.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"annotations": annotations}}));
     }
 

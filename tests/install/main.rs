@@ -22,6 +22,7 @@ mod registry;
 mod released;
 mod rights;
 mod rollout;
+mod runbook;
 mod scale;
 mod scan;
 mod service;

@@ -18,7 +18,9 @@ use crate::{
         workload::Workload,
     },
     support::{
-        chart, eventually, in_repository, note, packages,
+        chart, eventually, in_repository,
+        manual::{Terminal, commands},
+        note, packages,
         pods::{Pods, most_starting},
         worker::{Layout, PROXY, Worker},
     },
@@ -160,6 +162,24 @@ fn a_pushed_release_installs_with_no_values_and_paces_a_storm() -> Result<()> {
     worker.wait_until_holding()?;
     ensure!(most_starting(&pods.wait_until_ready("storm", count)?) <= count / 2, "the storm was not paced");
     pods.ensure_no_restarts()
+}
+
+/// The lab's registry has no TLS, and the program under test is built already. Nothing else differs.
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn the_readme_leads_to_an_observed_cluster() -> Result<()> {
+    let (registry, terminal) = (Registry::start()?, Terminal::new()?);
+    let _worker = registry.worker()?;
+    let section = include_str!("../../README.md").split("\n## ").find(|it| it.starts_with("Try it on a cluster"));
+    for (command, shown) in commands(section.context("no such section")?) {
+        let command = command
+            .replace("--native", &format!("--native --plain-http --binary {}", packages::binary().display()))
+            .replace("helm install", "helm install --plain-http");
+        let run = || terminal.run(&format!("REGISTRY={HOST}/team; {command}"), &shown).map(|_| true);
+        if command.ends_with("status") { eventually(&command, run)? } else { run().map(drop)? }
+    }
+    ensure!(chart::plugin("status")?.contains(VERSION), "the node does not show this version");
+    Ok(())
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn the_alerts_use_the_agents_own_metrics_and_states() -> Result<()> {
         let names = metrics_in(&rule).filter(|name| name.starts_with(AGENT));
         for word in states.flat_map(|states| states.split('|')).chain(names) {
             assert!(
-                [include_str!("../../docs/install.md"), include_str!("../../docs/metrics.md")]
+                [include_str!("../../docs/runbook.md"), include_str!("../../docs/metrics.md")]
                     .concat()
                     .contains(&format!("\n| `{word}` |")),
                 "{word}"

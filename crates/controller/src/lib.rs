@@ -5,12 +5,13 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `drain`, `rollout`, `spread`, `weights` | Its decisions. They do no I/O and read no clock, so a model fleet can drive them |
+//! | `drain`, `outages`, `rollout`, `spread`, `weights` | Its decisions. They do no I/O and read no clock, so a model fleet can drive them |
 //! | `run` | Watches the cluster, elects a leader, and carries the decisions out |
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod drain;
+pub mod outages;
 pub mod rollout;
 mod run;
 pub mod spread;

@@ -12,6 +12,12 @@ pub const RESTART_ANYWAY: &str = "cripace/restart-anyway";
 /// On a Node: the off switch, and the daemon's word that it obeys.
 pub const PAUSED: &str = "cripace/paused";
 pub const PAUSE_CONFIRMED: &str = "cripace/pause-confirmed";
+/// On a Node, a key that begins so asks its daemon to let one pod go. The value is the pod, as `namespace/name`. The
+/// daemon replaces that with one of the three answers.
+pub const RELEASE: &str = "cripace/release-";
+pub const RELEASED: &str = "released";
+pub const NOT_WAITING: &str = "not-waiting";
+pub const UNKNOWN_POD: &str = "unknown";
 
 /// Whether the value of `PAUSED` pauses. Whoever types it in an incident must not be undone by a spelling.
 pub fn pauses(value: Option<&String>) -> bool {
@@ -27,6 +33,7 @@ pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Annotations 
         // Whoever writes "no" or "off" means the same as "false".
         boost: annotation(BOOST).map(|text| text.trim().eq_ignore_ascii_case("true")),
         unreadable: skip_queue == Some(None) || weight == Some(None),
+        released: false,
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the cluster knows of one pod's start. This is what `kubectl cripace explain --json` prints: programs depend on it.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use cripace_core::{
     pacer::Limit,
@@ -14,14 +16,17 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::ListParams};
 use serde::Serialize;
+use tokio::time::sleep;
 
 use super::{
-    ask, each, each_record, if_available,
-    resources::{Kind, StormRecord, storm_name},
+    ask, each, each_record, if_available, queue,
+    resources::{Kind, PacedNode, PodMoves, Resource, StormRecord, storm_name},
 };
 
 /// Seconds by which the node and the API server may disagree, since both round their times down.
 const CLOCKS_DIFFER: i64 = 2;
+/// A pod that waits is in its node's record this many seconds after it was created.
+const RECORD_LAG: i64 = 6;
 
 #[derive(Debug, Default, Serialize)]
 pub struct ClusterExplanation {
@@ -47,6 +52,8 @@ pub async fn explain(client: &Client, namespace: &str, name: &str) -> Result<Clu
         ClusterExplanation { namespace: namespace.to_owned(), name: name.to_owned(), ..ClusterExplanation::default() };
     let object = if_available(ask(Api::<core::Pod>::namespaced(client.clone(), namespace).get(name)).await)?;
     let mut events = events(client, namespace, name).await.unwrap_or_else(|error| it.unread("events", &error));
+    let is_pending =
+        object.as_ref().map(|pod| pod.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Pending"));
     let identity = object.map_or_else(|| Identity::from_events(&events), Identity::of);
     events.retain(|event| event.involved_object.uid == identity.uid);
     it.node = identity.node.clone().unwrap_or_default();
@@ -66,6 +73,10 @@ pub async fn explain(client: &Client, namespace: &str, name: &str) -> Result<Clu
     let recorded = storm.as_ref().map(|(storm, _)| stamp(storm, storm.seconds));
     if let Some(event) = last_word.filter(|event| recorded.is_none_or(|recorded| event.time > recorded)) {
         it.summary = format!("As of {}: {}", event.time, event.text);
+    }
+    match is_pending {
+        Some(is_pending) => it.add_queue(client, identity.created.filter(|_| is_pending)).await?,
+        None => it.add_move(client, identity.created).await?,
     }
     it.timeline.sort_by(|a, b| a.time.cmp(&b.time));
     if it.summary.is_empty() {
@@ -167,12 +178,57 @@ impl ClusterExplanation {
         T::default()
     }
 
+    /// The node's queue is newer than a storm or an event. For a pod that was `created` a moment ago, this waits until
+    /// the record could have it.
+    async fn add_queue(&mut self, client: &Client, created: Option<Timestamp>) -> Result<()> {
+        let (pod, api) = (format!("{}/{}", self.namespace, self.name), PacedNode::api(client));
+        while !self.node.is_empty() {
+            let Some(record) = if_available(ask(api.get(&self.node)).await)? else { break };
+            let now = Timestamp::now().as_second();
+            if let Some(row) = queue::rows(&record.spec, now).into_iter().flatten().find(|it| it.pod.pod == pod) {
+                // A pod that is merely starting is better told by its storm, which knows what it has waited.
+                if row.pod.place.is_some() || self.summary.is_empty() {
+                    self.summary = row.sentence();
+                }
+                break;
+            } else if created.is_none_or(|created| !(0..RECORD_LAG).contains(&(now - created.as_second()))) {
+                break;
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
+    }
+
+    /// The event on its ReplicaSet lasts an hour, and a team may read it. The controller's record lasts longer.
+    async fn add_move(&mut self, client: &Client, created: Option<Timestamp>) -> Result<()> {
+        let (pod, mut found) = (format!("{}/{}", self.namespace, self.name), None);
+        let about = format!("Deleted the pod {},", self.name);
+        let note = |event: Event| {
+            let text = event.message.clone().filter(|it| it.starts_with(&about));
+            found = text.map(|text| (time_of(&event), text)).or(found.take());
+        };
+        let (events, moved) = (Api::namespaced(client.clone(), &self.namespace), "reason=QueuedPodMoved");
+        if_available(each(&events, ListParams::default().fields(moved), note).await)?;
+        let note = |record: Resource<PodMoves>| {
+            let own = record.spec.moves().unwrap_or_default().into_iter().find(|it| it.pod == pod);
+            found = own.map(|it| (Timestamp::from_second(it.at).unwrap_or_default(), it.sentence())).or(found.take());
+        };
+        if_available(each_record(client, note).await)?;
+        if let Some((at, text)) =
+            found.filter(|(at, _)| created.is_none_or(|it| it.as_second() <= at.as_second() + CLOCKS_DIFFER))
+        {
+            self.summary = "cripace moved this pod: it was deleted before it had started, so that its replacement could start sooner on another node.".to_owned();
+            self.timeline.push(Moment { time: format!("{at:.1}"), kind: "QueuedPodMoved".to_owned(), text });
+        }
+        Ok(())
+    }
+
     fn add_storm(&mut self, storm: &Storm, pod: &PodTrack) {
         let moment = |at: f32, kind: &str, text: String| Moment { time: stamp(storm, at), kind: kind.to_owned(), text };
         self.timeline
             .extend(pod.changes.iter().map(|change| moment(change.at, change.phase.into_str(), phrase(change))));
         self.timeline.extend(pod.restarts.iter().map(|at| moment(*at, "restarted", "was started again".to_owned())));
-        let waited = std::time::Duration::try_from_secs_f32(pod.time_in(Phase::Waiting, storm.seconds));
+        let waited = Duration::try_from_secs_f32(pod.time_in(Phase::Waiting, storm.seconds));
         let sentences = [
             Some(format!(
                 "It was one of {} pods in a storm on {}, in mode {}.",

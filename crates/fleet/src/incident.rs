@@ -32,14 +32,21 @@ pub fn sum_up(mut records: Vec<StormRecord>) -> Incident {
     let mut counted = HashSet::new();
     for record in &records {
         let (it, totals) = (&record.overview, incident.totals.entry(record.overview.mode.clone()).or_default());
-        let storm = (totals.storms < REPLAYED).then(|| record.storm().ok()).flatten();
+        let storm = record.storm().ok();
+        let compare = |storm: &Storm| match totals.storms < REPLAYED {
+            true => sim::replay(&with_costs(storm.clone(), &costs)),
+            false => sim::measure(storm),
+        };
+        let deleted = storm.as_ref().map_or(0, |storm| storm.summary().deleted);
         let is_unfinished = it.ongoing || storm.as_ref().is_some_and(|storm| storm.ongoing);
         incident.storms.push(NodeStorm {
             node: record.node.clone(),
             pool: record.pool.clone(),
             state: record.state.clone(),
             overview: it.clone(),
-            comparison: storm.clone().map(|storm| sim::replay(&with_costs(storm, &costs))).unwrap_or_default(),
+            deleted,
+            comparison: storm.as_ref().map(compare).unwrap_or_default(),
+            workloads: storm.iter().flat_map(|storm| &storm.pods).map(|pod| pod.workload.clone()).collect(),
             detail: storm.filter(|_| totals.storms < DRAWN),
         });
         *totals = Totals {
@@ -48,6 +55,7 @@ pub fn sum_up(mut records: Vec<StormRecord>) -> Incident {
             nodes: totals.nodes + usize::from(counted.insert((&it.mode, &record.node))),
             pods: totals.pods.saturating_add(it.pods),
             up: totals.up.saturating_add(it.up),
+            deleted: totals.deleted + deleted,
             held: totals.held.saturating_add(it.held),
             restarts: totals.restarts.saturating_add(it.restarts),
             probe_kills: totals.probe_kills.saturating_add(it.probe_kills),
@@ -81,7 +89,7 @@ fn add_workloads(all: &mut BTreeMap<String, WorkloadTotals>, storm: &Storm) {
     }
     for workload in &storm.workloads {
         let Some(totals) = all.get_mut(&workload.name) else { continue };
-        totals.advice.retain(|old| workload.advice.iter().all(|new| new.kind != old.kind));
+        totals.advice.retain(|old| workload.advice.iter().all(|new| new.subject() != old.subject()));
         totals.advice.extend(workload.advice.iter().cloned());
     }
 }

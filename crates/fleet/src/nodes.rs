@@ -18,6 +18,8 @@ use crate::{ask, each, rollout::LEASE};
 
 pub const AGENTS: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=agent";
 pub const CONTROLLER: &str = "app.kubernetes.io/name=cripace,app.kubernetes.io/component=controller";
+/// The Service of the webhook for evictions.
+pub const EVICTIONS: &str = "cripace-evictions";
 /// The label of the controller that answers evictions, by which the webhook's Service finds it.
 pub const LEADER: &str = "cripace/leader";
 /// The label of an agent's pod that has its node's state.

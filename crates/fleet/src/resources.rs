@@ -14,7 +14,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cripace_core::{
     config::{Weight, schema::drop_rust_details},
-    storm::{HeldDrain, MAX_FIGURE, MAX_WORD, Move, Overview, Storm},
+    storm::{HeldDrain, MAX_FIGURE, MAX_WORD, Move, OutageLog, Overview, Storm},
 };
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use jiff::Timestamp;
@@ -113,10 +113,29 @@ pub struct PacedNode {
     /// alone is not written.
     #[schemars(range(max = MAX_FIGURE))]
     pub room_millicores: u32,
+    /// Its waiting and starting pods. It is empty if there are none.
+    #[schemars(schema_with = "packed")]
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub queue: String,
     #[schemars(length(max = MAX_WORD))]
     pub version: String,
     #[schemars(length(max = MAX_WORD), extend("format" = "date-time"))]
     pub updated: String,
+}
+
+/// A pod that is on its way up, as of its node's record. `kubectl cripace queue --json` prints these fields.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct QueuedPod {
+    /// As `namespace/name`.
+    pub pod: String,
+    /// `waiting`, `preparing` or `starting`.
+    pub state: String,
+    /// In its slot if it has one, and otherwise since it arrived.
+    pub seconds: u32,
+    pub limit: Option<String>,
+    pub place: Option<usize>,
+    pub estimate_seconds: Option<u32>,
 }
 
 /// One of a node's storms. It is named after the node and a place from 0, which a later storm takes over.
@@ -210,6 +229,22 @@ pub struct DrainRecord {
     pub data: String,
 }
 
+/// Some of the times at which workloads had no Ready pod. It is named after a place, which later ones take over.
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "fleet.cripace", version = "v1", kind = "WorkloadOutages", plural = "workloadoutages")]
+#[kube(root = "WorkloadOutagesRoot", doc = "Times at which workloads had no Ready pod.")]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[schemars(transform = drop_rust_details)]
+#[serde(default)]
+pub struct WorkloadOutages {
+    #[schemars(schema_with = "packed")]
+    pub data: String,
+}
+
+impl Kind for WorkloadOutages {
+    type Root = WorkloadOutagesRoot;
+}
+
 impl Kind for DrainRecord {
     type Root = HeldDrainRoot;
 }
@@ -273,6 +308,15 @@ pub fn unreadable<K: Kind>(record: &Resource<K>, error: &anyhow::Error) -> Strin
 }
 
 impl PacedNode {
+    /// If they do not all fit, the last go.
+    pub fn pack_queue(pods: Vec<QueuedPod>) -> Result<String> {
+        if pods.is_empty() { Ok(String::new()) } else { pack(pods, |it| !it.split_off(it.len() * 7 / 8).is_empty()) }
+    }
+
+    pub fn queue(&self) -> Result<Vec<QueuedPod>> {
+        if self.queue.is_empty() { Ok(Vec::new()) } else { unpack(&self.queue) }
+    }
+
     /// The seconds since it was written. `now` is in Unix seconds.
     pub fn age(&self, now: i64) -> i64 {
         (now - self.updated.parse().map_or(0, Timestamp::as_second)).max(0)
@@ -352,7 +396,7 @@ impl PodMoves {
 impl DrainRecord {
     /// If the pods do not all fit, the last go.
     pub fn new(drain: HeldDrain) -> Result<Self> {
-        let (node, pods, waiting) = (drain.node.clone(), drain.pods.len(), drain.waiting());
+        let (node, pods, waiting) = (drain.node.clone(), drain.held(), drain.waiting());
         let data = pack(drain, |it| !it.pods.split_off(it.pods.len() * 7 / 8).is_empty())?;
         Ok(Self { node, pods, waiting, data })
     }
@@ -363,6 +407,17 @@ impl DrainRecord {
     }
 
     pub fn drain(&self) -> Result<HeldDrain> {
+        unpack(&self.data)
+    }
+}
+
+impl WorkloadOutages {
+    /// If they do not all fit, the last go.
+    pub fn new(log: OutageLog) -> Result<Self> {
+        Ok(Self { data: pack(log, |it| !it.outages.split_off(it.outages.len() * 7 / 8).is_empty())? })
+    }
+
+    pub fn log(&self) -> Result<OutageLog> {
         unpack(&self.data)
     }
 }

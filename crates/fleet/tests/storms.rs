@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use cripace_core::{
     report, sim,
-    storm::{Advice, PodTrack, Point, Storm, Workload},
+    storm::{Advice, Outage, OutageLog, Phase, PodTrack, Point, Storm, Workload},
 };
-use cripace_fleet::{incident::sum_up, resources::StormRecord};
+use cripace_fleet::{felt, incident::sum_up, resources::StormRecord};
 
 /// 45 seconds of a storm of one JVM workload, `shop/cart`, in which each pod was killed `probe_kills` times.
 fn storm(mode: &str, cost: Workload, pods: usize, probe_kills: usize) -> Storm {
@@ -57,4 +57,68 @@ fn a_record_fits_its_bound_and_keeps_the_whole_storms_figures() {
         kept.omitted_pods
     };
     assert!(sized(250) == 0 && sized(2000) > 0);
+}
+
+/// An observed storm that began at 1,000 s. Its `pods` of `shop/cart` started together, and were all Ready after `seconds`.
+fn crowd(pods: usize, seconds: u64) -> Storm {
+    let mut storm = storm("observe", Workload { cpu_seconds: 8.0, measured: true, ..Workload::default() }, pods, 0);
+    storm.workloads[0].budget_seconds = None;
+    storm.pods.iter_mut().for_each(|pod| pod.enter(seconds as f32, Phase::Ready, None));
+    Storm { began: 1000, ..storm }
+}
+
+fn record(storm: Storm) -> StormRecord {
+    StormRecord::new("a", "", storm, false).unwrap()
+}
+
+#[test]
+fn the_report_leads_with_what_users_felt_beside_its_forecast() {
+    let outage =
+        |workload: &str, from: f64, until: f64| Outage { workload: workload.to_owned(), from, until: Some(until) };
+    let outages = vec![
+        outage("shop/cart", 999.0, 1022.0),
+        outage("shop/cart", 900.0, 950.0),
+        outage("shop/other", 999.0, 1010.0),
+    ];
+    let findings = |watched: &[(f64, Option<f64>)]| {
+        let mut incident = sum_up(vec![record(crowd(10, 22))]);
+        felt::add(&mut incident, &OutageLog { watched: watched.to_vec(), outages: outages.clone() }, 2000.0);
+        (report::incident_findings(&incident).join("\n"), incident.felt.remove("observe").unwrap())
+    };
+    let (text, felt) = findings(&[(0.0, None)]);
+    let [(workload, unserved)] = &felt.unserved.unwrap()[..] else { panic!("{text}") };
+    assert!(text.starts_with("What users felt") && workload == "shop/cart" && felt.unseen.is_empty(), "{text}");
+    assert_eq!(
+        [unserved.measured, felt.out_of_service.measured, felt.longest_evacuation.measured],
+        [23.0, 220.0, 22.0]
+    );
+    assert!(unserved.simulated.unwrap() < 12.0 && felt.out_of_service.simulated.unwrap() < 180.0, "{text}");
+
+    assert!(findings(&[(0.0, Some(1001.0)), (1007.0, None)]).0.contains("For 6s no controller was watching"));
+    let (text, felt) = findings(&[(0.0, Some(990.0))]);
+    assert!(
+        felt.unserved.is_none() && text.contains("unknown") && text.contains("No controller was watching"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_pod_that_was_moved_does_not_count_as_one_that_failed_to_come_up() {
+    let mut storm = crowd(10, 22);
+    storm.pods.iter_mut().take(3).for_each(|pod| pod.changes.last_mut().unwrap().phase = Phase::Deleted);
+    let incident = sum_up(vec![record(storm)]);
+    assert!(report::incident_findings(&incident).concat().contains("7 of 7 pods up"));
+    assert!(!report::render_incident(&incident).contains(" of 10"));
+}
+
+#[test]
+fn a_workload_is_told_of_only_one_probe_to_set() {
+    let advised = |began: i64, kinds: &[&str]| {
+        let advice = kinds.iter().map(|kind| Advice { kind: (*kind).to_owned(), text: String::new() }).collect();
+        record(Storm { began, ..storm("observe", Workload { advice, ..Workload::default() }, 5, 0) })
+    };
+    let incident =
+        sum_up(vec![advised(1, &["ProbeKillsStarts", "CPULimitThrottles"]), advised(2, &["ProbeBudgetTight"])]);
+    let kinds = Vec::from_iter(incident.workloads[0].advice.iter().map(|it| &*it.kind));
+    assert_eq!(kinds, ["CPULimitThrottles", "ProbeBudgetTight"]);
 }

@@ -54,12 +54,19 @@ fn a_drain_is_paced() -> Result<()> {
     fleet.run(&tomcat, 14, 2)?;
     // On the first day, only the pods' statuses say what a start costs.
     fleet.ensure_cures_observed_nodes()?;
-    fleet.wait_until_serving()?;
+    // The pods that were killed would take minutes to come back.
+    fleet.run(&tomcat, 14, 2)?;
 
     let (alone, held) = fleet.compare()?;
     ensure!(held.out_of_service <= 0.5 * alone.out_of_service, "{held:?} against {alone:?}");
-    let reader = Reader::new()?;
-    reader.sees("cripace report", &["Held evictions: ", "kept serving for up to"])?;
+    let (reader, line) = (Reader::new()?, format!("cripace report --since={}s", held.last_ready.ceil()));
+    eventually("the drain's end in the report", || {
+        let felt = reader.json(&line)?["felt"]["held"].take();
+        let out = felt["out_of_service"]["measured"].as_f64().filter(|_| felt["out_of_service"]["unfinished"] == false);
+        ensure!(out.is_some_and(|it| (it / held.out_of_service - 1.0).abs() < 0.2), "{felt}");
+        Ok(true)
+    })?;
+    reader.sees(&line, &["Held evictions: ", "kept serving for up to"])?;
 
     fleet.run(&Workload::light("light"), 14, 14)?;
     let (alone, held) = fleet.compare()?;

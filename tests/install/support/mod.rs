@@ -1,6 +1,7 @@
 //! The tests run beside the control plane, and so outlive a worker's reboot.
 
 pub mod chart;
+pub mod manual;
 pub mod packages;
 pub mod pods;
 pub mod reader;

@@ -83,7 +83,7 @@ pub struct Drains {
     room: Room,
     tickets: Tickets,
     sources: HashMap<Box<str>, Source>,
-    /// By node, from its first hold.
+    /// By node, from its first eviction that could be held.
     drains: BTreeMap<String, Drain>,
     /// The busy nodes for which an eviction has been held, although another node had room.
     bottlenecks: BTreeSet<String>,
@@ -115,16 +115,17 @@ impl Drains {
     /// Takes over the drains of an earlier leader, with their clocks. The earliest must come first.
     pub fn restore(&mut self, records: Vec<HeldDrain>, now: f64) {
         let open = records.into_iter().filter(|it| !it.over);
-        let bounded = |it: HeldDrain| HeldDrain { deadline: it.deadline.min(self.deadline(it.began)), ..it };
+        let bounded = |it: HeldDrain| HeldDrain { deadline: it.deadline.min(self.deadline(now as i64)), ..it };
         self.drains = open.map(bounded).map(|it| (it.node.clone(), Drain::new(it, now))).collect();
     }
 
-    fn deadline(&self, began: i64) -> i64 {
-        began.saturating_add_unsigned(self.max_hold.as_secs())
+    fn deadline(&self, from: i64) -> i64 {
+        from.saturating_add_unsigned(self.max_hold.as_secs())
     }
 
+    /// Those of the drains in which an eviction has been held.
     pub fn records(&self) -> impl Iterator<Item = &HeldDrain> {
-        self.drains.values().map(|it| &it.record)
+        self.drains.values().filter(|it| it.has_clock()).map(|it| &it.record)
     }
 
     /// Spreading taints these, so that the scheduler turns to the nodes that have room.
@@ -132,9 +133,9 @@ impl Drains {
         &self.bottlenecks
     }
 
-    /// To be called when a record has been stored. That of a drain which is over is then forgotten.
-    pub fn stored(&mut self, record: &HeldDrain) {
-        self.drains.retain(|_, it| !(record.over && it.record == *record));
+    /// Forgets the drains of which nothing more will be recorded, once that much `is_stored`.
+    pub fn forget(&mut self, is_stored: impl Fn(&HeldDrain) -> bool, now: f64) {
+        self.drains.retain(|_, it| !it.is_done(now) || (it.has_clock() && !is_stored(&it.record)));
     }
 
     /// Brings everything up to date from `cluster`. It must be called every few seconds.
@@ -174,13 +175,7 @@ impl Drains {
             self.review(cluster, weights, now);
         }
         let verdict = self.judge(cluster, weights, eviction, pod, now);
-        match (&verdict, self.drains.get_mut(&*pod.node)) {
-            // A moment's wait for the scheduler is not worth a record.
-            (Verdict::Hold(hold), None) if hold.is_brief => {}
-            (Verdict::Hold(hold), _) => self.note(eviction.pod, hold, now),
-            (_, Some(drain)) => drain.pass(eviction.pod, verdict == Verdict::Forced, now),
-            (_, None) => {}
-        }
+        self.note(eviction, pod, &verdict, now);
         verdict
     }
 
@@ -199,12 +194,11 @@ impl Drains {
             let may_be_late = cluster.nodes.get(&pod.node).is_some_and(|it| !self.marks.is_urgent(it));
             return if may_be_late { Verdict::NoDrain } else { Verdict::Go };
         };
-        let drain = self.drains.get(&*pod.node).filter(|it| !it.record.over);
+        let drain = self.drains.get(&*pod.node).filter(|it| it.has_clock() && !it.record.over);
         let hold =
             |reason: String, is_brief: bool| Verdict::Hold(Hold { node: pod.node.to_string(), reason, is_brief });
         if eviction.is_leader {
-            let is_other = |it: &HeldDrain| it.pods.iter().any(|it| it.waiting && it.pod != eviction.pod);
-            let is_needed = source.left > 0 || self.records().any(is_other);
+            let is_needed = source.left > 0 || self.records().any(|it| it.waiting() > 0);
             let may_stay = is_needed && drain.is_none_or(|it| it.seconds_left(now) > 0.0);
             let reason = "cripace's controller paces drains, so it leaves once another has taken over.";
             return if may_stay { hold(reason.to_owned(), false) } else { Verdict::Go };
@@ -236,7 +230,11 @@ impl Drains {
         };
         let left = source.left;
         if self.tickets.issue(ticket, &mut self.room, now) && !start.is_light() {
-            self.drains.get_mut(&*pod.node).into_iter().for_each(|drain| drain.note_release(left, now));
+            self.drains
+                .get_mut(&*pod.node)
+                .filter(|it| it.has_clock())
+                .into_iter()
+                .for_each(|drain| drain.note_release(left, now));
         }
         verdict
     }
@@ -256,18 +254,27 @@ impl Drains {
         )
     }
 
-    fn note(&mut self, pod: &str, Hold { node, reason, .. }: &Hold, now: f64) {
-        if self.drains.get(node).is_none_or(|it| it.record.over) {
-            let (began, pool) = (now as i64, self.sources.get(&**node).map(|it| it.pool.clone()).unwrap_or_default());
-            let record = HeldDrain {
-                node: node.to_owned(),
-                pool,
-                began,
-                deadline: self.deadline(began),
-                ..HeldDrain::default()
-            };
-            self.drains.insert(node.to_owned(), Drain::new(record, now));
+    fn note(&mut self, eviction: &Eviction<'_>, pod: &ClusterPod, verdict: &Verdict, now: f64) {
+        let (node, deadline) = (pod.node.to_string(), self.deadline(now as i64));
+        let source = self.sources.get(&pod.node).filter(|_| !self.marks.is_urgent_user(eviction.user));
+        let replica = source.and_then(|it| it.holdable(eviction.pod, pod));
+        let hold = if let Verdict::Hold(hold) = verdict { Some(hold) } else { None };
+        if let Some(source) = source.filter(|_| replica.is_some() || hold.is_some())
+            && self.drains.get(&node).is_none_or(|it| it.record.over)
+        {
+            let record =
+                HeldDrain { node: node.clone(), pool: source.pool.clone(), began: now as i64, ..HeldDrain::default() };
+            self.drains.insert(node.clone(), Drain::new(record, now));
         }
-        self.drains.get_mut(node).into_iter().for_each(|drain| drain.hold(pod, reason, now));
+        let Some(drain) = self.drains.get_mut(&node) else { return };
+        replica.into_iter().for_each(|it| drain.add(eviction.pod, &it.workload, now));
+        drain.note(eviction.pod, hold.is_some(), *verdict == Verdict::Forced, now);
+        // A moment's wait for the scheduler is not worth a record.
+        if let Some(hold) = hold.filter(|it| !it.is_brief) {
+            drain.record.reason.clone_from(&hold.reason);
+            if !drain.has_clock() {
+                drain.start_clock(deadline, now);
+            }
+        }
     }
 }

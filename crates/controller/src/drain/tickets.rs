@@ -100,12 +100,11 @@ impl Tickets {
     }
 
     fn has_landed(&mut self, open: &Open, cluster: &Cluster, now: f64) -> bool {
-        // A pod's name begins with its workload's, and its time of creation is rounded down.
-        let mut pods = cluster.pods_in(open.ticket.workload.to_string()).filter(|(name, pod)| {
+        // A pod's time of creation is rounded down.
+        let mut pods = cluster.pods_of(&open.ticket.workload).filter(|(name, pod)| {
             pod.created as f64 >= open.issued - PLACED_IN
                 && !pod.node.is_empty()
                 && !pod.is_deleted
-                && pod.replica.as_ref().is_some_and(|it| it.workload == open.ticket.workload)
                 && self.claimed.iter().all(|(claimed, created)| (&**claimed, *created) != (*name, pod.created))
         });
         let Some((name, pod)) = pods.next() else { return false };

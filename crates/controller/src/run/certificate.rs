@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use cripace_fleet::ask;
+use cripace_fleet::{ask, nodes::EVICTIONS};
 use k8s_openapi::{ByteString, api::admissionregistration::v1::ValidatingWebhookConfiguration};
 use kube::{
     Api, Client,
@@ -16,9 +16,8 @@ use tokio_rustls::{
     rustls::{ServerConfig, pki_types::PrivateKeyDer},
 };
 
-/// The chart's names for the webhook's configuration and its Service.
+/// The chart's name for the webhook's configuration.
 const CONFIGURATION: &str = "cripace";
-const SERVICE: &str = "cripace-evictions";
 const END: &str = "-----END CERTIFICATE-----\n";
 
 pub struct Certificate {
@@ -28,7 +27,7 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn new(namespace: &str) -> Result<Self> {
-        let made = rcgen::generate_simple_self_signed([format!("{SERVICE}.{namespace}.svc")])?;
+        let made = rcgen::generate_simple_self_signed([format!("{EVICTIONS}.{namespace}.svc")])?;
         let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
         #[allow(deprecated, reason = "the provider is the one that kube uses, which is ring")]
         let config =

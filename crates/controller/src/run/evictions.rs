@@ -19,7 +19,6 @@ use cripace_fleet::{
     nodes::{CONTROLLER, LEADER},
     resources::{DrainRecord, Kind},
 };
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client,
@@ -32,6 +31,7 @@ use super::{
     Options, Webhook,
     certificate::Certificate,
     metrics::Metrics,
+    now,
     watches::{Watches, lock},
 };
 use crate::{
@@ -65,10 +65,6 @@ pub struct Keeper {
     evictions: Arc<Evictions>,
     /// By node, what the cluster has. It is `None` until the records have been read.
     stored: Option<BTreeMap<String, HeldDrain>>,
-}
-
-fn now() -> f64 {
-    Timestamp::now().as_millisecond() as f64 / 1000.0
 }
 
 fn is_labelled(pod: &ClusterPod) -> bool {
@@ -176,12 +172,12 @@ impl Keeper {
         records.sort_by_key(|it| stored.get(&it.node).map(|it| it.updated));
         for record in records.into_iter().take(MAX_WRITES) {
             DrainRecord::new(record.clone())?.write(&it.client, &DrainRecord::name(&record), None).await?;
-            lock(&it.drains).stored(&record);
             if stored.get(&record.node).is_none_or(|old| old.began != record.began) && !record.over {
                 tracing::info!(node = record.node, reason = record.reason, "a drain is being held");
             }
             stored.insert(record.node.clone(), record);
         }
+        lock(&it.drains).forget(|record| stored.get(&record.node) == Some(record), now());
         Ok(())
     }
 

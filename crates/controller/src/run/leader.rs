@@ -20,7 +20,9 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{Options, evictions::Keeper, lease::Election, metrics::Metrics, moves::Mover, watches::Watches};
+use super::{
+    Options, evictions::Keeper, lease::Election, metrics::Metrics, moves::Mover, outage_log::Logger, watches::Watches,
+};
 use crate::{rollout::Rollout, spread::Plan};
 
 /// A step that takes longer is given up, well before the Lease would go to another controller.
@@ -41,6 +43,8 @@ pub struct Leader<'a> {
     mover: Option<Mover>,
     /// `None` if no eviction is held.
     keeper: Option<Keeper>,
+    /// `None` if no records are kept.
+    logger: Option<Logger>,
 }
 
 impl<'a> Leader<'a> {
@@ -54,7 +58,10 @@ impl<'a> Leader<'a> {
     ) -> Self {
         let (rollout, mover) =
             (Rollout::new(options.restart_anyway), options.spread.then(|| Mover::new(client.clone())));
+        let logger =
+            options.retention.map(|_| Logger::new(client.clone(), options.period.as_secs_f64(), election.last_renewal));
         Self {
+            logger,
             client,
             watches,
             metrics,
@@ -85,6 +92,7 @@ impl<'a> Leader<'a> {
     /// Takes the taints off, since no controller may follow, and frees the Lease for one that does.
     pub async fn resign(&mut self) -> Result<()> {
         let Some(lease) = self.election.read().await? else { return Ok(()) };
+        self.log_outages(true).await;
         let untaint = |cluster: &Cluster| taint_patches(cluster, &BTreeSet::new());
         self.patch_nodes(self.watches.look(untaint).unwrap_or_default()).await?;
         self.election.give(lease, None).await.map(drop)
@@ -97,6 +105,7 @@ impl<'a> Leader<'a> {
             && let Some(successor) = keeper.successor()
         {
             keeper.store().await?;
+            self.log_outages(true).await;
             tracing::info!(successor, "this controller's node is being drained, so it hands over");
             return self.election.give(lease, Some(successor)).await.map(|has_given| !has_given);
         }
@@ -119,11 +128,21 @@ impl<'a> Leader<'a> {
             Some(keeper) => keeper.step().await.context("evictions are not being held"),
             None => Ok(()),
         };
+        self.log_outages(false).await;
         let mut patches =
             self.watches.look(|cluster| reply_patches(cluster, &replies)).transpose()?.unwrap_or_default();
         patches.truncate(MAX_WRITES);
         self.patch_nodes(patches).await?;
         self.spread(now).await.and(evictions).map(|()| true)
+    }
+
+    /// Only the report needs these, so a failure stops nothing.
+    async fn log_outages(&mut self, is_last: bool) {
+        if let Some(logger) = &mut self.logger
+            && let Err(error) = logger.step(self.watches, is_last).await
+        {
+            tracing::warn!(problem = format!("{error:#}"), "cannot record the workloads' outages");
+        }
     }
 
     fn note_turns(&mut self, turns: Turns) {

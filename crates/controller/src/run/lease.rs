@@ -26,11 +26,13 @@ pub struct Election {
     owner: Option<OwnerReference>,
     /// The Lease's version, and when this process first saw it. The clocks of two nodes need not agree.
     seen: (Option<String>, Instant),
+    /// When the leader before this one last wrote the Lease, in Unix seconds, or 0.
+    pub last_renewal: f64,
 }
 
 impl Election {
     pub fn new(client: Client, name: String, period: Duration) -> Self {
-        Self { client, name, period, owner: None, seen: (None, Instant::now()) }
+        Self { client, name, period, owner: None, seen: (None, Instant::now()), last_renewal: 0.0 }
     }
 
     fn leases(&self) -> Api<Lease> {
@@ -52,6 +54,8 @@ impl Election {
     async fn try_to_win(&mut self) -> Result<bool> {
         let Some(lease) = self.read().await? else { return Ok(false) };
         let deployment = ask(Api::<Deployment>::default_namespaced(self.client.clone()).get_opt(DEPLOYMENT)).await?;
+        let renewal = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
+        self.last_renewal = renewal.map_or(0.0, |time| time.0.as_millisecond() as f64 / 1000.0);
         self.owner = deployment.and_then(|it| it.owner_ref(&()));
         self.keep(lease).await
     }

@@ -7,6 +7,7 @@ mod leader;
 mod lease;
 mod metrics;
 mod moves;
+mod outage_log;
 mod prune;
 mod sharing;
 mod watches;
@@ -111,6 +112,11 @@ async fn take_part(
         metrics.leader.set(0);
         sleep(options.period).await;
     }
+}
+
+/// In Unix seconds.
+fn now() -> f64 {
+    jiff::Timestamp::now().as_millisecond() as f64 / 1000.0
 }
 
 async fn listen(address: SocketAddr) -> Result<TcpListener> {

@@ -1,7 +1,7 @@
 //! Deletes the pods that spreading has picked, tells their owners, and keeps the record of it.
 
 use anyhow::Result;
-use cripace_core::{storm::Move, text::seconds};
+use cripace_core::storm::Move;
 use cripace_fleet::{
     ask, ask_unless_outrun,
     cluster::Movable,
@@ -93,15 +93,14 @@ impl Mover {
     }
 
     async fn tell_owner(&self, it: &Move, Movable { owner, .. }: &Movable) -> Result<()> {
-        let (namespace, name) = it.pod.split_once('/').unwrap_or_default();
-        let (now, wait) = (format!("{:.0}", Timestamp::now()), seconds(it.wait_seconds.into()));
+        let (namespace, now) = (it.pod.split('/').next().unwrap_or_default(), format!("{:.0}", Timestamp::now()));
         let event = serde_json::from_value(json!({
             "metadata": {"generateName": "cripace-"},
             "involvedObject": {"apiVersion": owner.api_version, "kind": owner.kind, "namespace": namespace, "name": owner.name, "uid": owner.uid},
             "source": {"component": "cripace-controller"},
             "type": "Normal",
             "reason": "QueuedPodMoved",
-            "message": format!("Deleted the pod {name}, which had not started. It would have waited about {wait} more on {}, and another node has room.", it.node),
+            "message": it.sentence(),
             "firstTimestamp": now, "lastTimestamp": now, "count": 1,
         }))?;
         ask(Api::<Event>::namespaced(self.client.clone(), namespace).create(&PostParams::default(), &event))

@@ -54,7 +54,7 @@ impl Watches {
     pub fn start(client: &Client, options: &Options) -> Self {
         let Options { period, spread, share_weights, .. } = *options;
         let this = Self { state: Arc::default(), readings: Arc::default(), weights: Arc::default(), period };
-        let (namespace, holds_evictions) = (client.default_namespace().to_owned(), options.webhook.is_some());
+        let (namespace, keeps_records) = (client.default_namespace().to_owned(), options.retention.is_some());
         let map = Follower::new(Api::<ConfigMap>::default_namespaced(client.clone()), period).named(CONFIG_MAP);
         this.follow("the ConfigMap", map, |it| &mut it.settings, |map| map.data);
         this.follow("nodes", this.all(client), |it| &mut it.nodes, Node::of);
@@ -65,18 +65,23 @@ impl Watches {
             this.all(client),
             |it| &mut it.pods,
             move |pod| {
-                let start = share_weights.then(|| PodStart::of(&pod)).flatten();
-                lock(&readings).add(start.iter().flat_map(PodStart::weights));
-                let replica = start.filter(|_| holds_evictions).and_then(|it| Replica::of(&pod, &it)).map(Box::new);
+                let start = keeps_records.then(|| PodStart::of(&pod)).flatten();
+                lock(&readings).add(start.iter().filter(|_| share_weights).flat_map(PodStart::weights));
+                let replica = start.and_then(|it| Replica::of(&pod, &it)).map(Box::new);
                 Some(ClusterPod { replica, ..ClusterPod::of(pod, &namespace)? })
             },
         );
         this.follow("services", this.all(client), |it| &mut it.services, Service::of);
         this.follow("endpoints", this.all(client), |it| &mut it.slices, Slice::of);
         this.follow("disruption budgets", this.all(client), |it| &mut it.budgets, Budget::of);
-        if spread || holds_evictions {
+        if spread || options.webhook.is_some() {
             let records = Follower::new(PacedNode::api(client), period);
-            this.follow(RECORDS, records, |it| &mut it.records, |record| Some(record.spec));
+            this.follow(
+                RECORDS,
+                records,
+                |it| &mut it.records,
+                |record| Some(PacedNode { queue: String::new(), ..record.spec }),
+            );
         }
         this
     }

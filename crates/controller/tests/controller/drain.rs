@@ -161,8 +161,11 @@ fn an_eviction_waits_until_the_last_replacement_is_ready_and_is_told_why_and_for
     assert_eq!(case.ask("jvm-1"), Verdict::Go);
     assert!(case.holds("jvm-2"), "the room is kept for the replacement of jvm-1");
     let record = case.drains.records().next().unwrap();
-    let pods = Vec::from_iter(record.pods.iter().map(|it| (&*it.pod, it.held_seconds.round(), it.waiting, it.forced)));
-    assert_eq!(pods, [("shop/jvm-1", 5.0, false, false), ("shop/jvm-2", 0.0, true, false)]);
+    let pods = Vec::from_iter(record.pods.iter().map(|it| (&*it.pod, it.held_seconds.round(), it.waiting)));
+    let expected =
+        [("shop/jvm-0", 0.0, false), ("shop/jvm-1", 5.0, false), ("shop/light", 0.0, false), ("shop/jvm-2", 0.0, true)];
+    assert_eq!((pods, record.held()), (expected.into(), 2));
+    assert_eq!([record.pods[0].evicted, record.pods[0].replaced], [Some(0.0), Some(5.0)]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod drain;
 mod model;
 mod objects;
+mod outages;
 mod rollout;
 mod spread;
 mod upgrade;

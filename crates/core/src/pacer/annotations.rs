@@ -11,6 +11,8 @@ pub struct Annotations {
     pub boost: Option<bool>,
     /// An annotation has a value that makes no sense, and counts as absent.
     pub unreadable: bool,
+    /// An annotation of its Node has let it go. That counts in every namespace, until the pod is Ready.
+    pub released: bool,
 }
 
 impl Annotations {

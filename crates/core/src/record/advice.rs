@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     annotations::{SKIP_QUEUE, WEIGHT},
-    pacer::{Annotations, Run},
+    pacer::{Annotations, Run, Settings, Time},
     storm,
     text::{self, millicores, span},
 };
@@ -18,8 +18,9 @@ use crate::{
 const TIGHT: f64 = 0.7;
 /// A start with no readiness probe is timed by its CPU use, which says little below this many core-seconds.
 const TELLING_WORK: f64 = 2.0;
-/// A start that was killed in a crowd is given a probe for at least this many seconds. A generous one costs nothing.
-pub const CROWDED_START: f64 = 150.0;
+/// Every advised probe is for a start of at least this many seconds, so that two pieces of advice agree. A generous probe
+/// costs nothing.
+const CROWDED_START: f64 = 150.0;
 
 /// A piece of advice. Its kind is used as the reason of the event that carries it.
 pub(super) struct Advice<'a> {
@@ -37,7 +38,10 @@ impl From<Advice<'_>> for storm::Advice {
 
 /// A probe that allows twice as many seconds as a start `needs`.
 pub fn startup_probe(needs: f64) -> String {
-    format!("a startupProbe with periodSeconds: 5 and failureThreshold: {}", (2.0 * needs / 5.0).ceil() + 1.0)
+    format!(
+        "a startupProbe with periodSeconds: 5 and failureThreshold: {}",
+        (2.0 * needs.max(CROWDED_START) / 5.0).ceil() + 1.0
+    )
 }
 
 impl Record {
@@ -119,19 +123,35 @@ impl Record {
     }
 
     pub(super) fn unheeded(&self, history: &PodHistory) -> Option<String> {
-        let annotations = history.annotations;
-        if (Annotations { boost: None, ..annotations }) != Annotations::default()
-            && !self.settings.honours_annotations(&history.spec.namespace)
-        {
-            return Some(
-                "Its cripace annotations are ignored: its namespace is not in annotation_namespaces.".to_owned(),
-            );
-        }
-        let unreadable = annotations.unreadable.then(|| {
-            format!(r#"An annotation is ignored: write {SKIP_QUEUE} as "true" or "false", and {WEIGHT} in cores, such as "1.5" or "500m"."#)
-        });
-        unreadable.or_else(|| self.refused_loan(history).map(|why| format!("It gets no loan: {why}.")))
+        let loan = || self.refused_loan(history).map(|why| format!("It gets no loan: {why}."));
+        ignored(history, &self.settings).map(|why| format!("{why}.")).or_else(loan)
     }
+
+    /// Whoever has just annotated a pod is looking at its events.
+    pub(super) fn tell_of_annotations(&mut self, now: Time) {
+        for history in self.histories.values_mut().filter(|it| it.annotations != it.told) {
+            let before = std::mem::replace(&mut history.told, history.annotations);
+            if history.annotations.released && !before.released {
+                history.tell(now, "ReleasedByHand", "`kubectl cripace release` has let this pod go".to_owned());
+            } else if let Some(why) = ignored(history, &self.settings).filter(|_| !before.released) {
+                history.tell(now, "AnnotationIgnored", why);
+            }
+            self.owes = true;
+        }
+    }
+}
+
+fn ignored(history: &PodHistory, settings: &Settings) -> Option<String> {
+    let Annotations { skip_queue, weight, unreadable, .. } = history.annotations;
+    if (skip_queue || weight.is_some() || unreadable) && !settings.honours_annotations(&history.spec.namespace) {
+        let instead = if skip_queue { ". `kubectl cripace release` works in any namespace" } else { "" };
+        return Some(format!(
+            "Its cripace annotations are ignored: its namespace is not in annotation_namespaces{instead}"
+        ));
+    }
+    unreadable.then(|| {
+        format!(r#"An annotation is ignored: write {SKIP_QUEUE} as "true" or "false", and {WEIGHT} in cores, such as "1.5" or "500m""#)
+    })
 }
 
 /// Advice for a start that used most of its budget. One that took longer and lived must have passed the probe that
@@ -157,7 +177,7 @@ fn killed_in_a_crowd(starts: &Starts) -> Option<Advice<'_>> {
         "Its probe has killed {} of container {name} on a busy node, where {} was not enough. Give it {}.",
         text::count(*count, "start"),
         span(budget),
-        startup_probe(budget.as_secs_f64().max(CROWDED_START)),
+        startup_probe(budget.as_secs_f64()),
     );
     Some(Advice { kind: "ProbeKillsStarts", text, run })
 }

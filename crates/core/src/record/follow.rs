@@ -20,6 +20,7 @@ impl Record {
         (self.settings, self.cores, self.clock) = (state.settings.clone(), state.cores, (now, calendar));
         let listed: HashMap<&Name, _> = state.pods.iter().map(|pod| (&pod.spec.uid, pod)).collect();
         self.histories.iter_mut().for_each(|(uid, history)| history.seen(listed.get(uid).copied(), now));
+        self.tell_of_annotations(now);
         self.follow_storm(state, now);
         self.busy = self.in_storm() || self.histories.values().any(|history| history.active);
         self.owes |= self.busy;
@@ -76,7 +77,7 @@ impl Record {
             Transition::Pulling => history.note(now, Entry::Pull),
             Transition::Started(container) => {
                 history.launched.get_or_insert(now);
-                refused_loan.into_iter().for_each(|text| history.tell_of_loan(now, "CPUNotLent", text));
+                refused_loan.into_iter().for_each(|text| history.tell(now, "CPUNotLent", text));
                 history.note(now, Entry::Started(container));
             }
             Transition::Failed(call) => history.note(now, Entry::Failed(call)),

@@ -49,8 +49,8 @@ pub struct PodHistory {
     pub(super) schedule: Schedule,
     /// The IDs of its containers that have been lent CPU and have yet to return it.
     pub(super) loans: Vec<Name>,
-    /// The events about those loans that have yet to be written, each with its time, reason and text.
-    pub(super) loan_events: Vec<(Time, &'static str, String)>,
+    /// The events about its loans and its annotations that have yet to be written, each with its time, reason and text.
+    pub(super) news: Vec<(Time, &'static str, String)>,
     pub would_hold: Option<Limit>,
     /// It was starting before this daemon heard of it, and has made no call since.
     pub(super) found: bool,
@@ -59,6 +59,8 @@ pub struct PodHistory {
     /// As of the last look.
     pub(super) active: bool,
     pub(super) annotations: Annotations,
+    /// The annotations of which its events have spoken.
+    pub(super) told: Annotations,
     pub exempt: bool,
     pub position: Option<Position>,
 }
@@ -79,11 +81,12 @@ impl PodHistory {
             launched: None,
             schedule: Schedule::default(),
             loans: Vec::new(),
-            loan_events: Vec::new(),
+            news: Vec::new(),
             would_hold: None,
             found: false,
             lately_active: false,
             active: false,
+            told: Annotations::default(),
             exempt: false,
             position: None,
         }

@@ -54,7 +54,7 @@ impl PodHistory {
         if loan.cores > 0.0 && !self.loans.contains(&loan.id) {
             self.loans.push(loan.id.clone());
             self.note(now, Entry::Lent(loan.container.clone(), loan.limit));
-            self.tell_of_loan(now, "CPULent", describe_loan(&loan.container, loan.limit));
+            self.tell(now, "CPULent", describe_loan(&loan.container, loan.limit));
         }
     }
 
@@ -70,22 +70,9 @@ impl PodHistory {
             let (since, untrue) = (loan.since, describe_loan(&loan.container, loan.limit));
             self.entries
                 .retain(|(at, it)| *at < since || !matches!(it, Entry::Lent(name, _) if *name == loan.container));
-            self.loan_events.retain(|(.., text)| *text != untrue);
+            self.news.retain(|(.., text)| *text != untrue);
         }
-        self.tell_of_loan(
-            now,
-            if reason == Repayment::Failed { "CPUNotLent" } else { "CPUReturned" },
-            repaid.describe(),
-        );
+        self.tell(now, if reason == Repayment::Failed { "CPUNotLent" } else { "CPUReturned" }, repaid.describe());
         self.note(now, Entry::Repaid(repaid));
-    }
-
-    pub(super) fn tell_of_loan(&mut self, now: Time, reason: &'static str, text: String) {
-        /// While events cannot be written, a pod keeps its latest few.
-        const KEPT: usize = 4;
-        // An event is named by its time, and two containers' loans can end at once.
-        let at = self.loan_events.last().map_or(now, |(last, ..)| now.max(*last + Duration::from_nanos(1)));
-        self.loan_events.push((at, reason, text));
-        self.loan_events.drain(..self.loan_events.len().saturating_sub(KEPT));
     }
 }

@@ -17,7 +17,7 @@ mod words;
 mod workloads;
 
 pub use self::{
-    advice::{CROWDED_START, startup_probe},
+    advice::startup_probe,
     history::PodHistory,
     milestone::Milestone,
     notices::{Notice, Subject},

@@ -42,6 +42,16 @@ pub enum Subject {
 }
 
 impl PodHistory {
+    /// Owes the pod an event that is given once.
+    pub(super) fn tell(&mut self, now: Time, reason: &'static str, text: String) {
+        /// While events cannot be written, a pod keeps its latest few.
+        const KEPT: usize = 4;
+        // An event is named by its time, and two containers' loans can end at once.
+        let at = self.news.last().map_or(now, |(last, ..)| now.max(*last + Duration::from_nanos(1)));
+        self.news.push((at, reason, text));
+        self.news.drain(..self.news.len().saturating_sub(KEPT));
+    }
+
     pub(super) fn tell_of_release(&mut self, reason: Release, now: Time) {
         if self.admitted && self.schedule.count == 0 {
             return;
@@ -92,7 +102,7 @@ impl Record {
             return None;
         }
         let notice =
-            self.notice_of_wait(now).or_else(|| self.notice_of_loan(now)).or_else(|| self.notice_of_advice(now));
+            self.notice_of_wait(now).or_else(|| self.notice_of_news(now)).or_else(|| self.notice_of_advice(now));
         self.owes = notice.is_some();
         notice
     }
@@ -118,11 +128,11 @@ impl Record {
         }
     }
 
-    fn notice_of_loan(&mut self, now: Time) -> Option<Notice> {
-        self.histories.values_mut().for_each(|history| history.loan_events.retain(|(at, ..)| now < *at + LONGEST_GAP));
-        let owed = self.histories.values_mut().filter_map(|history| Some((history.loan_events.first()?.0, history)));
+    fn notice_of_news(&mut self, now: Time) -> Option<Notice> {
+        self.histories.values_mut().for_each(|history| history.news.retain(|(at, ..)| now < *at + LONGEST_GAP));
+        let owed = self.histories.values_mut().filter_map(|history| Some((history.news.first()?.0, history)));
         let (_, history) = owed.min_by_key(|(at, _)| *at)?;
-        let (first, reason, text) = history.loan_events.remove(0);
+        let (first, reason, text) = history.news.remove(0);
         // The same review may have released another of the pod's containers, and each event needs a time of its own.
         let first = first + Duration::from_micros(1);
         Some(Notice {

@@ -29,11 +29,6 @@ impl Record {
 
     pub(super) fn follow_storm(&mut self, state: &Snapshot, now: Time) {
         let mode = state.mode();
-        // A storm that was paced only in part could not be compared with anything, so a change of mode begins a new
-        // storm.
-        if self.recorder.recording.as_ref().is_some_and(|recording| recording.storm.mode != mode) {
-            self.end_storm(self.histories.values().any(|history| history.active), now);
-        }
         let recorder = &mut self.recorder;
         if recorder.sampled.is_none_or(|sampled| now >= sampled + SPACING) {
             recorder.sampled = Some(now);
@@ -61,6 +56,7 @@ impl Record {
             self.milestones.push(Milestone::StormBegan);
         }
         let Some(recording) = &mut recorder.recording else { return };
+        recording.storm.mode_changed |= recording.storm.mode != mode;
         recording.storm.unwatched |= !state.watch_up;
         for (at, point) in recorder.lead_in.drain(..).filter(|(at, _)| *at >= recording.origin) {
             recording.storm.sample(Point { at: short((at - recording.origin).as_secs_f64()), ..point });
@@ -84,13 +80,12 @@ impl Record {
             recording.crowded = now;
         }
         if now >= (recording.active + CALM).min(recording.crowded + TRICKLE).min(recording.origin + LONGEST) {
-            self.end_storm(false, now);
+            self.end_storm(now);
         }
     }
 
-    /// `ongoing` says that its record ends while its pods are still on their way.
-    fn end_storm(&mut self, ongoing: bool, now: Time) {
-        self.milestones.extend(self.storm(now).map(|storm| Milestone::StormOver(Storm { ongoing, ..storm })));
+    fn end_storm(&mut self, now: Time) {
+        self.milestones.extend(self.storm(now).map(|storm| Milestone::StormOver(Storm { ongoing: false, ..storm })));
         (self.recorder.recording, self.recorder.ended) = (None, now);
     }
 

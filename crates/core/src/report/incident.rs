@@ -8,6 +8,7 @@ use super::{
     axis::{Axis, LEFT, WIDTH},
     bars::shorten,
     chart::key,
+    felt,
     page::{DATE, account, document, figures},
     simulated,
     tables::{MAX_OPEN_ROWS, some},
@@ -31,14 +32,16 @@ const MODES: [(&str, &str, &str); 3] = [
 
 fn outcome(totals: &Totals) -> String {
     let waits = format!(", {} waited for up to {}", totals.held, duration(totals.longest_wait_seconds as f32));
+    let deleted = format!(" Another {} had been moved or deleted before being up.", count(totals.deleted, "pod"));
     format!(
-        "{} on {}: {} of {} up, {} killed by probes{}.",
+        "{} on {}: {} of {} up, {} killed by probes{}.{}",
         count(totals.storms, "storm"),
         count(totals.nodes, "node"),
         totals.up,
-        count(totals.pods, "pod"),
+        count(totals.pods.saturating_sub(totals.deleted), "pod"),
         count_seen(totals.probe_kills, "start", totals.unwatched > 0),
         if totals.held > 0 { &waits } else { "" },
+        if totals.deleted > 0 { &deleted } else { "" },
     )
 }
 
@@ -78,14 +81,14 @@ fn moved(it: &Move) -> String {
 }
 
 fn held_total(drains: &[HeldDrain]) -> String {
-    let pods = drains.iter().map(|it| it.pods.len()).sum();
+    let pods = drains.iter().map(|it| it.held()).sum();
     format!("Held evictions: {} in {}.", count(pods, "pod"), count(drains.len(), "drain"))
 }
 
 fn held(it: &HeldDrain) -> String {
     let (at, longest) = (clock(it.began, DATE), duration(it.longest_hold_seconds() as f32));
     let sentences = [
-        Some(format!("{at}: {} on {} kept serving for up to {longest} more.", count(it.pods.len(), "pod"), it.node)),
+        Some(format!("{at}: {} on {} kept serving for up to {longest} more.", count(it.held(), "pod"), it.node)),
         (it.forced() > 0).then(|| format!("{} went with no room, to keep within drain.maxHold.", it.forced())),
         (it.waiting() > 0).then(|| format!("When last recorded, it still held {}.", it.waiting())),
     ];
@@ -104,10 +107,9 @@ pub fn incident_findings(incident: &Incident) -> Vec<String> {
     let total = (!incident.moves.is_empty()).then(|| format!("Moved: {}.", count(incident.moves.len(), "queued pod")));
     let moves = incident.moves.iter().take(MAX_OPEN_ROWS).map(|it| format!("  {}", moved(it)));
     let drains = &incident.held_drains;
-    MODES
-        .iter()
-        .filter_map(of_mode)
-        .flatten()
+    felt::lines(incident)
+        .into_iter()
+        .chain(MODES.iter().filter_map(of_mode).flatten())
         .chain((!drains.is_empty()).then(|| held_total(drains)))
         .chain(drains.iter().take(MAX_OPEN_ROWS).map(|it| format!("  {}", held(it))))
         .chain(incident.warnings.clone())
@@ -126,11 +128,12 @@ pub fn render_incident(incident: &Incident) -> String {
         h1 { (title) }
         p.context { (clock(began, DATE)) " to " (clock(ended, DATE)) }
         @for warning in &incident.warnings { p { strong { (visible(warning)) } } }
+        (felt::tables(incident))
         @for (mode, _, name) in MODES { @if let Some(totals) = incident.totals.get(mode) {
             h2 { (name) }
             (figures([
                 ("Storms", format!("{} on {}", totals.storms, count(totals.nodes, "node")), false),
-                ("Pods up", format!("{} of {}", totals.up, totals.pods), false),
+                ("Pods up", format!("{} of {}", totals.up, totals.pods.saturating_sub(totals.deleted)), false),
                 ("Starts killed by probes", kills(totals.probe_kills, totals.unwatched > 0), totals.probe_kills > 0),
                 ("Restarts", totals.restarts.to_string(), totals.restarts > 0),
                 ("Pods that waited", totals.held.to_string(), false),
@@ -231,13 +234,13 @@ fn storms(incident: &Incident) -> Markup {
                 th { (name) }
             }
         } }
-        tbody { @for NodeStorm { node, pool, overview: it, comparison, .. } in incident.storms.iter().take(MAX_ROWS) { tr {
+        tbody { @for NodeStorm { node, pool, overview: it, comparison, deleted, .. } in incident.storms.iter().take(MAX_ROWS) { tr {
             td.words { (visible(node)) }
             td { @if pool.is_empty() { "–" } @else { (visible(pool)) } }
             td { (visible(&it.mode)) }
             td { (clock(it.began_at(), "%m-%d %H:%M:%S")) }
             td { (duration(it.seconds as f32)) @if it.ongoing { " or more" } }
-            td { (it.up) " of " (it.pods) }
+            td { (it.up) " of " (it.pods.saturating_sub(*deleted)) }
             td.bad[it.probe_kills > 0] { @if it.unwatched { (kills(it.probe_kills, true)) } @else { (some(it.probe_kills)) } }
             td { (duration(it.longest_wait_seconds as f32)) }
             td { @if let Some(it) = &comparison.simulated { (it.unpaced.kills) " / " (it.paced.kills) } @else { "–" } }

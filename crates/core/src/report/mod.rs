@@ -4,6 +4,7 @@
 mod axis;
 mod bars;
 mod chart;
+mod felt;
 mod findings;
 mod incident;
 mod page;

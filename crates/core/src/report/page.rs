@@ -36,7 +36,7 @@ pub(super) fn account(storm: &Storm, comparison: &Comparison) -> Markup {
     let simulated = simulated::sentences(&storm.mode, &[comparison]);
     html! {
         (figures([
-            ("Pods up", format!("{} of {}", summary.up, summary.pods), false),
+            ("Pods up", format!("{} of {}", summary.up, summary.pods - summary.deleted), false),
             ("Restarts", summary.restarts.to_string(), summary.restarts > 0),
             ("Pods that waited", summary.held.to_string(), false),
             ("Longest wait", duration(summary.longest_wait), false),

@@ -19,7 +19,7 @@ use self::{
 };
 pub use self::{
     pod::{PodResult, container_name},
-    replay::replay,
+    replay::{measure, replay},
     scanned::scanned_weights,
     scenario::{Container, Probe, Scenario, Workload},
 };

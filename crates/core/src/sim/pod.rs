@@ -322,6 +322,7 @@ impl<'a> SimulatedPod<'a> {
         let due = self.model.deadline.map(|deadline| self.result.arrived + deadline);
         self.result.failed |= due.is_some_and(|due| self.result.ready.is_none_or(|done| done > due));
         let mut pod = storm::PodTrack::of(&self.spec.name, self.result.arrived, &self.starts, self.result.ready);
+        pod.workload = self.spec.workload.to_string();
         if let Some(at) = self.leaves.filter(|_| self.is_deleted) {
             pod.enter(at.as_secs_f32(), storm::Phase::Deleted, None);
         }

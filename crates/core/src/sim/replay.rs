@@ -10,7 +10,7 @@ use super::{
 use crate::{
     config::{Config, Weight},
     pacer::{Kind, Pacer, Settings, Tuning},
-    storm::{self, Comparison, Figures, Forecast, Phase, Storm, short},
+    storm::{self, Comparison, Figures, Forecast, Storm, short},
     text::{count, seconds},
 };
 
@@ -31,11 +31,19 @@ fn time(seconds: f32) -> Duration {
     Duration::try_from_secs_f32(seconds.min(4.0 * HORIZON.as_secs_f32())).unwrap_or_default()
 }
 
+fn measured(storm: &Storm) -> Figures {
+    Figures { unwatched: storm.unwatched, ..storm.summary().into() }
+}
+
+/// The storm as it was recorded, with no try at a forecast.
+pub fn measure(storm: &Storm) -> Comparison {
+    Comparison { measured: Some(measured(storm)), ..Comparison::default() }
+}
+
 /// The storm as it was recorded, and a forecast if the model can reproduce that.
 pub fn replay(storm: &Storm) -> Comparison {
-    let measured = Figures { unwatched: storm.unwatched, ..storm.summary().into() };
-    let forecast = Replay::new(storm).and_then(|replay| replay.forecast(&measured));
-    Comparison { measured: Some(measured), no_forecast: forecast.clone().err(), simulated: forecast.ok() }
+    let forecast = Replay::new(storm).and_then(|replay| replay.forecast(&measured(storm)));
+    Comparison { no_forecast: forecast.clone().err(), simulated: forecast.ok(), ..measure(storm) }
 }
 
 struct Replay<'a> {
@@ -52,6 +60,8 @@ impl<'a> Replay<'a> {
         storm.pods.iter().take(storm::MAX_PODS).for_each(|pod| pods.entry(&pod.workload).or_default().push(pod));
         if storm.unwatched {
             return Err("the node could not watch its pods, and so did not know their probes".to_owned());
+        } else if storm.mode_changed {
+            return Err("pacing was turned off or on during the storm".to_owned());
         } else if storm.workloads.is_empty() || pods.is_empty() {
             return Err("the record does not say what its pods cost to start".to_owned());
         }
@@ -169,10 +179,9 @@ fn stays(pods: &[&storm::PodTrack]) -> Vec<Stay> {
     };
     let later: Option<Vec<Follows>> = pods.iter().skip(first_few).enumerate().map(follows).collect();
     let stay = |(place, pod): (usize, &&storm::PodTrack)| {
-        let deletion = pod.changes.last().filter(|change| change.phase == Phase::Deleted && pod.up_at().is_none());
         let (arrives, follows) =
             (time(arrival(pod)), later.as_ref().and_then(|it| it.get(place.checked_sub(first_few.max(1))?)));
-        Stay { arrives, leaves: deletion.map(|change| time(change.at).max(arrives)), follows: follows.copied() }
+        Stay { arrives, leaves: pod.deleted_at().map(|at| time(at).max(arrives)), follows: follows.copied() }
     };
     pods.iter().enumerate().map(stay).collect()
 }

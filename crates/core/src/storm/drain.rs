@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 pub struct HeldDrain {
     pub node: String,
     pub pool: String,
-    /// When its first eviction was held, and the latest that one may be.
+    /// When its first eviction was asked for, and the latest that one may be held.
     pub began: i64,
     pub deadline: i64,
-    /// When an eviction was last held or let through.
+    /// When an eviction was last held or let through, or a replacement was Ready.
     pub updated: i64,
     /// The node has gone, or is no longer being drained.
     pub over: bool,
@@ -20,13 +20,17 @@ pub struct HeldDrain {
     pub pods: Vec<HeldPod>,
 }
 
-/// A pod whose eviction was held at least once.
+/// A pod whose eviction could have been held.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub struct HeldPod {
     /// As `namespace/name`.
     pub pod: String,
+    pub workload: String,
     pub held_seconds: f64,
+    /// When it was evicted, and when its replacement was Ready, in seconds from the drain's beginning.
+    pub evicted: Option<f64>,
+    pub replaced: Option<f64>,
     /// Its eviction is being held now.
     pub waiting: bool,
     /// It was let through with no room for its replacement, so that the drain would end in time.
@@ -34,6 +38,10 @@ pub struct HeldPod {
 }
 
 impl HeldDrain {
+    pub fn held(&self) -> usize {
+        self.pods.iter().filter(|it| it.waiting || it.held_seconds > 0.0).count()
+    }
+
     pub fn waiting(&self) -> usize {
         self.pods.iter().filter(|it| it.waiting).count()
     }

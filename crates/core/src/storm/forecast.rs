@@ -1,5 +1,7 @@
 //! A recorded storm beside its simulation without pacing and with it. Programs depend on these fields.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::{Summary, short};
@@ -38,6 +40,11 @@ pub struct Figures {
     pub longest_to_ready_seconds: Option<f32>,
     /// The time that serving pods waited for a CPU, added up.
     pub serving_wait_seconds: Option<f32>,
+    /// The pods' times until they were up, added up.
+    pub out_of_service_seconds: f32,
+    /// When each workload's first pod was up, from the storm's beginning.
+    #[serde(skip)]
+    pub first_up: BTreeMap<String, f32>,
 }
 
 impl From<Summary> for Figures {
@@ -52,6 +59,8 @@ impl From<Summary> for Figures {
             median_to_ready_seconds: summary.median_up.map(round),
             longest_to_ready_seconds: summary.slowest_up.filter(|_| summary.not_up == 0).map(round),
             serving_wait_seconds: summary.serving_wait.map(round),
+            out_of_service_seconds: round(summary.out_of_service),
+            first_up: summary.first_up,
         }
     }
 }

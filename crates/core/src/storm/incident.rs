@@ -1,14 +1,17 @@
 //! The storms of many nodes, summed up. This is what `kubectl cripace report --json` prints: programs depend on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Advice, Comparison, HeldDrain, Overview, Storm};
+use super::{Advice, Comparison, Felt, HeldDrain, Overview, Storm};
+use crate::text::seconds;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Incident {
     pub nodes: usize,
+    /// By mode, and under `held` for the drains whose evictions were held.
+    pub felt: BTreeMap<String, Felt>,
     /// By mode.
     pub totals: BTreeMap<String, Totals>,
     /// Both have the worst first.
@@ -45,6 +48,8 @@ pub struct Totals {
     pub nodes: usize,
     pub pods: usize,
     pub up: usize,
+    /// Those among `pods` that were moved or otherwise deleted before they were up.
+    pub deleted: usize,
     pub held: usize,
     pub restarts: usize,
     pub probe_kills: usize,
@@ -63,6 +68,11 @@ pub struct NodeStorm {
     pub overview: Overview,
     #[serde(flatten)]
     pub comparison: Comparison,
+    /// Its pods that were moved or otherwise deleted before they were up.
+    pub deleted: usize,
+    /// Those that had pods in it.
+    #[serde(skip)]
+    pub workloads: BTreeSet<String>,
     /// For the few that a page draws.
     #[serde(skip)]
     pub detail: Option<Storm>,
@@ -75,6 +85,16 @@ pub struct WorkloadTotals {
     pub unpaced_kills: usize,
     pub paced_kills: usize,
     pub longest_wait_seconds: f32,
-    /// The latest of each kind.
+    /// The latest on each subject.
     pub advice: Vec<Advice>,
+}
+
+impl Move {
+    pub fn sentence(&self) -> String {
+        let (name, wait) = (self.pod.rsplit('/').next().unwrap_or_default(), seconds(self.wait_seconds.into()));
+        format!(
+            "Deleted the pod {name}, which had not started. It would have waited about {wait} more on {}, and another node has room.",
+            self.node
+        )
+    }
 }

@@ -2,6 +2,7 @@
 //! beginning. Fields are stored: add them with defaults, and never rename or remove one.
 
 mod drain;
+mod felt;
 mod forecast;
 mod incident;
 mod overview;
@@ -16,6 +17,7 @@ use strum::IntoStaticStr;
 
 pub use self::{
     drain::{HeldDrain, HeldPod},
+    felt::{Felt, Outage, OutageLog, Seconds},
     forecast::{Comparison, Figures, Forecast},
     incident::{Incident, Move, NodeStorm, Totals, WorkloadTotals},
     overview::{MAX_FIGURE, MAX_WORD, Overview},
@@ -37,6 +39,9 @@ pub struct Storm {
     pub node: String,
     /// `enforce`, `observe` or `paused`, when it began.
     pub mode: String,
+    /// It had another mode for some of the time, as after a pause.
+    #[serde(default)]
+    pub mode_changed: bool,
     /// In seconds since 1970.
     pub began: i64,
     pub seconds: f32,

@@ -1,6 +1,6 @@
 //! A storm in figures. They are worked out from its pods, so they cannot disagree with the picture.
 
-use std::{ops::Range, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use super::{Change, Phase, PodTrack, Storm};
 
@@ -12,6 +12,12 @@ pub struct Summary {
     pub up: usize,
     /// Those that did not, and were still trying at the end. The rest finished or were deleted first.
     pub not_up: usize,
+    /// Those that were deleted before they were up.
+    pub deleted: usize,
+    /// From each pod's arrival until it was first up or was deleted, added up. One that ran to completion does not count.
+    pub out_of_service: f32,
+    /// When each workload's first pod was up.
+    pub first_up: BTreeMap<String, f32>,
     pub restarts: usize,
     pub probe_kills: usize,
     pub refusals: usize,
@@ -54,7 +60,14 @@ impl Storm {
         let begins = [0.0].into_iter().chain(self.series.iter().map(|point| point.at));
         let waits =
             self.series.iter().zip(begins).filter_map(|(point, from)| Some(point.serving_wait? * (point.at - from)));
+        let mut first_up = BTreeMap::<String, f32>::new();
+        for (pod, at) in self.pods.iter().filter_map(|pod| Some((pod, pod.up_at()?))) {
+            first_up.entry(pod.workload.clone()).and_modify(|first| *first = first.min(at)).or_insert(at);
+        }
         Summary {
+            first_up,
+            deleted: self.pods.iter().filter(|pod| pod.deleted_at().is_some()).count(),
+            out_of_service: self.pods.iter().filter_map(|pod| pod.out_of_service(self.seconds)).fold(0.0, |a, b| a + b),
             serving_wait: waits.reduce(|a, b| a + b),
             first: nth_up(0),
             median: nth_up(last / 2),
@@ -93,6 +106,16 @@ impl PodTrack {
             Some(Phase::Deleted) | None => false,
             Some(_) => true,
         }
+    }
+
+    /// When it was deleted, if it had not been up by then.
+    pub fn deleted_at(&self) -> Option<f32> {
+        self.changes.last().filter(|change| change.phase == Phase::Deleted && self.up_at().is_none()).map(|it| it.at)
+    }
+
+    fn out_of_service(&self, end: f32) -> Option<f32> {
+        let until = self.up_at().or(self.deleted_at()).or(self.is_trying().then_some(end))?;
+        Some((until - self.changes.first()?.at).max(0.0))
     }
 
     pub fn time_to_up(&self) -> Option<f32> {

@@ -34,3 +34,10 @@ pub struct Advice {
     pub kind: String,
     pub text: String,
 }
+
+impl Advice {
+    /// Advice on one subject replaces all earlier advice on it. A workload is told of only one probe to set.
+    pub fn subject(&self) -> &str {
+        if self.kind.starts_with("Probe") { "Probe" } else { &self.kind }
+    }
+}

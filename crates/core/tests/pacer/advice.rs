@@ -79,7 +79,7 @@ fn a_probe_that_kills_a_start_on_an_idle_node_is_named_to_the_pods_that_wait_too
     node.tell(fragile("web-2", State::Absent));
     node.sandbox("web-2");
     let expected = "Pacing cannot help: container app was killed after 11s with the node to itself, and its probe may kill \
-                    it after 10s. Give it a startupProbe with periodSeconds: 5 and failureThreshold: 8.";
+                    it after 10s. Give it a startupProbe with periodSeconds: 5 and failureThreshold: 61.";
     assert_eq!([warnings(&mut node, "web-1"), warnings(&mut node, "web-2")], [[expected], [expected]]);
 }
 
@@ -110,7 +110,7 @@ fn a_start_that_outlasts_its_probe_or_comes_close_is_named_and_a_quick_one_is_no
     };
     assert!(warned(15.0)[0].contains("needs about 15s on an idle node"), "{:?}", warned(15.0));
     let tight = "Container app took 8s to start, which is 80% of the 10s after which its probe may kill it. \
-                 Give it a startupProbe with periodSeconds: 5 and failureThreshold: 5.";
+                 Give it a startupProbe with periodSeconds: 5 and failureThreshold: 61.";
     assert_eq!(warned(8.0), [tight]);
     assert_eq!(warned(6.0), [""; 0]);
 }

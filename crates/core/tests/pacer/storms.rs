@@ -159,18 +159,21 @@ fn the_latest_four_storms_are_kept_and_for_a_week_the_worst_four_with_one_of_eac
 }
 
 #[test]
-fn a_storm_that_is_paused_half_way_is_two_storms() {
+fn a_storm_that_is_paused_and_resumed_stays_one_storm_and_has_no_forecast() {
     let mut node = recorded(slots(1), 4.0);
     (0..20).for_each(|number| _ = node.launch(&format!("web-{number}")));
     node.wait(10.0);
     node.send(Event::Configured(Settings { paused: true, ..slots(1) }));
-    node.wait(20.0);
+    node.wait(2.0);
     assert!(node.snapshot().paused);
+    node.send(Event::Configured(slots(1)));
+    node.wait(2.0);
     node.let_all_through();
     node.wait(10.0);
     let storms = ended(&mut node);
-    let modes: Vec<_> = storms.iter().map(|storm| (&*storm.mode, storm.ongoing)).collect();
-    assert_eq!(modes, [("enforce", true), ("paused", false)]);
+    let figures: Vec<_> = storms.iter().map(|it| (&*it.mode, it.ongoing, it.pods.len())).collect();
+    assert_eq!(figures, [("enforce", false, 20)]);
+    assert!(cripace_core::sim::replay(&storms[0]).no_forecast.unwrap().contains("turned off or on"));
 }
 
 #[test]

@@ -65,6 +65,13 @@ impl Cluster {
         with_prefix(&self.pods, prefix)
     }
 
+    /// The pods of a `workload`. Their names begin with its name, as far as a generated name has room for that.
+    pub fn pods_of<'a>(&'a self, workload: &'a str) -> impl Iterator<Item = (&'a str, &'a ClusterPod)> {
+        const ROOM: usize = 58;
+        let prefix = workload.chars().take(workload.find('/').unwrap_or(0) + 1 + ROOM).collect();
+        self.pods_in(prefix).filter(move |(_, pod)| pod.replica.as_ref().is_some_and(|it| *it.workload == *workload))
+    }
+
     /// The disruption budgets that cover `pod`, which has that `name`.
     pub fn budgets_of(&self, name: &str, pod: &ClusterPod) -> impl Iterator<Item = (&str, &Budget)> {
         let (namespace, labels) = (name.split('/').next().unwrap_or_default(), pod.label_map());

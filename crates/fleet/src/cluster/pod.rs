@@ -24,6 +24,8 @@ pub struct ClusterPod {
     /// In Unix seconds.
     pub created: i64,
     pub is_ready: bool,
+    /// When that last changed, or else when it was created.
+    pub ready_changed: i64,
     pub is_deleted: bool,
     pub probes: Probes,
     pub placement: Placement,
@@ -36,7 +38,7 @@ pub struct ClusterPod {
     pub movable: Option<Box<Movable>>,
     /// Only a pod of cripace's DaemonSet has this.
     pub agent: Option<Box<Agent>>,
-    /// Only a controller that holds evictions fills this in.
+    /// Only a controller that keeps records fills this in.
     pub replica: Option<Box<Replica>>,
 }
 
@@ -70,9 +72,12 @@ impl ClusterPod {
             it.controller == Some(true) && it.kind == "ReplicaSet" && it.api_version == "apps/v1"
         };
         let owner = pod.owner_references().iter().find(is_replica_set);
+        let created = pod.creation_timestamp().map_or(0, |time| time.0.as_second());
+        let changed = condition(&pod, "Ready").and_then(|it| it.last_transition_time.as_ref());
         Some(Self {
             node: spec.node_name.as_deref().unwrap_or_default().into(),
-            created: pod.creation_timestamp().map_or(0, |time| time.0.as_second()),
+            created,
+            ready_changed: changed.map_or(created, |time| time.0.as_second()),
             is_ready: is_true(&pod, "Ready"),
             is_deleted: pod.metadata.deletion_timestamp.is_some(),
             probes: Probes::of(&pod)?,
@@ -148,9 +153,12 @@ fn phase(pod: &core::Pod) -> &str {
     pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default()
 }
 
-fn is_true(pod: &core::Pod, condition: &str) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|it| it.type_ == condition && it.status == "True")
+fn condition<'a>(pod: &'a core::Pod, kind: &str) -> Option<&'a core::PodCondition> {
+    pod.status.as_ref()?.conditions.iter().flatten().find(|it| it.type_ == kind)
+}
+
+fn is_true(pod: &core::Pod, kind: &str) -> bool {
+    condition(pod, kind).is_some_and(|it| it.status == "True")
 }
 
 fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {

@@ -1,7 +1,10 @@
 //! `kubectl cripace`, which is also `cripace fleet`.
 
+mod named_pod;
 mod pause;
 mod plan;
+mod queue;
+mod release;
 mod report;
 mod rollout;
 mod scan;
@@ -12,19 +15,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
-use cripace_core::{
-    config::{Weight, values},
-    timeline,
-    workload::is_name,
-};
+use cripace_core::{config::Weight, timeline};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde::Serialize;
 
+use self::named_pod::NamedPod;
 use crate::resources::{NodeWeights, Resource, unreadable};
 
 /// See what cripace does on a cluster, or pause it, with your own kubeconfig
@@ -53,18 +53,18 @@ enum Command {
     Scan(scan::Scan),
     /// Show every node's state, pool and queue
     Status(status::Status),
+    /// Show the pods that are waiting or starting, with their places, reasons and estimates
+    Queue(queue::Queue),
+    /// Let one waiting pod start now
+    Release(release::Release),
     /// Stop holding pods, by an annotation on each Node that its daemon obeys
     Pause(pause::Switch),
     /// End such a pause
     Resume(pause::Switch),
-    /// Show why a pod waits or waited, from its events and the recorded storms
+    /// Show why a pod waits or waited, from its events and the records
     Explain {
-        /// The pod, such as cart-6d4b75cb6d-x7k2p or shop/cart-6d4b75cb6d-x7k2p
-        #[arg(value_name = "[NAMESPACE/]POD")]
-        pod: String,
-        /// Its namespace [default: the context's]
-        #[arg(short, long, value_name = "NAMESPACE")]
-        namespace: Option<String>,
+        #[command(flatten)]
+        pod: NamedPod,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -93,7 +93,9 @@ impl Fleet {
                 Command::Status(command) => command.run(&client).await,
                 Command::Pause(command) => command.run(&client, true).await,
                 Command::Resume(command) => command.run(&client, false).await,
-                Command::Explain { pod, namespace, json } => explain(&client, &pod, namespace.as_deref(), json).await,
+                Command::Queue(command) => command.run(&client).await,
+                Command::Release(command) => command.run(&client).await,
+                Command::Explain { pod, json } => explain(&client, &pod, json).await,
                 Command::Report(command) => command.run(&client).await,
                 Command::Weights => weights(&client).await,
                 Command::Rollout(command) => command.run(&client).await,
@@ -115,21 +117,13 @@ impl Fleet {
     }
 }
 
-async fn explain(client: &Client, pod: &str, flag: Option<&str>, json: bool) -> Result<String> {
-    let (namespace, name) = match (pod.split_once('/'), flag) {
-        // As kubectl itself names a pod.
-        (Some(("pod" | "pods", name)), Some(flag)) => (flag, name),
-        (Some((namespace, _)), Some(flag)) if namespace != flag => bail!("the pod is named with two namespaces"),
-        (Some(both), _) => both,
-        (None, flag) => (flag.unwrap_or(client.default_namespace()), pod),
-    };
-    let pod = &format!("{namespace}/{name}");
-    ensure!(values::is_namespace(namespace) && is_name(name), "no pod can be named {pod:?}");
+async fn explain(client: &Client, pod: &NamedPod, json: bool) -> Result<String> {
+    let (namespace, name) = pod.resolve(client)?;
     let it = crate::explain::explain(client, namespace, name).await?;
     Ok(if json {
         serde_json::to_string_pretty(&it)?
     } else {
-        timeline::describe(pod, &it.summary, &it.timeline, &it.warnings)
+        timeline::describe(&format!("{namespace}/{name}"), &it.summary, &it.timeline, &it.warnings)
     })
 }
 

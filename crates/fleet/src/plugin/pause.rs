@@ -45,7 +45,7 @@ pub struct Switch {
     timeout: Duration,
 }
 
-fn time(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn time(text: &str) -> Result<Duration, &'static str> {
     values::flag_time(text, Duration::ZERO..=Duration::from_secs(3600), "write a time with its unit, such as 30s")
 }
 

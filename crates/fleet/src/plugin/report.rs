@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use cripace_core::{config::values, report};
+use cripace_core::{config::values, report, storm::OutageLog};
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use kube::Client;
+use kube::{Client, ResourceExt};
 
 use crate::{
-    coverage, drains,
-    resources::{PodMoves, Resource, StormRecord, unreadable},
+    coverage, drains, felt, nodes,
+    resources::{PodMoves, Resource, StormRecord, WorkloadOutages, unreadable},
 };
 
 const PAGE: &str = "cripace-report.html";
@@ -44,6 +44,16 @@ fn moment(text: &str) -> Result<Timestamp, &'static str> {
     text.parse().or_else(|_| values::doubt(text).map_or_else(|| ago().ok_or(fix), Err))
 }
 
+/// When a controller last renewed its Lease, in Unix seconds. If that may not be read, one is taken to be running.
+async fn last_look(client: &Client) -> Result<f64> {
+    let renewal = async {
+        let Some(namespace) = nodes::controller(client).await?.and_then(|it| it.namespace()) else { return Ok(None) };
+        Ok(nodes::lease(client, &namespace).await?.spec.and_then(|it| it.renew_time))
+    };
+    let renewal = crate::if_available(renewal.await)?.flatten();
+    Ok(renewal.map_or(Timestamp::now().as_second(), |time| time.0.as_second()) as f64)
+}
+
 impl Report {
     pub async fn run(self, client: &Client) -> Result<String> {
         let (since, until) = (self.since.as_second(), self.until.map_or(i64::MAX, Timestamp::as_second));
@@ -68,9 +78,21 @@ impl Report {
         incident.moves.retain(|it| is_in_pool(&it.pool) && (since..=until).contains(&it.at));
         incident.moves.sort_by_key(|it| it.at);
         let (mut held, unread) = drains::read(client).await?;
-        held.retain(|it| is_in_pool(&it.pool) && it.updated >= since && it.began <= until && !it.pods.is_empty());
+        held.retain(|it| is_in_pool(&it.pool) && it.updated >= since && it.began <= until && it.held() > 0);
         incident.held_drains = held;
         damaged.extend(unread);
+        let mut log = OutageLog::default();
+        let note_outages = |record: Resource<WorkloadOutages>| match record.spec.log() {
+            Ok(part) => {
+                log = OutageLog {
+                    watched: [&*log.watched, &part.watched].concat(),
+                    outages: [&*log.outages, &part.outages].concat(),
+                }
+            }
+            Err(error) => damaged.push(unreadable(&record, &error)),
+        };
+        crate::if_available(crate::each_record(client, note_outages).await)?;
+        felt::add(&mut incident, &log, last_look(client).await?);
         let mut nodes = crate::if_available(coverage::nodes(client).await)?.unwrap_or_default();
         nodes.retain(|node| is_in_pool(&node.pool));
         let now = coverage::unpaced(&nodes).into_iter().chain(coverage::blind(&nodes)).collect::<Vec<_>>().join(" ");

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use cripace_core::text::{count, plain};
 use jiff::Timestamp;
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod, discovery::v1::EndpointSlice};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, PostParams},
@@ -15,7 +15,7 @@ use kube::{
 use super::plan::Plan;
 use crate::{
     ask, ask_unless_outrun, coverage, each, if_available,
-    nodes::{self, AGENTS, STATE_LABEL, forwarded, lease},
+    nodes::{self, AGENTS, EVICTIONS, STATE_LABEL, forwarded, lease},
     resources::PacedNode,
     rollout::{Job, LEASE, Turn, Turns},
 };
@@ -78,6 +78,7 @@ async fn status(client: &Client, namespace: &str) -> Result<String> {
     let turns = Turns::read(&lease)?;
     let mut lines = vec![controller(&lease), coverage::states(&nodes)];
     lines.extend(coverage::unpaced(&nodes));
+    lines.extend(webhook(client, namespace).await?);
     lines.extend(if_available(forwarded(client).await)?.flatten());
     lines.extend(turns.holders.iter().map(|(node, turn)| format!("{node} has a turn: {}.", doing(turn))));
     lines.extend(turns.failures().map(|it| format!("{} has failed: {}", it.node, it.reason)));
@@ -99,6 +100,23 @@ fn controller(lease: &Lease) -> String {
         Some(pod) => format!("The controller is running, in the pod {pod}."),
         None => "No controller is running, so only new nodes are switched.".to_owned(),
     }
+}
+
+/// A sentence, if the chart has the webhook for evictions. That fails open, so nothing else shows that it has no answer.
+async fn webhook(client: &Client, namespace: &str) -> Result<Option<String>> {
+    let (mut slices, mut is_ready) = (0, false);
+    let note = |slice: EndpointSlice| {
+        slices += 1;
+        is_ready |= slice.endpoints.iter().any(|it| it.conditions.as_ref().and_then(|it| it.ready) == Some(true));
+    };
+    let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={EVICTIONS}"));
+    if_available(each(&Api::namespaced(client.clone(), namespace), of_service, note).await)?;
+    let sentence = if is_ready {
+        "Evictions are held when there is no room."
+    } else {
+        "No controller answers evictions, so none is held."
+    };
+    Ok((slices > 0).then(|| sentence.to_owned()))
 }
 
 fn doing(turn: &Turn) -> &'static str {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use cripace_core::{
     pacer::{Name, Tuning, side_by_side},
-    record::{CROWDED_START, startup_probe},
+    record::startup_probe,
 };
 use serde::Serialize;
 
@@ -109,7 +109,7 @@ impl Finding {
             (_, None) => Risk::Unknown,
         };
         let is_at_risk = risk <= Risk::Possible;
-        let longest = storm.map_or(0.0, |[_, heavy]| heavy).max(budget.unwrap_or(0.0)).max(CROWDED_START);
+        let longest = storm.map_or(0.0, |[_, heavy]| heavy).max(budget.unwrap_or(0.0));
         let times = budget.zip(reading);
         Self {
             workload: workload.name.clone(),

@@ -4,7 +4,7 @@ use std::{env, fs, path::PathBuf};
 
 use cripace_core::config::{Config, schema};
 use cripace_fleet::resources::{
-    FleetWeightsRoot, HeldDrainRoot, NodeWeightsRoot, PacedNodeRoot, PodMovesRoot, StormRoot,
+    FleetWeightsRoot, HeldDrainRoot, NodeWeightsRoot, PacedNodeRoot, PodMovesRoot, StormRoot, WorkloadOutagesRoot,
 };
 use kube::CustomResourceExt;
 use serde_json::json;
@@ -31,6 +31,7 @@ fn the_resources_are_current() {
         FleetWeightsRoot::crd(),
         PodMovesRoot::crd(),
         HeldDrainRoot::crd(),
+        WorkloadOutagesRoot::crd(),
     ]
     .map(|crd| {
         let mut spec = crd.spec;

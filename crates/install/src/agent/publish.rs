@@ -1,6 +1,7 @@
 //! Keeps this node's records in the cluster. Nothing waits for this.
 //!
-//! Each node writes only in its own rounds, so that nodes which all storm at once still write evenly spread.
+//! Each node writes its storms and its weights only in its own rounds, so that nodes which all storm at once still write
+//! evenly spread.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -21,13 +22,17 @@ use tokio::{sync::watch, time::sleep};
 use super::{api::call, on_node, phase::Report};
 use crate::node::Node;
 
-/// These are counted in rounds of 5 s. `SMALL` is the time between two writes of the node's state or of finished
+/// These are counted in rounds of 1 s. `SMALL` is the time between two writes of the node's state or of finished
 /// storms. `LARGE` is that between two writes of a storm that is going on, or of the weights.
-const SMALL: u64 = 3;
-const LARGE: u64 = 12;
+const SMALL: u64 = 15;
+const LARGE: u64 = 60;
+/// The same for the state while the node has a queue or a storm, so that kubectl is under 5 s behind.
+const QUICK: u64 = 4;
 /// The same for a state that has not changed, and for weights that have changed outside a storm.
-const HEARTBEAT: u64 = 60;
-const WEIGHTS: u64 = 120;
+const HEARTBEAT: u64 = 300;
+const WEIGHTS: u64 = 600;
+/// The rounds in one of the agent's periods.
+const ROUNDS: u32 = 5;
 
 pub struct Publisher {
     pub client: Client,
@@ -42,6 +47,9 @@ pub struct Publisher {
 #[derive(Default)]
 struct Published {
     state: Option<(PacedNode, u64)>,
+    /// That state was written in a storm or while a pod waited, and it names pods.
+    was_busy: bool,
+    had_queue: bool,
     /// By place, once they have been read. A node that had this name before may have left some.
     storms: Option<[Option<Overview>; KEPT]>,
     /// The daemon's latest storm, when the cluster last had all that it should.
@@ -56,17 +64,18 @@ impl Publisher {
     pub async fn run(self, name: String, period: Duration) {
         let mut hasher = DefaultHasher::new();
         name.hash(&mut hasher);
-        let (mut published, mut failing) = (Published::default(), false);
+        let (mut published, mut failed) = (Published::default(), None);
         for round in hasher.finish() % LARGE.. {
-            sleep(period).await;
-            if !round.is_multiple_of(SMALL) {
+            sleep(period / ROUNDS).await;
+            // An API server that is in trouble is asked only now and then.
+            if failed.is_some_and(|then| round < then + SMALL) && !round.is_multiple_of(SMALL) {
                 continue;
             }
-            let result = self.round(round, &mut published).await;
-            if let (Err(error), false) = (&result, failing) {
+            if let Err(error) = self.round(round, &mut published).await
+                && failed.replace(round).is_none_or(|then| round > then + LARGE)
+            {
                 tracing::warn!(problem = format!("{error:#}"), "this node's records are not being written");
             }
-            failing = result.is_err() || (failing && !round.is_multiple_of(LARGE));
         }
     }
 
@@ -75,7 +84,7 @@ impl Publisher {
         let summary = self.ask::<NodeSummary>(control::GLANCE.to_owned()).await.ok();
         let state =
             self.write_state(&object, summary.as_ref().unwrap_or(&NodeSummary::default()), round, published).await;
-        let Some(summary) = summary else { return state };
+        let Some(summary) = summary.filter(|_| round.is_multiple_of(SMALL)) else { return state };
         let storms = self.write_storms(&object.name_any(), summary.storm, round, published).await;
         let is_due = |(old, then): (u64, u64)| {
             old != summary.weights_revision && (published.has_learned || round >= then + WEIGHTS)
@@ -117,15 +126,25 @@ impl Publisher {
             queue_seconds: summary.queue_seconds,
             back_of_queue: summary.back_of_queue.clone(),
             version: summary.version.clone(),
-            // These two change all the time, so they are no reason to write.
+            // These three change all the time, so they are no reason to write.
+            queue: String::new(),
             room_millicores: 0,
             updated: String::new(),
         };
-        if published.state.as_ref().is_none_or(|(old, then)| *old != state || round >= then + HEARTBEAT) {
+        let is_busy = summary.waiting > 0 || summary.storm.as_ref().is_some_and(|it| it.ongoing);
+        let gap = |old: &PacedNode| match old {
+            old if (&old.state, &old.mode, &old.paused_by) != (&state.state, &state.mode, &state.paused_by) => 1,
+            _ if is_busy || published.was_busy => QUICK,
+            old if *old != state || published.had_queue => SMALL,
+            _ => HEARTBEAT,
+        };
+        if published.state.as_ref().is_none_or(|(old, then)| round >= then + gap(old)) {
+            let queue = PacedNode::pack_queue(summary.queue.clone())?;
             let (updated, room_millicores) = (format!("{:.0}", Timestamp::now()), summary.room_millicores);
-            let stamped = PacedNode { updated, room_millicores, ..state.clone() };
+            let stamped = PacedNode { updated, room_millicores, queue, ..state.clone() };
             stamped.write(&self.client, &state.node, object.owner_ref(&())).await?;
             published.state = Some((state, round));
+            (published.was_busy, published.had_queue) = (is_busy, !summary.queue.is_empty());
         }
         Ok(())
     }

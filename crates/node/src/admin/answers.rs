@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail};
 use cripace_core::{
     config::{self, Weight},
     pacer::{Limit, PodView, Stage},
-    storm::{MAX_FIGURE, Overview, Storm},
+    storm::{MAX_FIGURE, MAX_PODS, Overview, Phase, Storm},
 };
-use cripace_fleet::resources::MAX_QUEUED;
+use cripace_fleet::resources::{MAX_QUEUED, QueuedPod};
 use serde::{Deserialize, Serialize};
 
 use super::{explain::Explanation, state::AdminState, status::Status};
@@ -32,20 +32,22 @@ pub struct Switched {
     pub unsaved: Option<String>,
 }
 
-/// What the agent asks for every few seconds. It must cost less to make than a status.
+/// What the agent asks for every second. It must cost less to make than a status.
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub struct NodeSummary {
     pub version: String,
     pub mode: String,
     pub waiting: usize,
     pub starting: usize,
-    /// The next five are as in a `PacedNode`. An agent may be newer than its daemon, which then does not give them.
+    /// The next six are as in a `PacedNode`. An agent may be newer than its daemon, which then does not give them.
     #[serde(default)]
     pub queue_seconds: u32,
     #[serde(default)]
     pub back_of_queue: Vec<String>,
     #[serde(default)]
     pub room_millicores: u32,
+    #[serde(default)]
+    pub queue: Vec<QueuedPod>,
     #[serde(default)]
     pub paused_by: Vec<String>,
     #[serde(default)]
@@ -59,6 +61,23 @@ pub struct NodeSummary {
 /// A pod that its namespace's rule holds, or that waits for the runtime, says nothing of how busy the node is.
 fn waits_for_room(pod: &PodView) -> bool {
     pod.position.is_some() && !matches!(pod.limit, Some(Limit::Namespace | Limit::Runtime))
+}
+
+fn queued(pod: &PodView) -> QueuedPod {
+    let seconds = |time: Duration| time.as_secs_f64().round().min(MAX_FIGURE.into()) as u32;
+    let phase = match (pod.position, pod.stage) {
+        (Some(_), _) => Phase::Waiting,
+        (None, Stage::Starting) => Phase::Starting,
+        (None, _) => Phase::Preparing,
+    };
+    QueuedPod {
+        pod: format!("{}/{}", pod.spec.namespace, pod.spec.name),
+        state: phase.into_str().to_owned(),
+        seconds: seconds(pod.age),
+        limit: pod.limit.map(|limit| limit.into_str().to_owned()),
+        place: pod.position.map(|it| it.place),
+        estimate_seconds: pod.position.and_then(|it| it.estimate).map(seconds),
+    }
 }
 
 impl AdminState {
@@ -75,6 +94,7 @@ impl AdminState {
             queue_seconds: estimate.unwrap_or(at_this_pace).min(MAX_FIGURE.into()) as u32,
             back_of_queue: back.map(|pod| pod.spec.uid.to_string()).collect(),
             room_millicores: (state.capacity * 1000.0).min(MAX_FIGURE.into()) as u32,
+            queue: state.pods.iter().filter(|pod| pod.active).take(MAX_PODS).map(queued).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             mode: state.mode().to_owned(),
             waiting: state.pods.iter().filter(|pod| pod.position.is_some()).count(),

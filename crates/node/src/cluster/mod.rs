@@ -9,6 +9,7 @@ mod node;
 mod node_name;
 mod pause;
 mod pod;
+mod release;
 mod retry;
 mod transport;
 
@@ -34,6 +35,7 @@ use self::{
     follower::{Change, Follower},
     node::Node,
     pod::WatchedPod,
+    release::Releases,
     retry::Retry,
 };
 use crate::shared_record::SharedRecord;
@@ -60,6 +62,7 @@ pub struct Watch {
     metrics: Metrics,
     eviction: Eviction,
     pause: NodePause,
+    releases: Releases,
     known: HashMap<Name, Arc<PodFacts>>,
     /// The pods of the list that is arriving.
     listed: HashSet<Name>,
@@ -80,7 +83,7 @@ impl Watch {
         metrics: Metrics,
         pause: NodePause,
     ) -> Self {
-        let (relay, known, listed, up, broken) = Default::default();
+        let (relay, releases, known, listed, up, broken) = Default::default();
         let eviction = Eviction::new(pacer.clone(), cgroups);
         Self {
             kubeconfig,
@@ -91,6 +94,7 @@ impl Watch {
             metrics,
             eviction,
             pause,
+            releases,
             known,
             listed,
             up,
@@ -146,8 +150,9 @@ impl Watch {
             let change = tokio::select! {
                 change = pods.next() => change,
                 change = nodes.next() => {
-                    if let Change::Event(watcher::Event::Apply(node) | watcher::Event::InitApply(node)) = &change {
-                        self.pause.note(node);
+                    if let Change::Event(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) = &change {
+                        self.pause.note(object);
+                        self.obey_releases(object, node);
                     }
                     self.eviction.note_node(change, self.is_up() && self.broken.is_none());
                     continue;
@@ -232,7 +237,9 @@ impl Watch {
     }
 
     fn update(&mut self, pod: &WatchedPod) -> Name {
-        let facts = Arc::new(pod.facts());
+        let mut facts = pod.facts();
+        facts.annotations.released = release::still_released(self.known.get(&facts.uid), &facts);
+        let facts = Arc::new(facts);
         let uid = facts.uid.clone();
         self.eviction.note_pod(&uid, pod.may_preempt());
         if self.known.get(&uid) != Some(&facts) {

@@ -1,9 +1,10 @@
-//! The fields of a Node that show whether it is paused, and whether its kubelet may be evicting. The rest is never decoded.
+//! The fields of a Node that show whether it is paused, which pods to let go, and whether its kubelet may be evicting.
+//! The rest is never decoded.
 
 use std::collections::BTreeMap;
 
 use cripace_core::{
-    annotations::{self, PAUSE_CONFIRMED, PAUSED},
+    annotations::{self, PAUSE_CONFIRMED, PAUSED, RELEASE},
     quantity::bytes,
 };
 use k8s_openapi::{ClusterResourceScope, apimachinery::pkg::apis::meta::v1::ObjectMeta};
@@ -69,6 +70,11 @@ impl Node {
 
     pub fn confirms_pause(&self) -> bool {
         self.annotation(PAUSE_CONFIRMED).is_some()
+    }
+
+    /// The key of each request to let a pod go that has no answer yet, and that pod as `namespace/name`.
+    pub fn releases(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.metadata.annotations.iter().flatten().filter(|(key, pod)| key.starts_with(RELEASE) && pod.contains('/'))
     }
 
     /// A condition under which the kubelet kills pods.

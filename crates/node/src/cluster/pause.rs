@@ -74,7 +74,11 @@ impl NodePause {
         loop {
             let Marks { paused, confirmed } = *changes.borrow_and_update();
             self.remember(paused).await;
-            let result = if paused == confirmed { Ok(()) } else { confirm(&connection, &node, paused).await };
+            let result = if paused == confirmed {
+                Ok(())
+            } else {
+                annotate(&connection, &node, PAUSE_CONFIRMED, paused.then_some("true")).await
+            };
             if let (Err(error), false) = (&result, failing) {
                 tracing::warn!(problem = describe(error), "the Node's pause is obeyed, but cannot be confirmed");
             }
@@ -100,8 +104,9 @@ impl NodePause {
     }
 }
 
-async fn confirm(connection: &Connection, node: &str, paused: bool) -> Result<()> {
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {PAUSE_CONFIRMED: paused.then_some("true")}}}));
+/// With no `value`, the annotation is removed.
+pub(super) async fn annotate(connection: &Connection, node: &str, key: &str, value: Option<&str>) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
     let nodes = Api::<Node>::all(connection.client().await?);
     timeout(TIMEOUT, nodes.patch(node, &PatchParams::default(), &patch)).await??;
     Ok(())

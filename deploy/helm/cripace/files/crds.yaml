@@ -60,6 +60,11 @@
               pool:
                 maxLength: 253
                 type: string
+              queue:
+                description: Its waiting and starting pods. It is empty if there are none.
+                format: byte
+                maxLength: 16384
+                type: string
               queue_seconds:
                 description: How long the last pod in the queue is expected to wait.
                 maximum: 1000000000.0
@@ -387,6 +392,39 @@
                 maximum: 1000000000.0
                 minimum: 0.0
                 type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+- group: fleet.cripace
+  names:
+    kind: WorkloadOutages
+    listKind: WorkloadOutagesList
+    plural: workloadoutages
+    singular: workloadoutages
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Times at which workloads had no Ready pod.
+        properties:
+          spec:
+            description: >-
+              Some of the times at which workloads had no Ready pod. It is named after a
+              place, which later ones take over.
+            properties:
+              data:
+                description: JSON in gzip. kubectl cripace reads it.
+                format: byte
+                maxLength: 16384
+                type: string
             type: object
         required:
         - spec

@@ -18,6 +18,7 @@
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 {{- if include "cripace.hasFleet" . }}
 - {apiGroups: [fleet.cripace], resources: [storms, helddrains], verbs: [list, delete]}
+- {apiGroups: [fleet.cripace], resources: [workloadoutages], verbs: [list, create, patch]}
 {{- end }}
 {{- if include "cripace.sharesWeights" . }}
 - {apiGroups: [fleet.cripace], resources: [nodeweights], verbs: [list, watch]}

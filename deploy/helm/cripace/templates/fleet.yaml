@@ -8,7 +8,7 @@ metadata:
     {{- include "cripace.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
-  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves, helddrains], verbs: [get, list, watch]}
+  - {apiGroups: [fleet.cripace], resources: [pacednodes, storms, nodeweights, fleetweights, podmoves, helddrains, workloadoutages], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events, nodes], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cripace-rollout], verbs: [get]}
 {{- end }}

@@ -89,7 +89,7 @@ An entry names an account and a resource, and has a suffix if another names the 
     - message: the controller may change only the certificate of its webhook
       expression: >-
         variables.changed.all(field, field in ['webhooks', 'metadata.generation']) &&
-        size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 &&
+        [object, oldObject].all(side, size(side.?webhooks.orValue([])) == 1) &&
         [variables.new.webhooks[0], variables.old.webhooks[0]].all(side,
         side.all(key, key == 'clientConfig' || variables.new.webhooks[0][?key] == variables.old.webhooks[0][?key]) &&
         side.clientConfig.all(key, key == 'caBundle' ||

@@ -221,7 +221,7 @@ impl Pods {
     /// Whether a pod never waits. Anybody can give a pod a DaemonSet's label, so that label is believed only until the
     /// watch has shown the pod's real owner.
     pub fn is_exempt(&self, pod: &PodSpec) -> bool {
-        self.facts.get(&pod.uid).map_or(pod.infrastructure, |facts| facts.critical)
+        self.facts.get(&pod.uid).map_or(pod.infrastructure, |facts| facts.critical || facts.annotations.released)
             || self.settings.exempts(&pod.namespace)
             || self.granted(pod).skip_queue
     }

@@ -37,6 +37,7 @@ fn the_summary_adds_up_the_pods() {
     let (median_up, slowest_up) = (Some(19.0), Some(19.0));
     let [first, median] = [4, 19].map(|seconds| Some(std::time::Duration::from_secs(seconds)));
     let counts = Summary { first, median, pods: 3, up: 2, not_up: 1, restarts: 1, held: 2, ..Summary::default() };
+    let counts = Summary { out_of_service: 19.0 + 18.0 + 4.0, first_up: [(String::new(), 4.0)].into(), ..counts };
     assert_eq!(three().summary(), Summary { longest_wait: 15.0, median_up, slowest_up, limits, ..counts });
 }
 

@@ -1,0 +1,56 @@
+//! What the users of the workloads felt of some storms or drains. Programs depend on these fields.
+
+use serde::{Deserialize, Serialize};
+
+/// A time in which a workload had pods, and none was Ready. Times are in seconds since 1970.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Outage {
+    /// As `namespace/name`.
+    pub workload: String,
+    pub from: f64,
+    /// `None` if it was not over when this was written.
+    pub until: Option<f64>,
+}
+
+/// What the controller has seen in some stretch of time.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct OutageLog {
+    /// From when until when a controller was watching. The one that still is has no end.
+    pub watched: Vec<(f64, Option<f64>)>,
+    pub outages: Vec<Outage>,
+}
+
+/// A time that was measured, beside what it would have been with pacing if there was none, or else without it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Seconds {
+    pub measured: f64,
+    /// It had not ended when it was last recorded, so it may have been longer.
+    pub unfinished: bool,
+    pub simulated: Option<f64>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Felt {
+    /// For how long each workload had no Ready pod, the longest first. It is `None` if no controller was watching.
+    pub unserved: Option<Vec<(String, Seconds)>>,
+    /// Added up over the pods.
+    pub out_of_service: Seconds,
+    /// Of the longest evacuation. Storms or drains that overlap in time are one evacuation.
+    pub longest_evacuation: Seconds,
+    /// Sentences about what could not be seen.
+    pub unseen: Vec<String>,
+}
+
+impl Seconds {
+    /// A sum has a simulated time if any part has one. The other parts then count as they were measured.
+    pub fn plus(self, other: Self) -> Self {
+        let simulated = self.simulated.or(other.simulated).map(|_| self.otherwise() + other.otherwise());
+        Self { measured: self.measured + other.measured, unfinished: self.unfinished || other.unfinished, simulated }
+    }
+
+    pub fn otherwise(self) -> f64 {
+        self.simulated.unwrap_or(self.measured)
+    }
+}
