@@ -24,10 +24,9 @@ use crate::{
 };
 use operator::SUBJECT;
 
-/// In the first storm. Unpaced, all of them would be starting at once.
-const FIRST_BURNERS: usize = 12;
-/// In each later storm.
-const BURNERS: usize = 6;
+/// In each storm. Unpaced, all of them would be starting at once. Paced, four of a known cost may be: three fill the two
+/// cores 1.5 times over, and the pod that crosses that still goes.
+const BURNERS: usize = 12;
 /// The CPU time of a burner's start, and the idle time of a sleeper's, in seconds.
 const WORK: f64 = 10.0;
 
@@ -102,12 +101,12 @@ fn ensure_containerd_2_and_crun_ran(worker: &Worker, pods: &[History]) -> Result
 /// trying cannot pass for no pacing.
 fn a_first_storm_is_paced(worker: &Worker, pods: &Pods) -> Result<()> {
     let (burner, sleeper) = (patient("burner", &burn(WORK)), patient("sleeper", &format!("sleep {WORK}")));
-    pods.create(&[burner.deployment(FIRST_BURNERS), sleeper.pod()])?;
+    pods.create(&[burner.deployment(BURNERS), sleeper.pod()])?;
     worker.wait_until_holding()?;
     note(&worker.run(&format!("{INSTALLED} status"))?);
-    let storm = pods.wait_until_ready("burner", FIRST_BURNERS)?;
+    let storm = pods.wait_until_ready("burner", BURNERS)?;
     note_starts(&storm);
-    ensure!(most_starting(&storm) <= FIRST_BURNERS / 2, "the storm was not paced");
+    ensure!(most_starting(&storm) <= BURNERS / 2, "the storm was not paced");
     Ok(())
 }
 
@@ -121,8 +120,8 @@ fn note_starts(storm: &[History]) {
 
 /// Of the same workload, whose cost is known by now.
 fn a_second_storm_is_paced(pods: &Pods) -> Result<()> {
-    kubectl(&["scale", "deployment", "burner", &format!("--replicas={}", FIRST_BURNERS + BURNERS)])?;
-    let storm = &pods.wait_until_ready("burner", FIRST_BURNERS + BURNERS)?[FIRST_BURNERS..];
+    kubectl(&["scale", "deployment", "burner", &format!("--replicas={}", 2 * BURNERS)])?;
+    let storm = &pods.wait_until_ready("burner", 2 * BURNERS)?[BURNERS..];
     note_starts(storm);
     ensure!(most_starting(storm) <= BURNERS / 2, "the storm was not paced");
     pods.ensure_no_restarts()
@@ -147,7 +146,7 @@ fn exec_logs_probes_stats_and_deletion_work_during_a_storm(worker: &Worker, pods
     pods.create(&[operator::subject(secs(5)).pod()])?;
     pods.wait_until_ready(SUBJECT, 1)?;
     worker.wait_for_status("max_starting", 1)?;
-    pods.create(&[patient("crowd", &burn(10.0 * WORK)).deployment(BURNERS)])?;
+    pods.create(&[patient("crowd", &burn(10.0 * WORK)).deployment(BURNERS / 2)])?;
     eventually("one of the crowd started", || Ok(pods.named("crowd").iter().any(|pod| !pod.starts.is_empty())))?;
     worker.wait_until_holding()?;
 
