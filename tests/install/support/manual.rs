@@ -45,7 +45,10 @@ pub fn commands(page: &str) -> Vec<(&str, Vec<&str>)> {
 fn words(line: &str) -> Vec<&str> {
     let words = line.split(',').next().unwrap_or_default().split_whitespace();
     words
-        .filter(|word| line.starts_with("Nodes:") || !(word.parse::<f64>().is_ok() || word.starts_with("default/")))
+        .filter(|word| {
+            line.starts_with("Nodes:")
+                || !(word.starts_with(|it: char| it.is_ascii_digit()) || word.starts_with("default/"))
+        })
         .collect()
 }
 
@@ -69,7 +72,8 @@ impl Terminal {
         let printed = node::output(shell.env("HOME", home).current_dir(home))?;
         let lasting = shown.iter().filter(|line| LASTING.iter().any(|beginning| line.starts_with(beginning)));
         let missing = Vec::from_iter(lasting.filter(|line| !printed.lines().any(|it| words(it) == words(line))));
-        ensure!(missing.is_empty() && !printed.contains("not final"), "{missing:?} is not in:\n{printed}");
+        let is_final = ["not final", "s or more"].iter().all(|it| !printed.contains(it));
+        ensure!(missing.is_empty() && is_final, "{missing:?} is not in:\n{printed}");
         let mut transcript =
             OpenOptions::new().create(true).append(true).open(node::folder()?.join("log/transcript"))?;
         write!(transcript, "$ {command}\n{printed}")?;

@@ -20,7 +20,7 @@ const GROUPS: [(&str, &str, &str); 4] = [
 
 fn row(name: String, it: Seconds) -> [String; 3] {
     let measured = duration(it.measured as f32) + if it.unfinished { " or more" } else { "" };
-    [name, measured, it.simulated.map_or("none".to_owned(), |seconds| duration(seconds as f32))]
+    [name, measured, it.simulated.map_or("no forecast".to_owned(), |seconds| duration(seconds as f32))]
 }
 
 fn rows(felt: &Felt) -> Vec<[String; 3]> {

@@ -1,6 +1,6 @@
 //! What the users of the workloads felt of some storms or drains. Programs depend on these fields.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// A time in which a workload had pods, and none was Ready. Times are in seconds since 1970.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -25,9 +25,11 @@ pub struct OutageLog {
 /// A time that was measured, beside what it would have been with pacing if there was none, or else without it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Seconds {
+    #[serde(serialize_with = "tenths")]
     pub measured: f64,
     /// It had not ended when it was last recorded, so it may have been longer.
     pub unfinished: bool,
+    #[serde(serialize_with = "some_tenths")]
     pub simulated: Option<f64>,
 }
 
@@ -53,4 +55,12 @@ impl Seconds {
     pub fn otherwise(self) -> f64 {
         self.simulated.unwrap_or(self.measured)
     }
+}
+
+fn tenths<S: Serializer>(seconds: &f64, out: S) -> Result<S::Ok, S::Error> {
+    some_tenths(&Some(*seconds), out)
+}
+
+fn some_tenths<S: Serializer>(seconds: &Option<f64>, out: S) -> Result<S::Ok, S::Error> {
+    seconds.map(|it| (it * 10.0).round() / 10.0).serialize(out)
 }
