@@ -105,7 +105,7 @@ async fn evict(webhook: &Client, pod: usize, options: Value) -> Value {
 }
 
 #[tokio::test]
-async fn a_held_eviction_is_answered_when_there_is_room_and_a_dry_run_is_not_held() {
+async fn a_held_eviction_is_answered_when_a_taint_has_made_room_elsewhere_and_a_dry_run_is_not_held() {
     let cluster = Cluster::in_a_drain().await;
     let _controller = cluster.start_controller("first", "new");
     let webhook = cluster.webhook("first").await;
@@ -118,7 +118,14 @@ async fn a_held_eviction_is_answered_when_there_is_room_and_a_dry_run_is_not_hel
         let status = output(cripace(&["fleet", "status", "--kubeconfig"]).arg(cluster.kubeconfig())).await.unwrap();
         assert!(status.contains("with 1 eviction waiting. The replacement would probably go to new"), "{status}");
         assert!(cluster.controller_page("first", "/metrics").await.contains("_held_evictions 1\n"));
-        cluster.delete(&format!("/api/v1/namespaces/shop/pods/{PODS}"));
+        // The scheduler would prefer `new`, which has fewer pods.
+        let spec = json!({"nodeName": "idle", "containers": []});
+        (0..2).for_each(|it| {
+            cluster.patch(&format!("/api/v1/namespaces/mail/pods/{it}"), &json!({"spec": spec, "status": ready()}))
+        });
+        cluster.patch("/api/v1/nodes/idle", &json!({"status": ready()}));
+        let taint = async || cluster.get("/api/v1/nodes/new")["spec"]["taints"][0]["key"].as_str().map(str::to_owned);
+        assert_eq!(until("the taint", taint).await, "cripace/long-queue");
     };
     assert_eq!(tokio::join!(evict(&webhook, 0, json!({})), make_room).0["allowed"], true);
     let report = async || {

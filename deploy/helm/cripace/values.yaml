@@ -57,7 +57,8 @@ spread:
   enabled: false
 
 drain:
-  # Adds a webhook that holds each eviction of a drain until there is room to start the pod's replacement.
+  # Adds a webhook that holds each eviction of a drain until there is room to start the pod's replacement. A busy node for
+  # which evictions wait gets a soft taint meanwhile.
   enabled: false
   # One node's drain is held for this long at most. EKS fails an update whose drain takes 15 minutes.
   maxHold: 10m

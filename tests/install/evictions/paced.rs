@@ -74,16 +74,25 @@ fn a_drain_is_paced() -> Result<()> {
     Ok(())
 }
 
-#[test]
-#[ignore = "needs the lab: tests/lab/run install"]
-fn puppet_servers_keep_serving_until_there_is_room() -> Result<()> {
-    let mut fleet = Fleet::new(&["puppet"])?;
-    let puppet = Workload::puppet("puppet");
+/// Four Puppet Servers on observed workers. Their probes allow 1.6 times a start that has the machine to itself.
+fn puppet_servers() -> Result<Fleet> {
+    let (mut fleet, puppet) = (Fleet::new(&["puppet"])?, Workload::puppet("puppet"));
     let solo = solo::start_time(&puppet)?;
     note(&format!("it starts alone in {solo:.1?}"));
     configure(&[OBSERVE])?;
-    fleet.run(&puppet.killed_after(solo.mul_f64(1.6)), 4, 1)?;
-    let (alone, held) = fleet.compare()?;
+    fleet.run(&puppet.killed_after(solo.mul_f64(1.6)), 4, 1).map(|()| fleet)
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn puppet_servers_keep_serving_until_there_is_room() -> Result<()> {
+    let (alone, held) = puppet_servers()?.compare()?;
     ensure!(held.out_of_service < alone.out_of_service, "{held:?} against {alone:?}");
-    fleet.ensure_cures_observed_nodes()
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: tests/lab/run install"]
+fn puppet_servers_on_observed_nodes_are_not_killed() -> Result<()> {
+    puppet_servers()?.ensure_cures_observed_nodes()
 }

@@ -69,7 +69,11 @@ impl Terminal {
     pub fn run(&self, command: &str, shown: &[&str]) -> Result<String> {
         let (home, mut shell) = (self.home.path(), Command::new("sh"));
         shell.args(["-c", &format!("{command} 2>&1")]).env("PATH", format!("{}:{}", home.display(), env::var("PATH")?));
-        let printed = node::output(shell.env("HOME", home).current_dir(home))?;
+        // Cargo needs the real home, so only what Helm and kubectl keep there is moved.
+        shell.envs(["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "KUBECACHEDIR"].map(|name| (name, home)));
+        let done = shell.current_dir(home).output()?;
+        let printed = String::from_utf8(done.stdout)?;
+        ensure!(done.status.success(), "{command} failed:\n{printed}");
         let lasting = shown.iter().filter(|line| LASTING.iter().any(|beginning| line.starts_with(beginning)));
         let missing = Vec::from_iter(lasting.filter(|line| !printed.lines().any(|it| words(it) == words(line))));
         let is_final = ["not final", "s or more"].iter().all(|it| !printed.contains(it));

@@ -6,7 +6,7 @@ const MAX_OPEN_ON_A_NODE: usize = 8;
 /// In seconds. The chart has the API server wait for 10.
 const LONGEST: f64 = 8.0;
 /// Any request may stay open for this long if it waits only for the scheduler.
-const BRIEF: f64 = 2.0;
+const BRIEF: f64 = 3.0;
 
 #[derive(Debug, PartialEq)]
 pub struct Hold {

@@ -28,7 +28,7 @@ use cripace_core::{
     storm::HeldDrain,
     text::{count, rough, seconds},
 };
-use cripace_fleet::cluster::{Cluster, ClusterPod, Replica};
+use cripace_fleet::cluster::{Cluster, ClusterPod, Replica, Resources};
 
 use self::{
     clock::Drain,
@@ -71,9 +71,15 @@ struct Source {
     pool: String,
     settings: Settings,
     parsed: f64,
-    /// Its pods that could be held, and the work of their starts.
-    left: usize,
+    left: Left,
+}
+
+/// The pods of a node that could be held: their number, the work of their starts, and what they request.
+#[derive(Clone, Copy, Default)]
+struct Left {
+    pods: usize,
     work: f64,
+    requests: Resources,
 }
 
 #[derive(Default)]
@@ -85,7 +91,7 @@ pub struct Drains {
     sources: HashMap<Box<str>, Source>,
     /// By node, from its first eviction that could be held.
     drains: BTreeMap<String, Drain>,
-    /// The busy nodes for which an eviction has been held, although another node had room.
+    /// The busy nodes for which an eviction has been held, although other nodes had room.
     bottlenecks: BTreeSet<String>,
     reviewed: f64,
 }
@@ -128,7 +134,7 @@ impl Drains {
         self.drains.values().filter(|it| it.has_clock()).map(|it| &it.record)
     }
 
-    /// Spreading taints these, so that the scheduler turns to the nodes that have room.
+    /// These get a soft taint, so that the scheduler turns to the nodes that have room.
     pub fn bottlenecks(&self) -> &BTreeSet<String> {
         &self.bottlenecks
     }
@@ -146,9 +152,9 @@ impl Drains {
         {
             let source = old.remove(name).filter(|it| now - it.parsed < SETTINGS_AGE).or_else(|| {
                 let (pool, settings) = switches::in_force(cluster, name)?;
-                Some(Source { pool, settings, parsed: now, left: 0, work: 0.0 })
+                Some(Source { pool, settings, parsed: now, left: Left::default() })
             });
-            self.sources.extend(source.map(|it| (name.clone(), Source { left: 0, work: 0.0, ..it })));
+            self.sources.extend(source.map(|it| (name.clone(), Source { left: Left::default(), ..it })));
         }
         for (name, drain) in &mut self.drains {
             drain.record.over |= cluster.nodes.get(&**name).is_none_or(|it| !self.marks.is_draining(it));
@@ -161,8 +167,8 @@ impl Drains {
         for (name, pod) in &cluster.pods {
             let Some(source) = self.sources.get_mut(&pod.node) else { continue };
             let Some(replica) = source.holdable(name, pod) else { continue };
-            let start = Start::of(pod, replica, weights);
-            (source.left, source.work) = (source.left + 1, source.work + start.work);
+            let (Left { pods, work, requests }, start) = (source.left, Start::of(pod, replica, weights));
+            source.left = Left { pods: pods + 1, work: work + start.work, requests: requests + pod.requests };
         }
         self.room = Room::of(cluster, weights, now);
         self.tickets.review(cluster, &mut self.room, now);
@@ -198,7 +204,7 @@ impl Drains {
         let hold =
             |reason: String, is_brief: bool| Verdict::Hold(Hold { node: pod.node.to_string(), reason, is_brief });
         if eviction.is_leader {
-            let is_needed = source.left > 0 || self.records().any(|it| it.waiting() > 0);
+            let is_needed = source.left.pods > 0 || self.records().any(|it| it.waiting() > 0);
             let may_stay = is_needed && drain.is_none_or(|it| it.seconds_left(now) > 0.0);
             let reason = "cripace's controller paces drains, so it leaves once another has taken over.";
             return if may_stay { hold(reason.to_owned(), false) } else { Verdict::Go };
@@ -211,9 +217,10 @@ impl Drains {
         let is_refused = cluster.budgets_of(eviction.pod, pod).any(|(_, budget)| budget.allowed == 0);
         let Some(likely) = prospect.takers().next().filter(|_| !is_refused) else { return Verdict::Go };
         let obstacle = prospect.obstacle(likely, &self.tickets, now);
-        if let Some(obstacle) = obstacle.as_ref().filter(|_| drain.is_none_or(|it| now < it.due(source.left))) {
+        if let Some(obstacle) = obstacle.as_ref().filter(|_| drain.is_none_or(|it| now < it.due(source.left.pods))) {
             let new = obstacle.host().filter(|host| !self.bottlenecks.contains(&*host.name));
-            let bottleneck = new.filter(|_| prospect.takers().any(|it| !it.is_busy()));
+            let wanted = self.sources.values().fold(Resources::default(), |sum, it| sum + it.left.requests);
+            let bottleneck = new.filter(|host| prospect.others_have_room(host, wanted));
             self.bottlenecks.extend(bottleneck.map(|it| it.name.to_string()));
             let reason = format!("{} {}", obstacle.sentence(), self.outlook(source, likely, drain, now));
             return hold(reason, matches!(obstacle, Obstacle::Unplaced));
@@ -228,7 +235,7 @@ impl Drains {
             requests: pod.requests,
             start,
         };
-        let left = source.left;
+        let left = source.left.pods;
         if self.tickets.issue(ticket, &mut self.room, now) && !start.is_light() {
             self.drains
                 .get_mut(&*pod.node)
@@ -242,13 +249,14 @@ impl Drains {
     /// All drains share the nodes that take their replacements.
     fn outlook(&self, source: &Source, likely: &Host, drain: Option<&Drain>, now: f64) -> String {
         let is_held = |name: &str| self.drains.get(name).is_some_and(|it| it.record.waiting() > 0);
-        let others = self.sources.iter().filter(|(name, _)| is_held(name)).map(|(_, it)| it.work.min(source.work));
+        let others =
+            self.sources.iter().filter(|(name, _)| is_held(name)).map(|(_, it)| it.left.work.min(source.left.work));
         let takers = self.tickets.landing_nodes().len().max(1);
         let most = drain.map_or(self.max_hold.as_secs_f64(), |it| it.seconds_left(now));
-        let needed = (others.sum::<f64>().max(source.work) / (likely.free * takers as f64)).min(most);
+        let needed = (others.sum::<f64>().max(source.left.work) / (likely.free * takers as f64)).min(most);
         format!(
             "With {} left, this node's drain should take about {} more, and is held for {} more at most.",
-            count(source.left, "pod"),
+            count(source.left.pods, "pod"),
             rough(Duration::try_from_secs_f64(needed).unwrap_or_default()),
             seconds(most),
         )

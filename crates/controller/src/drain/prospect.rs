@@ -1,7 +1,7 @@
 //! Where one pod's replacement would probably land, and what keeps it from starting there now.
 
 use cripace_core::text::count;
-use cripace_fleet::cluster::{Cluster, ClusterPod, Replica};
+use cripace_fleet::cluster::{Cluster, ClusterPod, Replica, Resources};
 
 use super::{
     room::{Host, Room},
@@ -42,6 +42,16 @@ impl<'a> Prospect<'a> {
     pub fn takers(&self) -> impl Iterator<Item = &'a Host> {
         let those = move |is_avoided: bool| self.room.hosts().filter(move |it| self.is_avoided(it) == Some(is_avoided));
         those(false).chain(those(true))
+    }
+
+    /// Whether the nodes that are not busy, apart from `host`, have a place for all that is `wanted`. Otherwise a taint on
+    /// `host` could make an autoscaler add a node.
+    pub fn others_have_room(&self, host: &Host, wanted: Resources) -> bool {
+        let mut spare = Resources::default();
+        self.takers().filter(|it| it.name != host.name && !it.is_busy()).any(|it| {
+            spare = spare + it.spare();
+            wanted.fits_in(spare)
+        })
     }
 
     /// The scheduler may not choose the `likely` node, so it also matters where the last replacements have gone.

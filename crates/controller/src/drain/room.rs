@@ -55,6 +55,10 @@ impl Host {
         (self.requested + requests).fits_in(self.allocatable)
     }
 
+    pub fn spare(&self) -> Resources {
+        self.allocatable.without(self.requested)
+    }
+
     pub fn starting(&self) -> usize {
         self.starts.len()
     }

@@ -138,7 +138,7 @@ impl Keeper {
         it.watches.look(find).flatten()
     }
 
-    /// The nodes that spreading should keep the scheduler away from, so that the drains can go on.
+    /// The nodes that the scheduler should be kept away from, so that the drains can go on.
     pub fn bottlenecks(&self) -> Vec<String> {
         let all = lock(&self.evictions.drains).bottlenecks().clone();
         let find = |cluster: &Cluster| Vec::from_iter(unpaused(cluster).filter_map(|(name, _)| all.get(name).cloned()));

@@ -156,14 +156,14 @@ impl<'a> Leader<'a> {
         self.turns = turns;
     }
 
-    /// With spreading off, this only takes off the taints that an earlier controller has left.
+    /// With spreading off, only the nodes for which evictions wait keep the taint.
     async fn spread(&mut self, now: i64) -> Result<()> {
         let plan = match &mut self.mover {
             Some(mover) => mover.plan(self.watches, now).await?,
             None => Some(Plan::default()),
         };
         let Some(Plan { mut tainted, moves }) = plan else { return Ok(()) };
-        tainted.extend(self.keeper.iter().filter(|_| self.mover.is_some()).flat_map(Keeper::bottlenecks));
+        tainted.extend(self.keeper.iter().flat_map(Keeper::bottlenecks));
         self.metrics.tainted.set(tainted.len() as i64);
         let mut patches = self.watches.look(|cluster| taint_patches(cluster, &tainted)).unwrap_or_default();
         patches.truncate(MAX_WRITES);

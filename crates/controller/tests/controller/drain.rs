@@ -376,11 +376,13 @@ fn the_leader_stays_while_its_node_has_pods_to_pace_but_not_past_the_limit() {
 }
 
 #[test]
-fn a_busy_node_is_a_bottleneck_only_while_it_is_busy_and_another_has_room() {
+fn a_busy_node_is_a_bottleneck_only_while_it_is_busy_and_the_others_have_a_place_for_all_that_is_left() {
     let mut case = Case::full();
     assert!(case.holds("jvm-1") && case.drains.bottlenecks().is_empty());
-    case.add_taker("other", &json!({}));
     case.put("large", "", "other", &with_container(&json!({"resources": {"requests": {"cpu": "1"}}})));
+    case.add_taker("other", &json!({"status": {"allocatable": {"pods": "5"}}}));
+    assert!(case.holds("jvm-1") && case.drains.bottlenecks().is_empty());
+    case.add_taker("other", &json!({}));
     assert!(case.holds("jvm-1") && case.drains.bottlenecks().iter().eq(["new"]));
     case.remove("jvm-0-next");
     case.wait(1.0);

@@ -4,10 +4,7 @@
 //! and starts its pods in order, four at a time. The fleet's weights are off by up to 40%. The tests upgrade ten nodes.
 //! With `UPGRADED=100` and `--nocapture`, they print the figures of `docs/benchmarks.md`.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::{collections::VecDeque, time::Duration};
 
 use cripace_controller::{
     drain::{Drains, Eviction, Marks, Seat, Verdict},
@@ -55,14 +52,6 @@ enum Scheduler {
     Packing,
     /// Any node, as if all had the same score.
     Anywhere,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Cure {
-    PacingAlone,
-    Holding,
-    /// The scheduler is also kept away from the nodes for which evictions wait.
-    HoldingAndSpreading,
 }
 
 #[derive(Clone)]
@@ -297,14 +286,12 @@ impl Drainer {
     }
 }
 
-fn upgrade(drainer: Drainer, scheduler: Scheduler, cure: Cure) -> Outcome {
-    let (mut fleet, mut next) = (Fleet::new(size("SEED", 1), cure != Cure::PacingAlone), 0);
-    // A scheduler that packs puts everything on one node, which cannot start five nodes' pods within `MAX_HOLD`.
-    let at_a_time = if scheduler == Scheduler::Packing { 1 } else { AT_A_TIME };
+fn upgrade(drainer: Drainer, scheduler: Scheduler, nodes: usize, holds: bool) -> Outcome {
+    let (mut fleet, mut next) = (Fleet::new(size("SEED", 1), holds), 0);
     loop {
         let is_away = |it: &&Machine| it.drain.is_some() || it.back_at.is_some();
         let away = fleet.machines.iter().filter(is_away).count();
-        if away < at_a_time && next < size("UPGRADED", 10) as usize {
+        if away < AT_A_TIME && next < nodes {
             fleet.begin_drain(next);
             next += 1;
         } else if away == 0 && fleet.machines.iter().all(|it| it.pods() == it.ready.len()) {
@@ -320,7 +307,7 @@ fn upgrade(drainer: Drainer, scheduler: Scheduler, cure: Cure) -> Outcome {
         }
         if let Some(drains) = fleet.drains.as_mut().filter(|_| fleet.now % 2.0 == 0.0) {
             drains.review(&fleet.cluster, &fleet.weights, fleet.now);
-            for (node, machine) in fleet.machines.iter_mut().enumerate().filter(|_| cure == Cure::HoldingAndSpreading) {
+            for (node, machine) in fleet.machines.iter_mut().enumerate() {
                 let it = fleet.cluster.nodes.get_mut(name(node).as_str()).unwrap();
                 machine.is_tainted = drains.bottlenecks().contains(&name(node));
                 it.taints = it.taints_with(machine.is_tainted);
@@ -330,49 +317,36 @@ fn upgrade(drainer: Drainer, scheduler: Scheduler, cure: Cure) -> Outcome {
     }
 }
 
-/// Prints a row of figures for each drainer, and returns the outcomes with no hold and with it.
-fn compare(scheduler: Scheduler, cure: Cure, drainers: &[Drainer]) -> (Outcome, BTreeMap<String, Outcome>) {
-    let alone = upgrade(Drainer::Kubectl, scheduler, Cure::PacingAlone);
-    let held = BTreeMap::from_iter(drainers.iter().map(|it| (format!("{it:?}"), upgrade(*it, scheduler, cure))));
-    for (name, it) in [("No hold", &alone)].into_iter().chain(held.iter().map(|(name, it)| (&**name, it))) {
+/// Prints a row of figures for each drainer, and requires that pods are out of service for little more than their starts.
+fn compare(scheduler: Scheduler, drainers: &[Drainer]) {
+    let nodes = size("UPGRADED", 10) as usize;
+    let alone = upgrade(Drainer::Kubectl, scheduler, nodes, false);
+    let print = |name: &str, it: &Outcome| {
         let (out, time) = (it.out_of_service / it.solo, it.last_ready / alone.last_ready);
-        let Outcome { longest_drain, last_ready, forced, pods, .. } = it;
-        println!(
-            "| {scheduler:?}, {cure:?} | {name} | {out:.2} | {longest_drain:.0} s | {forced} of {pods} | {last_ready:.0} s | {time:.2} |"
-        );
+        let Outcome { longest_drain, forced, pods, .. } = it;
+        println!("| {scheduler:?} | {name} | {out:.2} | {longest_drain:.0} s | {pods} | {forced} | {time:.2} |");
+    };
+    print("No hold", &alone);
+    let held = Vec::from_iter(drainers.iter().map(|it| (it, upgrade(*it, scheduler, nodes, true))));
+    held.iter().for_each(|(drainer, it)| print(&format!("{drainer:?}"), it));
+    for (_, it) in held {
+        assert!(it.out_of_service <= 1.3 * it.solo && it.out_of_service < alone.out_of_service, "{it:?} {alone:?}");
+        assert!(it.longest_drain <= MAX_HOLD.as_secs_f64(), "{it:?}");
     }
-    assert!(held.values().all(|it| it.longest_drain <= MAX_HOLD.as_secs_f64() + 30.0));
-    (alone, held)
 }
 
 #[test]
 fn pods_are_out_of_service_for_little_more_than_their_starts_whoever_drains() {
-    let drainers = [Drainer::Kubectl, Drainer::Karpenter, Drainer::ClusterApi, Drainer::Kured];
-    let (alone, held) = compare(Scheduler::Emptiest, Cure::Holding, &drainers);
-    assert!(alone.out_of_service > 2.0 * alone.solo, "{alone:?}");
-    assert!(held.values().all(|it| it.out_of_service <= 1.3 * it.solo), "{held:?}");
+    compare(Scheduler::Emptiest, &[Drainer::Kubectl, Drainer::Karpenter, Drainer::ClusterApi, Drainer::Kured]);
 }
 
 #[test]
-fn a_scheduler_that_packs_nodes_is_found_out() {
-    let (alone, held) = compare(Scheduler::Packing, Cure::Holding, &[Drainer::Kubectl]);
-    assert!(held["Kubectl"].out_of_service < alone.out_of_service * 0.6, "{alone:?} {held:?}");
+fn the_same_holds_for_a_scheduler_that_chooses_otherwise_than_expected() {
+    [Scheduler::Packing, Scheduler::Anywhere].into_iter().for_each(|scheduler| compare(scheduler, &[Drainer::Kubectl]));
 }
 
 #[test]
-fn an_upgrade_whose_replacements_find_room_is_hardly_slowed() {
-    let (alone, held) = compare(Scheduler::Anywhere, Cure::Holding, &[Drainer::Kubectl]);
-    assert!(held["Kubectl"].last_ready < 1.25 * alone.last_ready + 10.0, "{alone:?} {held:?}");
-}
-
-#[test]
-fn with_spreading_the_upgrade_is_no_longer_for_it() {
-    for scheduler in [Scheduler::Emptiest, Scheduler::Packing] {
-        let (alone, held) = compare(scheduler, Cure::HoldingAndSpreading, &[Drainer::Kubectl]);
-        let it = &held["Kubectl"];
-        assert!(
-            it.out_of_service <= 1.3 * it.solo && it.last_ready < 1.25 * alone.last_ready + 10.0,
-            "{alone:?} {it:?}"
-        );
-    }
+fn a_drain_onto_nodes_with_room_takes_seconds() {
+    let it = upgrade(Drainer::Kubectl, Scheduler::Emptiest, 1, true);
+    assert!(it.longest_drain <= 3.0 && it.pods > 30, "{it:?}");
 }

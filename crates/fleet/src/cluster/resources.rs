@@ -43,6 +43,10 @@ impl Resources {
         self.combine(room, f32::max) == room
     }
 
+    pub fn without(self, used: Self) -> Self {
+        self.combine(used, |all, used| (all - used).max(0.0))
+    }
+
     fn combine(self, other: Self, each: fn(f32, f32) -> f32) -> Self {
         Self {
             cores: each(self.cores, other.cores),
