@@ -107,6 +107,9 @@ async fn evict(webhook: &Client, pod: usize, options: Value) -> Value {
 #[tokio::test]
 async fn a_held_eviction_is_answered_when_a_taint_has_made_room_elsewhere_and_a_dry_run_is_not_held() {
     let cluster = Cluster::in_a_drain().await;
+    // When the node `idle` joins, the scheduler will still prefer `new`, which has fewer pods.
+    let pod = json!({"spec": {"nodeName": "idle", "containers": []}, "status": ready()});
+    (0..3).for_each(|number| cluster.patch(&format!("/api/v1/namespaces/mail/pods/{number}"), &pod));
     let _controller = cluster.start_controller("first", "new");
     let webhook = cluster.webhook("first").await;
     assert_eq!(evict(&webhook, 0, json!({"dryRun": ["All"]})).await["allowed"], true);
@@ -118,11 +121,6 @@ async fn a_held_eviction_is_answered_when_a_taint_has_made_room_elsewhere_and_a_
         let status = output(cripace(&["fleet", "status", "--kubeconfig"]).arg(cluster.kubeconfig())).await.unwrap();
         assert!(status.contains("with 1 eviction waiting. The replacement would probably go to new"), "{status}");
         assert!(cluster.controller_page("first", "/metrics").await.contains("_held_evictions 1\n"));
-        // The scheduler would prefer `new`, which has fewer pods.
-        let spec = json!({"nodeName": "idle", "containers": []});
-        (0..2).for_each(|it| {
-            cluster.patch(&format!("/api/v1/namespaces/mail/pods/{it}"), &json!({"spec": spec, "status": ready()}))
-        });
         cluster.patch("/api/v1/nodes/idle", &json!({"status": ready()}));
         let taint = async || cluster.get("/api/v1/nodes/new")["spec"]["taints"][0]["key"].as_str().map(str::to_owned);
         assert_eq!(until("the taint", taint).await, "cripace/long-queue");

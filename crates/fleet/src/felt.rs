@@ -15,6 +15,8 @@ const HELD: &str = "held";
 const LEAD: f64 = 600.0;
 /// The clocks of two nodes, and a time that is rounded, may differ by this much.
 const SLACK: f64 = 2.0;
+/// The controller writes the end of an outage within this time, so one with no end is known to have lasted only until then.
+const WRITTEN_WITHIN: f64 = 12.0;
 
 /// One storm or one held drain.
 struct Part<'a> {
@@ -164,7 +166,7 @@ fn unserved(parts: &[Part<'_>], log: &OutageLog, now: f64) -> Vec<(String, Secon
 
 /// In the forecast, an outage ends when the workload's first simulated pod is up.
 fn length(outage: &Outage, parts: &[&Part<'_>], now: f64) -> Seconds {
-    let until = outage.until.unwrap_or(now);
+    let until = outage.until.unwrap_or(now - WRITTEN_WITHIN);
     let first = |pick: fn(FirstUp) -> Option<f32>| {
         let times =
             parts.iter().filter_map(|it| Some(it.began + f64::from(pick(*it.workloads.get(&*outage.workload)?)?)));

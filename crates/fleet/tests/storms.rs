@@ -122,3 +122,12 @@ fn a_workload_is_told_of_only_one_probe_to_set() {
     let kinds = Vec::from_iter(incident.workloads[0].advice.iter().map(|it| &*it.kind));
     assert_eq!(kinds, ["CPULimitThrottles", "ProbeBudgetTight"]);
 }
+
+#[test]
+fn an_outage_with_no_end_counts_only_for_as_long_as_it_is_known_to_have_lasted() {
+    let mut incident = sum_up(vec![record(crowd(10, 22))]);
+    let outages = vec![Outage { workload: "shop/cart".to_owned(), from: 1000.0, until: None }];
+    felt::add(&mut incident, &OutageLog { watched: vec![(0.0, None)], outages }, 1030.0);
+    let (_, unserved) = incident.felt["observe"].unserved.as_ref().unwrap()[0];
+    assert_eq!((unserved.measured, unserved.unfinished), (18.0, true));
+}
