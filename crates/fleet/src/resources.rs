@@ -1,30 +1,34 @@
-//! The custom resources. Fields may be added, and never renamed or removed.
+//! The custom resources, with those that the agents write. Fields may be added, and never renamed or removed.
 //!
 //! `deploy/helm/manifest` writes the chart's definitions from these types. Every field has a bound, so that no agent
 //! can fill the cluster's store.
 
 #![allow(clippy::duplicated_attributes, reason = "it takes two columns of one type for a repeated attribute")]
 
-use std::{
-    fmt::Debug,
-    io::{Read, Write},
-};
+mod controller;
+mod packing;
+
+use std::fmt::Debug;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use cripace_core::{
     config::{Weight, schema::drop_rust_details},
-    storm::{HeldDrain, MAX_FIGURE, MAX_WORD, Move, OutageLog, Overview, Storm},
+    storm::{MAX_FIGURE, MAX_WORD, Overview, Storm},
 };
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
     Api, Client, CustomResource, CustomResourceExt, ResourceExt,
     api::{ApiResource, NotUsed, Object, Patch, PatchParams},
 };
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+pub use self::controller::{
+    DrainRecord, FleetWeights, FleetWeightsRoot, HeldDrainRoot, PodMoves, PodMovesRoot, WorkloadOutages,
+    WorkloadOutagesRoot,
+};
+use self::packing::{pack, pack_weights, packed, unpack};
 
 /// Characters of a node's or a pool's name, and of a reason.
 pub const MAX_NAME: usize = 253;
@@ -33,9 +37,6 @@ pub const MAX_REASON: usize = 512;
 pub const MAX_QUEUED: usize = 32;
 /// The characters of a pod's UID.
 const UID: usize = 36;
-/// Bytes of a record's data, which is 16 KiB as base64, and of what that may unpack to.
-const MAX_PACKED: usize = 12 << 10;
-const MAX_UNPACKED: u64 = 2 << 20;
 /// A storm keeps this many points of its series, if that lets it keep more pods.
 const LEAST_POINTS: usize = 50;
 
@@ -183,80 +184,6 @@ pub struct NodeWeights {
     pub data: String,
 }
 
-/// One part of what the whole fleet has learned. The controller writes these, and every agent watches them.
-#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
-#[kube(group = "fleet.cripace", version = "v1", kind = "FleetWeights", plural = "fleetweights")]
-#[kube(root = "FleetWeightsRoot", doc = "One part of what all nodes have learned that workloads cost to start.")]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(transform = drop_rust_details)]
-#[serde(default)]
-pub struct FleetWeights {
-    #[schemars(schema_with = "packed")]
-    pub data: String,
-}
-
-/// Some of the pods that the controller has moved. It is named after a place, which later moves take over.
-#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
-#[kube(group = "fleet.cripace", version = "v1", kind = "PodMoves", plural = "podmoves", root = "PodMovesRoot")]
-#[kube(doc = "Queued pods that were deleted so that they would start sooner on other nodes.")]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(transform = drop_rust_details)]
-#[serde(default)]
-pub struct PodMoves {
-    #[schemars(schema_with = "packed")]
-    pub data: String,
-}
-
-/// A drain in which the controller has held evictions. It is named after the time at which that began, and the node.
-#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
-#[kube(group = "fleet.cripace", version = "v1", kind = "HeldDrain", plural = "helddrains", root = "HeldDrainRoot")]
-#[kube(doc = "A drain whose evictions were held until there was room to start the replacements.")]
-#[kube(printcolumn(name = "Node", type_ = "string", json_path = ".spec.node"))]
-#[kube(printcolumn(name = "Held", type_ = "integer", json_path = ".spec.pods"))]
-#[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".spec.waiting"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(transform = drop_rust_details)]
-#[serde(default)]
-pub struct DrainRecord {
-    #[schemars(length(max = MAX_NAME))]
-    pub node: String,
-    /// The pods that have been held, and those among them that still are.
-    #[schemars(range(max = MAX_FIGURE))]
-    pub pods: usize,
-    #[schemars(range(max = MAX_FIGURE))]
-    pub waiting: usize,
-    #[schemars(schema_with = "packed")]
-    pub data: String,
-}
-
-/// Some of the times at which workloads had no Ready pod. It is named after a place, which later ones take over.
-#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
-#[kube(group = "fleet.cripace", version = "v1", kind = "WorkloadOutages", plural = "workloadoutages")]
-#[kube(root = "WorkloadOutagesRoot", doc = "Times at which workloads had no Ready pod.")]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[schemars(transform = drop_rust_details)]
-#[serde(default)]
-pub struct WorkloadOutages {
-    #[schemars(schema_with = "packed")]
-    pub data: String,
-}
-
-impl Kind for WorkloadOutages {
-    type Root = WorkloadOutagesRoot;
-}
-
-impl Kind for DrainRecord {
-    type Root = HeldDrainRoot;
-}
-
-impl Kind for FleetWeights {
-    type Root = FleetWeightsRoot;
-}
-
-impl Kind for PodMoves {
-    type Root = PodMovesRoot;
-}
-
 impl Kind for PacedNode {
     type Root = PacedNodeRoot;
 }
@@ -269,33 +196,8 @@ impl Kind for NodeWeights {
     type Root = NodeWeightsRoot;
 }
 
-fn packed(_: &mut SchemaGenerator) -> Schema {
-    let description = "JSON in gzip. kubectl cripace reads it.";
-    json_schema!({"type": "string", "format": "byte", "maxLength": MAX_PACKED / 3 * 4, "description": description})
-}
-
 pub fn storm_name(node: &str, place: usize) -> String {
     format!("{node}.{place}")
-}
-
-/// As JSON in gzip in base64. `shrink` is called until it fits.
-fn pack<T: Serialize>(mut value: T, shrink: impl Fn(&mut T) -> bool) -> Result<String> {
-    loop {
-        let mut packer = GzEncoder::new(Vec::new(), Compression::best());
-        packer.write_all(&serde_json::to_vec(&value)?)?;
-        let bytes = packer.finish()?;
-        if bytes.len() <= MAX_PACKED {
-            return Ok(BASE64_STANDARD.encode(bytes));
-        }
-        anyhow::ensure!(shrink(&mut value), "the record is too large");
-    }
-}
-
-/// The base64 is decoded only here, so that one record which has bad data does not fail the list of all.
-fn unpack<T: DeserializeOwned>(data: &str) -> Result<T> {
-    let mut json = Vec::new();
-    GzDecoder::new(&BASE64_STANDARD.decode(data)?[..]).take(MAX_UNPACKED).read_to_end(&mut json)?;
-    crate::numbers::parse(&json)
 }
 
 /// Says which record gave this `error` when its data was read.
@@ -355,11 +257,6 @@ impl StormRecord {
     }
 }
 
-/// The last weights go until the rest fit.
-fn pack_weights(weights: Vec<Weight>) -> Result<String> {
-    pack(weights, |weights| !weights.split_off(weights.len() * 3 / 4).is_empty())
-}
-
 impl NodeWeights {
     /// If they do not all fit, the cheapest go.
     pub fn new(mut weights: Vec<Weight>) -> Result<Self> {
@@ -368,56 +265,6 @@ impl NodeWeights {
     }
 
     pub fn weights(&self) -> Result<Vec<Weight>> {
-        unpack(&self.data)
-    }
-}
-
-impl FleetWeights {
-    pub fn new(weights: Vec<Weight>) -> Result<Self> {
-        Ok(Self { data: pack_weights(weights)? })
-    }
-
-    pub fn weights(&self) -> Result<Vec<Weight>> {
-        unpack(&self.data)
-    }
-}
-
-impl PodMoves {
-    /// If they do not all fit, the first go.
-    pub fn new(moves: Vec<Move>) -> Result<Self> {
-        Ok(Self { data: pack(moves, |moves| moves.drain(..moves.len().div_ceil(8)).count() > 0)? })
-    }
-
-    pub fn moves(&self) -> Result<Vec<Move>> {
-        unpack(&self.data)
-    }
-}
-
-impl DrainRecord {
-    /// If the pods do not all fit, the last go.
-    pub fn new(drain: HeldDrain) -> Result<Self> {
-        let (node, pods, waiting) = (drain.node.clone(), drain.held(), drain.waiting());
-        let data = pack(drain, |it| !it.pods.split_off(it.pods.len() * 7 / 8).is_empty())?;
-        Ok(Self { node, pods, waiting, data })
-    }
-
-    pub fn name(drain: &HeldDrain) -> String {
-        let name: String = format!("{}.{}", drain.began, drain.node).chars().take(MAX_NAME).collect();
-        name.trim_end_matches(['.', '-']).to_owned()
-    }
-
-    pub fn drain(&self) -> Result<HeldDrain> {
-        unpack(&self.data)
-    }
-}
-
-impl WorkloadOutages {
-    /// If they do not all fit, the last go.
-    pub fn new(log: OutageLog) -> Result<Self> {
-        Ok(Self { data: pack(log, |it| !it.outages.split_off(it.outages.len() * 7 / 8).is_empty())? })
-    }
-
-    pub fn log(&self) -> Result<OutageLog> {
         unpack(&self.data)
     }
 }
