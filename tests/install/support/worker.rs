@@ -125,7 +125,7 @@ impl Worker {
     /// Gives the worker `binary` as the image `lab.local/cripace:<tag>`.
     pub fn load_cripace(&self, binary: &Path, tag: &str) -> Result<()> {
         self.load(&packages::build("image", binary)?)?;
-        let built = concat!("localhost/cripace:", env!("CARGO_PKG_VERSION"));
+        let built = output(Command::new(binary).arg("--version"))?.trim().replace("cripace ", "localhost/cripace:");
         self.run(&format!("ctr -n k8s.io images tag {built} lab.local/cripace:{tag}")).map(drop)
     }
 
