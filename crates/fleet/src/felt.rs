@@ -32,6 +32,8 @@ struct Part<'a> {
 struct FirstUp {
     measured: Option<f32>,
     simulated: Option<f32>,
+    /// No simulated pod was up, so that time is when the simulation ended.
+    never: bool,
 }
 
 /// `now` is the last time at which a controller is known to have been watching.
@@ -49,22 +51,27 @@ impl<'a> Part<'a> {
     fn of_storm(storm: &'a NodeStorm) -> Option<Self> {
         let (real, forecast) = (storm.comparison.measured.as_ref()?, storm.comparison.simulated.as_ref());
         let other = forecast.map(|it| if storm.overview.mode == "enforce" { &it.unpaced } else { &it.paced });
-        let unfinished = real.last_up_seconds.is_none();
+        let (unfinished, simulated_unfinished) =
+            (real.last_up_seconds.is_none(), other.is_some_and(|it| it.last_up_seconds.is_none()));
         let first_up = |figures: &Figures, workload: &str| figures.first_up.get(workload).copied();
         let times = |name: &'a String| {
-            (&**name, FirstUp { measured: first_up(real, name), simulated: other.and_then(|it| first_up(it, name)) })
+            let simulated = other.map(|it| first_up(it, name).unwrap_or(it.seconds));
+            let never = other.is_some_and(|it| first_up(it, name).is_none());
+            (&**name, FirstUp { measured: first_up(real, name), simulated, never })
         };
         Some(Self {
             began: storm.overview.began_at() as f64,
             length: Seconds {
                 measured: real.last_up_seconds.map_or(storm.overview.seconds, f64::from),
                 unfinished,
-                simulated: other.and_then(|it| it.last_up_seconds).map(f64::from),
+                simulated: other.map(|it| it.last_up_seconds.unwrap_or(it.seconds).into()),
+                simulated_unfinished,
             },
             out_of_service: Seconds {
                 measured: real.out_of_service_seconds.into(),
                 unfinished,
                 simulated: other.map(|it| it.out_of_service_seconds.into()),
+                simulated_unfinished,
             },
             workloads: storm.workloads.iter().map(times).collect(),
         })
@@ -75,7 +82,7 @@ impl<'a> Part<'a> {
         let measured = drain.pods.iter().filter_map(|it| it.replaced).fold(measured, f64::max);
         let out = drain.pods.iter().filter_map(|it| Some((it.replaced.unwrap_or(measured) - it.evicted?).max(0.0)));
         let unfinished = drain.pods.iter().any(|it| it.waiting || (it.evicted.is_some() && it.replaced.is_none()));
-        let length = Seconds { measured, unfinished, simulated: None };
+        let length = Seconds { measured, unfinished, ..Seconds::default() };
         Self {
             began: drain.began as f64,
             length,
@@ -94,14 +101,7 @@ fn sum_up(mut parts: Vec<Part<'_>>, log: &OutageLog, now: f64) -> Felt {
     let mut evacuations: Vec<(f64, Seconds)> = Vec::new();
     for Part { began, length, .. } in &parts {
         match evacuations.last_mut().filter(|(first, all)| *began <= first + all.measured + SLACK) {
-            Some((first, all)) => {
-                let simulated = all
-                    .simulated
-                    .or(length.simulated)
-                    .map(|_| all.otherwise().max(began - *first + length.otherwise()));
-                let measured = all.measured.max(began - *first + length.measured);
-                *all = Seconds { measured, simulated, unfinished: all.unfinished || length.unfinished };
-            }
+            Some((first, all)) => *all = all.with(*length, |so_far, own| so_far.max(began - *first + own)),
             None => evacuations.push((*began, *length)),
         }
     }
@@ -180,5 +180,12 @@ fn length(outage: &Outage, parts: &[&Part<'_>], now: f64) -> Seconds {
         true => (measured + other - real).max(0.0),
         false => measured.min((other - outage.from).max(0.0)),
     });
-    Seconds { measured, unfinished: outage.until.is_none(), simulated }
+    let never =
+        first(|it| it.simulated.filter(|_| !it.never)).is_none() && (is_ended_by_it || simulated < Some(measured));
+    Seconds {
+        measured,
+        unfinished: outage.until.is_none(),
+        simulated,
+        simulated_unfinished: simulated.is_some() && never,
+    }
 }

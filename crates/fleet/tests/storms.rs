@@ -131,3 +131,20 @@ fn an_outage_with_no_end_counts_only_for_as_long_as_it_is_known_to_have_lasted()
     let (_, unserved) = incident.felt["observe"].unserved.as_ref().unwrap()[0];
     assert_eq!((unserved.measured, unserved.unfinished), (18.0, true));
 }
+
+#[test]
+fn a_simulated_time_whose_pods_never_came_up_is_only_a_lower_bound() {
+    let hopeless = storm("observe", Workload { cpu_seconds: 60.0, measured: true, ..Workload::default() }, 2, 2);
+    let outages = vec![Outage { workload: "shop/cart".to_owned(), from: 1000.0, until: None }];
+    for (storm, is_open) in [(Storm { began: 1000, ..hopeless }, true), (crowd(10, 22), false)] {
+        let mut incident = sum_up(vec![record(storm)]);
+        felt::add(&mut incident, &OutageLog { watched: vec![(0.0, None)], outages: outages.clone() }, 1034.0);
+        let felt = &incident.felt["observe"];
+        for time in [felt.out_of_service, felt.longest_evacuation] {
+            assert_eq!((time.simulated > Some(1800.0), time.simulated_unfinished), (is_open, is_open), "{felt:?}");
+        }
+        assert_eq!(felt.unserved.as_ref().unwrap()[0].1.simulated_unfinished, is_open, "{felt:?}");
+        let rows = report::incident_findings(&incident);
+        assert_eq!(rows.iter().filter(|it| it.ends_with("or more")).count(), if is_open { 4 } else { 0 }, "{rows:#?}");
+    }
+}

@@ -19,8 +19,9 @@ const GROUPS: [(&str, &str, &str); 4] = [
 ];
 
 fn row(name: String, it: Seconds) -> [String; 3] {
-    let measured = duration(it.measured as f32) + if it.unfinished { " or more" } else { "" };
-    [name, measured, it.simulated.map_or("no forecast".to_owned(), |seconds| duration(seconds as f32))]
+    let time = |seconds: f64, unfinished: bool| duration(seconds as f32) + if unfinished { " or more" } else { "" };
+    let simulated = it.simulated.map_or("no forecast".to_owned(), |seconds| time(seconds, it.simulated_unfinished));
+    [name, time(it.measured, it.unfinished), simulated]
 }
 
 fn rows(felt: &Felt) -> Vec<[String; 3]> {

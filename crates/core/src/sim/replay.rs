@@ -18,10 +18,13 @@ use crate::{
 const HORIZON: Duration = Duration::from_secs(1800);
 /// The timeout that the kubelet's hook sets.
 const CALL_TIMEOUT: Duration = Duration::from_secs(900);
-/// The model may miss a recorded figure by this share.
+/// The model may miss a recorded figure by this share, or by half of it if the costs had to be changed.
 const TOLERATED_SHARE: f32 = 1.0 / 3.0;
 /// It may always miss by this many kills or seconds.
 const TOLERATED_AMOUNT: f32 = 3.0;
+/// A start's measured cost is only a sample: replicas differ, and so do two starts of one pod. A few percent can decide
+/// whether a whole wave is killed. So the model takes the first of these multiples of the costs that reproduces the storm.
+const COST_FACTORS: [f32; 7] = [1.0, 1.05, 0.95, 1.1, 0.9, 1.2, 0.8];
 /// A drain asks again every 5 s to evict a pod that a disruption budget protects, and the replacement takes a moment.
 const EVICTION_RETRY: f32 = 6.5;
 /// The core-seconds of a start of which nothing is known.
@@ -31,19 +34,18 @@ fn time(seconds: f32) -> Duration {
     Duration::try_from_secs_f32(seconds.min(4.0 * HORIZON.as_secs_f32())).unwrap_or_default()
 }
 
-fn measured(storm: &Storm) -> Figures {
-    Figures { unwatched: storm.unwatched, ..storm.summary().into() }
-}
-
 /// The storm as it was recorded, with no try at a forecast.
 pub fn measure(storm: &Storm) -> Comparison {
-    Comparison { measured: Some(measured(storm)), ..Comparison::default() }
+    let measured = Figures { unwatched: storm.unwatched, seconds: storm.seconds, ..storm.summary().into() };
+    Comparison { measured: Some(measured), ..Comparison::default() }
 }
 
 /// The storm as it was recorded, and a forecast if the model can reproduce that.
 pub fn replay(storm: &Storm) -> Comparison {
-    let forecast = Replay::new(storm).and_then(|replay| replay.forecast(&measured(storm)));
-    Comparison { no_forecast: forecast.clone().err(), simulated: forecast.ok(), ..measure(storm) }
+    let recorded = measure(storm);
+    let forecast = recorded.measured.as_ref().map(|measured| Replay::new(storm)?.forecast(measured));
+    let (simulated, no_forecast) = forecast.map_or((None, None), |it| (it.clone().ok(), it.err()));
+    Comparison { simulated, no_forecast, ..recorded }
 }
 
 struct Replay<'a> {
@@ -70,7 +72,6 @@ impl<'a> Replay<'a> {
             give_up_after: time(storm.seconds),
             call_timeout: CALL_TIMEOUT,
             loads: vec![other_work(storm, cores)],
-            workloads: pods.iter().map(|(name, pods)| workload(name, pods, cost(storm, name), cores)).collect(),
             ..Scenario::empty(cores as usize)
         };
         let settings = Config::parse(Path::new(""), &storm.settings).unwrap_or_default().settings;
@@ -85,13 +86,29 @@ impl<'a> Replay<'a> {
         super::run(&self.scenario, paced.then_some(&mut pacer), "")
     }
 
+    /// Runs the storm as it was, with each of the `COST_FACTORS` until one reproduces it. The scenario keeps those costs.
+    /// If none does, the error is that of the costs as they were measured.
+    fn fit(&mut self, measured: &Figures) -> Result<Run, String> {
+        let (storm, cores, mut first_miss) = (self.storm, self.scenario.cores as f32, None);
+        for factor in COST_FACTORS {
+            let model = |(name, pods): (&&str, &Vec<_>)| workload(name, pods, cost(storm, name), factor, cores);
+            self.scenario.workloads = self.pods.iter().map(model).collect();
+            let control = self.run(storm.mode == "enforce");
+            let share = if factor == 1.0 { TOLERATED_SHARE } else { TOLERATED_SHARE / 2.0 };
+            match check(&figures(&control, None), measured, share) {
+                Ok(()) => return Ok(control),
+                Err(miss) => first_miss = first_miss.or(Some(miss)),
+            }
+        }
+        Err(first_miss.unwrap_or_default())
+    }
+
     fn forecast(mut self, measured: &Figures) -> Result<Forecast, String> {
         // The control is cut off where the record is, and loses the pods that were deleted.
         if !self.storm.ongoing {
             self.scenario.give_up_after += self.scenario.give_up_after.mul_f32(TOLERATED_SHARE);
         }
-        let control = self.run(self.storm.mode == "enforce");
-        check(&figures(&control, None), measured)?;
+        let control = self.fit(measured)?;
 
         self.scenario.give_up_after += HORIZON;
         self.scenario.workloads.iter_mut().flat_map(|it| &mut it.stays).for_each(|stay| stay.leaves = None);
@@ -116,10 +133,10 @@ fn cost<'a>(storm: &'a Storm, workload: &str) -> Option<&'a storm::Workload> {
     storm.workloads.iter().find(|it| it.name == workload)
 }
 
-/// Says how the model's run differs from the recorded one, if it does so by too much. Once probes kill, the times
-/// are those of the kubelet's back-offs, and say little about the model.
-fn check(model: &Figures, real: &Figures) -> Result<(), String> {
-    let misses = |model: f32, real: f32| (model - real).abs() > (TOLERATED_SHARE * real).max(TOLERATED_AMOUNT);
+/// Says how the model's run differs from the recorded one, if it does so by more than this `share`. Once probes
+/// kill, the times are those of the kubelet's back-offs, and say little about the model.
+fn check(model: &Figures, real: &Figures, share: f32) -> Result<(), String> {
+    let misses = |model: f32, real: f32| (model - real).abs() > (share * real).max(TOLERATED_AMOUNT);
     if misses(model.kills as f32, real.kills as f32) {
         return Err(format!("the model has {} where there were {}", count(model.kills, "kill"), real.kills));
     }
@@ -146,6 +163,7 @@ fn figures(run: &Run, serving_wait: Option<f64>) -> Figures {
         kills: run.kills(),
         longest_wait_seconds: short(longest_wait.as_secs_f64()),
         serving_wait_seconds: serving_wait.map(|scale| short(scale * run.crowding)),
+        seconds: run.storm.seconds,
         ..run.storm.summary().into()
     }
 }
@@ -186,9 +204,16 @@ fn stays(pods: &[&storm::PodTrack]) -> Vec<Stay> {
     pods.iter().enumerate().map(stay).collect()
 }
 
-fn workload(name: &str, pods: &[&storm::PodTrack], cost: Option<&storm::Workload>, cores: f32) -> Workload {
+fn workload(
+    name: &str,
+    pods: &[&storm::PodTrack],
+    cost: Option<&storm::Workload>,
+    factor: f32,
+    cores: f32,
+) -> Workload {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let cost = cost.cloned().unwrap_or(storm::Workload { cpu_seconds: LIGHT, ..storm::Workload::default() });
+    let cost = storm::Workload { cpu_seconds: factor * cost.cpu_seconds, ..cost };
     Workload {
         name: name.to_owned(),
         namespace: namespace.to_owned(),

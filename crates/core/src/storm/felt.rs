@@ -31,6 +31,8 @@ pub struct Seconds {
     pub unfinished: bool,
     #[serde(serialize_with = "some_tenths")]
     pub simulated: Option<f64>,
+    /// The same for the simulated time: its pods were not up when the simulation gave up on them.
+    pub simulated_unfinished: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -46,14 +48,23 @@ pub struct Felt {
 }
 
 impl Seconds {
-    /// A sum has a simulated time if any part has one. The other parts then count as they were measured.
     pub fn plus(self, other: Self) -> Self {
-        let simulated = self.simulated.or(other.simulated).map(|_| self.otherwise() + other.otherwise());
-        Self { measured: self.measured + other.measured, unfinished: self.unfinished || other.unfinished, simulated }
+        self.with(other, |a, b| a + b)
     }
 
-    pub fn otherwise(self) -> f64 {
-        self.simulated.unwrap_or(self.measured)
+    /// Joins the measured times, and the simulated ones. The result has a simulated time if either has one. The other
+    /// then counts as it was measured.
+    pub fn with(self, other: Self, join: impl Fn(f64, f64) -> f64) -> Self {
+        let otherwise =
+            |it: Self| it.simulated.map_or((it.measured, it.unfinished), |time| (time, it.simulated_unfinished));
+        let ((own, is_open), (others, is_others_open)) = (otherwise(self), otherwise(other));
+        let simulated = self.simulated.or(other.simulated).map(|_| join(own, others));
+        Self {
+            measured: join(self.measured, other.measured),
+            unfinished: self.unfinished || other.unfinished,
+            simulated,
+            simulated_unfinished: simulated.is_some() && (is_open || is_others_open),
+        }
     }
 }
 

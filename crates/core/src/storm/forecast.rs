@@ -45,6 +45,9 @@ pub struct Figures {
     /// When each workload's first pod was up, from the storm's beginning.
     #[serde(skip)]
     pub first_up: BTreeMap<String, f32>,
+    /// For how long it was followed. A pod that was not up by then would have taken at least that long.
+    #[serde(skip)]
+    pub seconds: f32,
 }
 
 impl From<Summary> for Figures {
@@ -61,6 +64,7 @@ impl From<Summary> for Figures {
             serving_wait_seconds: summary.serving_wait.map(round),
             out_of_service_seconds: round(summary.out_of_service),
             first_up: summary.first_up,
+            seconds: 0.0,
         }
     }
 }

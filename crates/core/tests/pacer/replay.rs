@@ -3,7 +3,12 @@
 use std::time::Duration;
 
 use cripace_core::{
-    report, sim,
+    pacer::{Pacer, Settings},
+    report,
+    sim::{
+        self, Probe,
+        random::{Family, Recipe},
+    },
     storm::{Phase, PodTrack, Point, Storm, Workload},
 };
 
@@ -152,4 +157,60 @@ fn other_work_that_comes_in_bursts_slows_the_forecast_as_much_as_steady_work_doe
     let (none, steady, bursts) =
         (last_up(|_| 0.0), last_up(|_| 1.0), last_up(|at| if at % 3 == 0 { 3.0 } else { 0.0 }));
     assert!(bursts == steady && steady > 1.15 * none, "{none} {steady} {bursts}");
+}
+
+#[test]
+fn a_real_drain_whose_second_wave_was_killed_by_a_hair_gets_a_forecast_that_is_near_the_paced_drain() {
+    let observed: Storm = serde_json::from_str(include_str!("observed-drain.json")).unwrap();
+    let comparison = sim::replay(&observed);
+    let paced = comparison.simulated.expect("no forecast").paced;
+    // The same pods were then drained with pacing.
+    for (forecast, real) in [(paced.median_to_ready_seconds, 11.8), (paced.longest_to_ready_seconds, 18.0)] {
+        assert!((forecast.unwrap() / real - 1.0).abs() < 1.0 / 3.0, "{paced:?}");
+    }
+}
+
+/// What a node would record of a generated evacuation with no pacing, if it measured each cost wrongly by this factor.
+fn observe(scenario: &sim::Scenario, error: f64) -> Storm {
+    let run = sim::run(scenario, None, "");
+    let pods = run.storm.pods.iter().zip(&run.results);
+    let describe = |(pod, result): (&PodTrack, &sim::PodResult)| {
+        let containers = &scenario.workloads[result.workload].containers;
+        let main = containers.iter().max_by(|a, b| a.cpu_seconds.1.total_cmp(&b.cpu_seconds.1)).unwrap();
+        Workload {
+            cores: main.cores as f32,
+            cpu_seconds: (error * result.work) as f32,
+            cpu_request: containers.iter().map(|it| it.cpu_request as f32).sum(),
+            cpu_limit: main.cpu_limit.map(|it| it as f32),
+            ..jvm(&pod.workload, main.startup.or(main.liveness).as_ref().map(Probe::budget).map(|it| it.as_secs_f32()))
+        }
+    };
+    let workloads = pods.clone().map(describe).collect();
+    let other = scenario.loads.iter().map(|load| load.cores as f32).sum();
+    Storm {
+        mode: "observe".to_owned(),
+        cores: (scenario.cores as f64 - scenario.reserved_cores) as f32,
+        pods: pods.map(|(pod, result)| PodTrack { probe_kills: result.kills, ..pod.clone() }).collect(),
+        series: vec![Point { at: run.storm.seconds, other, ..Point::default() }],
+        workloads,
+        ..run.storm
+    }
+}
+
+/// With `--nocapture`, this prints the figures of `docs/benchmarks.md`.
+#[test]
+fn most_generated_evacuations_get_a_good_forecast_although_their_costs_are_measured_wrongly() {
+    let storms = 60;
+    let errors = (0..storms).filter_map(|number| {
+        let scenario = Recipe { time_scale: 0.3, ..Recipe::new(Family::Evacuation, 9127) }.storm(number).scenario;
+        let forecast = sim::replay(&observe(&scenario, [0.85, 1.0, 1.15][number as usize % 3])).simulated?;
+        let mut pacer = Pacer::new(Settings::default(), scenario.cores as f64);
+        pacer.give(sim::true_weights(&scenario).into_iter().map(Into::into).collect());
+        let real = sim::run(&scenario, Some(&mut pacer), "").storm.summary().slowest_up?;
+        Some((forecast.paced.longest_to_ready_seconds.unwrap_or(f32::MAX) / real - 1.0).abs())
+    });
+    let errors: Vec<f32> = errors.collect();
+    let good = errors.iter().filter(|error| **error <= 1.0 / 3.0).count();
+    println!("{} of {storms} have a forecast, and {good} are within a third for the slowest pod", errors.len());
+    assert!(6 * good as u64 >= 5 * storms, "{errors:?}");
 }
