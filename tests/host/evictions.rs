@@ -119,7 +119,7 @@ async fn a_held_eviction_is_answered_when_a_taint_has_made_room_elsewhere_and_a_
     let make_room = async {
         until("the record", async || cluster.history(DRAINS).pop()).await;
         let status = output(cripace(&["fleet", "status", "--kubeconfig"]).arg(cluster.kubeconfig())).await.unwrap();
-        assert!(status.contains("with 1 eviction waiting. The replacement would probably go to new"), "{status}");
+        assert!(status.contains("and has 1 eviction waiting. The replacement would probably go to new"), "{status}");
         assert!(cluster.controller_page("first", "/metrics").await.contains("_held_evictions 1\n"));
         cluster.patch("/api/v1/nodes/idle", &json!({"status": ready()}));
         let taint = async || cluster.get("/api/v1/nodes/new")["spec"]["taints"][0]["key"].as_str().map(str::to_owned);

@@ -35,7 +35,7 @@ pub fn is_holding(drain: &HeldDrain, now: i64) -> bool {
 
 pub fn describe(drain: &HeldDrain, now: i64) -> String {
     plain(&format!(
-        "The drain of {} has been held for {}, with {} waiting. {}",
+        "The drain of {} began {} ago, and has {} waiting. {}",
         drain.node,
         seconds(now.saturating_sub(drain.began) as f64),
         count(drain.waiting(), "eviction"),

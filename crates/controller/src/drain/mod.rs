@@ -118,11 +118,12 @@ impl Drains {
         &self.marks
     }
 
-    /// Takes over the drains of an earlier leader, with their clocks. The earliest must come first.
+    /// Takes over the drains of an earlier leader, with their clocks and the replacements that they await. The
+    /// earliest must come first.
     pub fn restore(&mut self, records: Vec<HeldDrain>, now: f64) {
-        let open = records.into_iter().filter(|it| !it.over);
         let bounded = |it: HeldDrain| HeldDrain { deadline: it.deadline.min(self.deadline(now as i64)), ..it };
-        self.drains = open.map(bounded).map(|it| (it.node.clone(), Drain::new(it, now))).collect();
+        let open = records.into_iter().map(|it| Drain::new(bounded(it), now)).filter(|it| !it.is_done(now));
+        self.drains = open.map(|it| (it.record.node.clone(), it)).collect();
     }
 
     fn deadline(&self, from: i64) -> i64 {

@@ -253,6 +253,21 @@ fn a_drain_with_no_room_is_spread_over_its_time_and_a_new_leader_keeps_its_clock
 }
 
 #[test]
+fn a_new_leader_follows_the_replacements_of_a_drain_that_has_just_ended() {
+    let mut case = Case::full();
+    assert!(case.holds("jvm-1"));
+    add_node(&mut case.cluster, "old", &json!({}));
+    case.wait(1.0);
+    let records = Vec::from_iter(case.drains.records().cloned());
+    assert!(records[0].over && records[0].pods[0].replaced.is_none());
+    case.drains = Drains::new(marks(), MAX_HOLD);
+    case.drains.restore(records, case.now);
+    case.cluster.pods.get_mut("shop/jvm-0-next").unwrap().is_ready = true;
+    case.wait(4.0);
+    assert_eq!(case.drains.records().next().unwrap().pods[0].replaced, Some(5.0));
+}
+
+#[test]
 fn a_drain_whose_time_is_up_is_held_again_only_after_an_uncordon() {
     let mut case = Case::full();
     assert!(case.holds("jvm-1"));
