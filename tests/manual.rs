@@ -88,7 +88,7 @@ fn every_key_is_one_that_helm_takes_as_it_is_written() {
         // That page and the changelog also speak of the configuration file, whose keys have no prefix.
         let is_in_file = path.ends_with("configuration.md") || path.ends_with("CHANGELOG.md");
         let is_key = match first {
-            "pacing" | "boost" => is_in_file && is_value(&schema, &format!("config.{key}")),
+            "pacing" | "boost" | "jvm" => is_in_file && is_value(&schema, &format!("config.{key}")),
             _ if is_value(&schema, first) => is_value(&schema, key),
             _ => continue,
         };

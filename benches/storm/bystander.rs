@@ -29,7 +29,7 @@ pub enum Bystander {
 }
 
 #[derive(Clone, Copy)]
-pub struct Page(SocketAddr, &'static str);
+pub struct Page(pub SocketAddr, pub &'static str);
 
 impl Bystander {
     pub fn start(self, lab: &Lab) -> Result<Page> {
@@ -61,20 +61,28 @@ impl Page {
         http::get(self.0, self.1).map_or(http::TIMEOUT, |()| began.elapsed())
     }
 
-    /// The 99th percentile of requests made while `body` runs. Each has a thread, so a stall does not thin them out.
-    pub fn p99_during<T>(self, body: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
-        let ((stop, stopped), (report, reported)) = (mpsc::channel::<()>(), mpsc::channel());
+    /// Makes requests at a steady rate while `body` runs, and returns when each was made and how long it took. Each has
+    /// a thread, so a stall does not thin them out.
+    pub fn requests_during<T>(self, body: impl FnOnce() -> T) -> (T, Vec<(Duration, Duration)>) {
+        let ((stop, stopped), (report, reported), began) = (mpsc::channel::<()>(), mpsc::channel(), Instant::now());
         thread::spawn(move || {
             while stopped.recv_timeout(BETWEEN_REQUESTS) == Err(RecvTimeoutError::Timeout) {
                 let report = report.clone();
-                thread::spawn(move || report.send(self.latency()));
+                thread::spawn(move || report.send((began.elapsed(), self.latency())));
             }
         });
-        let value = body()?;
+        let value = body();
         drop(stop);
-        let mut latencies: Vec<Duration> = reported.iter().collect();
-        latencies.sort();
-        let p99 = latencies.get(latencies.len() * 99 / 100).context("the bystander got no request")?;
-        Ok((value, *p99))
+        (value, reported.iter().collect())
     }
+
+    pub fn p99_during<T>(self, body: impl FnOnce() -> Result<T>) -> Result<(T, Duration)> {
+        let (value, requests) = self.requests_during(body);
+        Ok((value?, p99(requests.into_iter().map(|(_, took)| took).collect())?))
+    }
+}
+
+pub fn p99(mut latencies: Vec<Duration>) -> Result<Duration> {
+    latencies.sort();
+    latencies.get(latencies.len() * 99 / 100).copied().context("no request was made")
 }

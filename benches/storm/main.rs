@@ -5,6 +5,7 @@ mod bystander;
 #[path = "../../tests/lab/driver/mod.rs"]
 mod driver;
 mod forecast;
+mod jvm;
 mod policy;
 mod record;
 mod report;
@@ -28,7 +29,7 @@ struct Options {
     /// Separated by commas [default: all]
     #[arg(long, value_delimiter = ',')]
     scenario: Vec<Scenario>,
-    /// Separated by commas [default: all, with `learned` for the scenario `late` only, and `boost` for those with limits]
+    /// Separated by commas [default: all but `defer`, with `learned` for the scenario `late` only, and `boost` for those with limits]
     #[arg(long, value_delimiter = ',')]
     policy: Vec<Policy>,
     /// Runs of each policy. The policies take turns
@@ -40,6 +41,12 @@ struct Options {
     /// Do not time each kind of pod on an empty node first for the column "× solo". Scaled probes are timed anyway
     #[arg(long)]
     no_solo: bool,
+    /// Give the pods of a storm this CPU request, and no limit
+    #[arg(long, value_name = "CPU")]
+    request: Option<String>,
+    /// Send each pod requests for a minute from the moment it is Ready, and have its JVM log its safepoints
+    #[arg(long)]
+    serve: bool,
     /// Follow a storm for this long at most [default: set by the scenario]
     #[arg(long, value_name = "SECONDS")]
     limit: Option<u64>,
@@ -66,7 +73,13 @@ fn main() -> Result<()> {
         for scenario in if options.scenario.is_empty() { Scenario::value_variants() } else { &options.scenario } {
             let mut script = scenario.script();
             if let Script::Storm(plan) = &mut script {
+                if let Some(cpu) = &options.request {
+                    plan.change(|workload| driver::cases::requesting(workload, cpu));
+                }
                 prepare(*scenario, plan, &options, &mut results)?;
+                if options.serve {
+                    plan.serve();
+                }
             }
             compare(*scenario, &script, &options, &mut results)?;
         }
@@ -119,6 +132,7 @@ fn compare(scenario: Scenario, script: &Script, options: &Options, results: &mut
     let usual = Policy::value_variants().iter().filter(|policy| match policy {
         Policy::Learned => scenario == Scenario::Late,
         Policy::Boost => scenario.has_limits(),
+        Policy::Defer => false,
         _ => true,
     });
     let policies: Vec<Policy> =
@@ -137,9 +151,10 @@ fn compare(scenario: Scenario, script: &Script, options: &Options, results: &mut
         };
         let log = results.folder.join(format!("logs/{name}.log"));
         let run = Lab::run(&log, |lab| {
-            let (outcome, p99) = storm::run(lab, script, policy, cutoff)?;
-            let recorded = if matches!(policy, Policy::Observe | Policy::Auto) { lab.last_storm()? } else { None };
-            Ok(Run { recorded, ..Run::new(scenario, Some(policy), &outcome, p99) })
+            let (outcome, p99, serving) = storm::run(lab, script, policy, cutoff)?;
+            let recorded =
+                if matches!(policy, Policy::Observe | Policy::Auto | Policy::Defer) { lab.last_storm()? } else { None };
+            Ok(Run { recorded, serving, ..Run::new(scenario, Some(policy), &outcome, p99) })
         })?;
         println!("{name}: {}", report::line(&run, results));
         results.add(run)?;

@@ -29,6 +29,8 @@ pub enum Policy {
     Learned,
     /// The defaults, with idle cores lent
     Boost,
+    /// The defaults, with compilers deferred
+    Defer,
 }
 
 impl Policy {
@@ -50,6 +52,7 @@ impl Policy {
             Self::OneSlot => fixed(cores, 1000),
             Self::TwoSlots => fixed(2 * cores, 1000),
             Self::Auto | Self::Learned => Some(Setup::default()),
+            Self::Defer => Some(Setup { defer_compiler: true, ..Setup::default() }),
             Self::Boost => Some(Setup::boost("")),
         }
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     driver::outcome::{Damage, Outcome},
+    jvm::Serving,
     policy::Policy,
     scenario::{Scenario, kind},
 };
@@ -28,12 +29,14 @@ pub struct Run {
     pub storm: Storm,
     /// The same storm as cripace saw it.
     pub recorded: Option<Storm>,
+    pub serving: Option<Serving>,
 }
 
 impl Run {
     pub fn new(scenario: Scenario, policy: Option<Policy>, outcome: &Outcome, p99: Option<Duration>) -> Self {
         let bystander_p99 = p99.as_ref().map(Duration::as_secs_f64);
-        Self { scenario, policy, bystander_p99, damage: outcome.damage, storm: outcome.storm.clone(), recorded: None }
+        let (damage, storm) = (outcome.damage, outcome.storm.clone());
+        Self { scenario, policy, bystander_p99, damage, storm, recorded: None, serving: None }
     }
 
     pub fn titled(&self) -> Storm {

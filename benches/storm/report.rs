@@ -9,7 +9,7 @@ use cripace_core::{report::svg, storm::PodTrack};
 
 use crate::{
     driver::outcome::Damage,
-    forecast,
+    forecast, jvm,
     policy::Policy,
     record::{self, Results, Run},
     scenario::{Scenario, kind},
@@ -175,6 +175,7 @@ pub fn write(results: &Results) -> Result<String> {
         });
         fs::write(results.folder.join(word(scenario) + ".svg"), svg(&median_runs.collect::<Vec<_>>()))?;
     }
+    markdown.extend(jvm::section(results));
     markdown.extend(forecast::section(results));
     fs::write(results.folder.join("results.md"), &markdown)?;
     Ok(markdown)

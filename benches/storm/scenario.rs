@@ -11,8 +11,9 @@ use crate::{
     driver::{
         case::Case,
         cases, node, ordering, reported, secs,
-        workload::{PORT, Workload, probe},
+        workload::{PORT, PUPPET_PAGE, TOMCAT_PAGE, Workload, probe},
     },
+    jvm,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, Deserialize)]
@@ -92,6 +93,22 @@ pub enum Scenario {
     #[value(name = "puppet-1.6")]
     #[serde(rename = "puppet-1.6")]
     PuppetLoose,
+    /// 4 Puppet Servers with generous startup probes
+    PuppetGenerous,
+    /// 3 such Puppet Servers, each a different workload
+    PuppetDistinct,
+    /// 12 Tomcats with generous startup probes
+    TomcatsGenerous,
+    /// 1 such Tomcat
+    TomcatAlone,
+    /// 12 such Tomcats that are each limited to 700m
+    TomcatsLimited,
+    /// 12 ActiveMQ brokers
+    Activemq,
+    /// 12 JVMs whose start is one hot loop
+    HotLoop,
+    /// 12 JVMs that run Java's own compiler first, and then that loop
+    LateHotLoop,
 }
 
 pub enum Script {
@@ -121,6 +138,9 @@ pub struct Plan {
     pub observed: bool,
     /// A pod counts as Ready when its page answers.
     pub by_page: bool,
+    /// Each pod gets steady requests for this page once it is Ready.
+    pub served: Option<&'static str>,
+    page: &'static str,
     /// An image that the node does not have from its boot.
     pub image: Option<&'static str>,
     /// The pods get a liveness probe that allows this many times their solo start.
@@ -143,18 +163,32 @@ impl Plan {
             burner: false,
             observed: false,
             by_page: false,
+            served: None,
+            page: TOMCAT_PAGE,
             image: None,
             budget: None,
             limit: secs(limit),
         }
     }
 
+    fn of_puppets(storm: Vec<(Workload, usize)>) -> Self {
+        Self { image: Some("puppet"), page: PUPPET_PAGE, ..Self::new(storm, 600) }
+    }
+
+    pub fn change(&mut self, change: impl Fn(Workload) -> Workload) {
+        self.storm.iter_mut().for_each(|(workload, _)| *workload = change(workload.clone()));
+    }
+
     /// Gives each pod a probe that allows `budget`, and the storm twice the time of its `solo` starts one by one.
     pub fn scale(&mut self, solo: Duration, budget: Duration) {
-        for (workload, _) in &mut self.storm {
-            *workload = workload.clone().killed_after(budget);
-        }
+        self.change(|workload| workload.killed_after(budget));
         self.limit = solo * 2 * self.pods() as u32;
+    }
+
+    pub fn serve(&mut self) {
+        let options = json!([{"name": "JAVA_TOOL_OPTIONS", "value": jvm::LOG_SAFEPOINTS}]);
+        self.change(|workload| workload.with_main("env", options.clone()));
+        self.served = Some(self.page);
     }
 
     pub fn pods(&self) -> usize {
@@ -205,6 +239,18 @@ impl Scenario {
             Self::Uncapped => Plan::new(vec![(cases::requesting(tomcat, "50m"), 20)], 150),
             Self::PuppetTight => puppets(1.3),
             Self::PuppetLoose => puppets(1.6),
+            Self::PuppetGenerous => Plan::of_puppets(vec![(Workload::puppet("puppet").patient(), 4)]),
+            Self::PuppetDistinct => {
+                Plan::of_puppets((0..3).map(|n| (Workload::puppet(&format!("puppet-app{n}")).patient(), 1)).collect())
+            }
+            Self::TomcatsGenerous => Plan::new(vec![(tomcat.patient(), 12)], 180),
+            Self::TomcatAlone => Plan::new(vec![(tomcat.patient(), 1)], 60),
+            Self::TomcatsLimited => Plan::new(vec![(cases::limited(tomcat.patient(), "700m"), 12)], 180),
+            Self::Activemq => {
+                Plan { image: Some("activemq"), ..Plan::new(vec![(Workload::activemq("broker"), 12)], 180) }
+            }
+            Self::HotLoop => Plan::new(vec![(hot_loop("loop", &["-cp", "/loop", "HotLoop"]), 12)], 300),
+            Self::LateHotLoop => Plan::new(vec![(hot_loop("lateloop", &["/loop/HotLoop.java"]), 12)], 300),
             Self::CappedAlone => return Script::Case(cases::capped(1, "100m", "200m")),
             Self::Capped => return Script::Case(cases::capped(4, "250m", "250m")),
             Self::SlowReplay => return Script::Case(cases::slow_replay()),
@@ -232,7 +278,13 @@ impl Scenario {
 /// An evacuation in small: different services, long starts, and probes with little to spare.
 fn puppets(budget: f64) -> Plan {
     let storm = (0..4).map(|n| (Workload::puppet(&format!("puppet-app{n}")), 1)).collect();
-    Plan { image: Some("puppet"), budget: Some(budget), ..Plan::new(storm, 600) }
+    Plan { budget: Some(budget), ..Plan::of_puppets(storm) }
+}
+
+/// Its start is computation, which is several times slower until the optimising compiler has got to it.
+fn hot_loop(name: &str, arguments: &[&str]) -> Workload {
+    let command = [&["java", "-Xmx256m", "-XX:+UseSerialGC"], arguments].concat();
+    Workload::tomcat(name).patient().with_main("command", json!(command))
 }
 
 fn late() -> Workload {

@@ -21,17 +21,20 @@ use crate::{
         secs, storm_of, within,
         workload::{PORT, TOMCAT_PAGE, Workload},
     },
+    jvm::{Clients, Serving},
     policy::Policy,
     scenario::{Plan, Script},
 };
 
 const BURNER: &str = "burner";
 
-/// The outcome, and the bystander's p99 latency if there is a bystander.
-pub fn run(lab: &mut Lab, script: &Script, policy: Policy, cutoff: Cutoff) -> Result<(Outcome, Option<Duration>)> {
+/// The outcome, the bystander's p99 latency if there is a bystander, and how the pods served if they were asked to.
+type Measured = (Outcome, Option<Duration>, Option<Serving>);
+
+pub fn run(lab: &mut Lab, script: &Script, policy: Policy, cutoff: Cutoff) -> Result<Measured> {
     match script {
-        Script::Storm(plan) => run_storm(lab, plan, policy, cutoff).map(|(outcome, p99)| (outcome, Some(p99))),
-        Script::Case(case) => Ok((run_case(lab, case, policy, cutoff)?, None)),
+        Script::Storm(plan) => run_storm(lab, plan, policy, cutoff),
+        Script::Case(case) => Ok((run_case(lab, case, policy, cutoff)?, None, None)),
     }
 }
 
@@ -50,7 +53,7 @@ fn run_case(lab: &mut Lab, case: &Case, policy: Policy, cutoff: Cutoff) -> Resul
     case.run(lab, cutoff)
 }
 
-fn run_storm(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result<(Outcome, Duration)> {
+fn run_storm(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Result<Measured> {
     let setup = policy.setup(node::cores()?);
     match setup {
         Some(_) if plan.observed => cases::observe_killed_tomcats(lab, &Workload::tomcat("tomcat"), plan.pods())?,
@@ -79,7 +82,9 @@ fn run_storm(lab: &mut Lab, plan: &Plan, policy: Policy, cutoff: Cutoff) -> Resu
     }
     // A daemon that had been running would know the node's load by now.
     thread::sleep(secs(3));
-    page.p99_during(|| storm(lab, plan, cutoff))
+    let clients = plan.served.map(|path| Clients::start(path, plan.pods()));
+    let (outcome, p99) = page.p99_during(|| storm(lab, plan, cutoff))?;
+    Ok((outcome, Some(p99), clients.map(Clients::finish).transpose()?))
 }
 
 /// Starts one pod of each kind on a quiet node with no proxy, each when the one before is Ready.

@@ -40,7 +40,7 @@ pub fn starts_alone(mut pacer: Pacer, pod: PodSpec, container: ContainerSpec, sa
         assert!(effects.iter().any(|effect| matches!(effect, Effect::Release { .. })), "call {id} was held");
         pacer.handle(Event::Closed { call: id, succeeded: true }, second);
     }
-    let usage = Usage { cpu: 1.0, waiting: 0.5, on_disk: false, grew: true };
+    let usage = Usage { cpu: 1.0, waiting: 0.5, grew: true, ..Usage::default() };
     let busy = Sample { span: second, pods: vec![(pod.uid.clone(), usage)], ..Sample::default() };
     pacer.handle(Event::Sampled(sample.unwrap_or(busy)), 2 * second);
     let state = pacer.snapshot(2 * second);

@@ -61,7 +61,7 @@ async fn every_error_names_the_file_the_line_and_the_fix() {
     for (table, line, fix) in [
         ("", "mode = 'dry-run'", r#"write "enforce" or "observe""#),
         ("", "rate = '2/s'", "unknown field `rate`, expected one of `mode`, `paused`, `pacing`"),
-        ("", "[pasing]", "expected one of `mode`, `paused`, `pacing`, `boost`, `weights`"),
+        ("", "[pasing]", "expected one of `mode`, `paused`, `pacing`, `boost`, `jvm`, `weights`"),
         ("", "pacing = 2", "under a [pacing] line"),
         ("", "[weights]", "expected a sequence"),
         ("", "[[weights]]", "missing field `workload`"),

@@ -43,6 +43,21 @@ async fn it_installs_keeps_the_configuration_and_uninstalls_without_a_trace() {
 }
 
 #[tokio::test]
+async fn the_daemon_may_set_priorities_only_while_it_is_to_defer_compilers() {
+    let (cluster, agent) = active().await;
+    let may = || agent.machine.read("/etc/systemd/system/cripace.service").contains("SEARCH CAP_SYS_NICE\n");
+    let restarts = || agent.machine.read("/fake/log").matches("restart cripace.service").count();
+    for is_on in [true, false] {
+        let before = restarts();
+        assert_eq!(may(), !is_on);
+        cluster.configure(&format!("config: {{jvm: {{defer_compiler: {is_on}}}}}"));
+        until("the daemon's restart", async || (may() == is_on && restarts() == before + 1).then_some(())).await;
+        agent.becomes("active").await;
+    }
+    assert_eq!(agent.machine.starts(), [DIRECT, OURS]);
+}
+
+#[tokio::test]
 async fn a_node_follows_the_first_pool_that_selects_it() {
     let (cluster, agent) = active().await;
     cluster.configure(

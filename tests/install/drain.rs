@@ -9,7 +9,7 @@ use crate::{
     driver::{
         node::{self, kubectl},
         solo,
-        workload::{PORT, TOMCAT_PAGE, Workload},
+        workload::Workload,
     },
     support::{
         chart, eventually, note,
@@ -28,9 +28,7 @@ fn service(place: usize, name: &str, tomcat: &Workload) -> [Value; 2] {
     let mut workload = tomcat.clone();
     workload.name = name.to_owned();
     if place >= 2 {
-        let startup =
-            json!({"httpGet": {"port": PORT, "path": TOMCAT_PAGE}, "periodSeconds": 1, "failureThreshold": 300});
-        workload = workload.with_main("startupProbe", startup);
+        workload = workload.patient();
     }
     let budget = json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name},

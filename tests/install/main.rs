@@ -4,6 +4,7 @@ mod agent;
 mod boot;
 mod broken;
 mod deb;
+mod deferral;
 mod drain;
 #[allow(dead_code, unused_imports, reason = "these tests use its pod watch and its manifests")]
 #[path = "../lab/driver/mod.rs"]

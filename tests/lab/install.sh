@@ -8,6 +8,7 @@
 #   install.sh registry   a registry, with what else a release needs
 #   install.sh guest      qemu, and the guest's disk
 #   install.sh puppet     the Puppet Server image
+#   install.sh activemq   the ActiveMQ image
 #   install.sh protoc     what the feature k8s-cri builds with
 #   install.sh fuzzer     cargo-fuzz, and the C++ compiler that builds libFuzzer
 #
@@ -93,6 +94,11 @@ install_puppet() {
   build_image puppet "$LAB/puppet"
 }
 
+install_activemq() {
+  once "$LAB/activemq" from_debian_with_dependencies "$stable" activemq
+  build_image activemq "$LAB/activemq"
+}
+
 install_protoc() { install_packages protobuf-compiler; }
 
 install_fuzzer() {
@@ -105,7 +111,7 @@ usage() { sed -n '2,/^# Several/s/^# \?//p' "$0"; exit 2; }
 [ $# -gt 0 ] || usage
 for part in "$@"; do
   case $part in
-    smoke | node | worker | tools | registry | guest | puppet | protoc | fuzzer) need_root; "install_$part" ;;
+    smoke | node | worker | tools | registry | guest | puppet | activemq | protoc | fuzzer) need_root; "install_$part" ;;
     *) usage ;;
   esac
 done

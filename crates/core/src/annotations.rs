@@ -5,6 +5,8 @@ use crate::pacer::Annotations;
 pub const SKIP_QUEUE: &str = "cripace/skip-queue";
 pub const WEIGHT: &str = "cripace/weight";
 pub const BOOST: &str = "cripace/boost";
+/// With any value but `"true"`, the pod's compiler is never deferred.
+pub const DEFER_COMPILER: &str = "cripace/defer-compiler";
 /// With any value but `"true"`, the controller never moves the pod.
 pub const MOVE: &str = "cripace/move";
 /// On a Service, a Namespace or a Node: a kubelet may be restarted although that interrupts their pods for a moment.
@@ -27,11 +29,13 @@ pub fn pauses(value: Option<&String>) -> bool {
 pub fn read<'a>(annotation: impl Fn(&str) -> Option<&'a String>) -> Annotations {
     let skip_queue = annotation(SKIP_QUEUE).map(|text| text.trim().to_lowercase().parse().ok());
     let weight = annotation(WEIGHT).map(|text| crate::quantity::cores(text.trim()));
+    // Whoever writes "no" or "off" means the same as "false".
+    let is_true = |key: &str| annotation(key).map(|text| text.trim().eq_ignore_ascii_case("true"));
     Annotations {
         skip_queue: skip_queue == Some(Some(true)),
         weight: weight.flatten(),
-        // Whoever writes "no" or "off" means the same as "false".
-        boost: annotation(BOOST).map(|text| text.trim().eq_ignore_ascii_case("true")),
+        boost: is_true(BOOST),
+        defer_compiler: is_true(DEFER_COMPILER),
         unreadable: skip_queue == Some(None) || weight == Some(None),
         released: false,
     }

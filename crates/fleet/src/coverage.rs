@@ -10,17 +10,13 @@ use kube::Client;
 use crate::{each_record, if_available, nodes, resources::PacedNode};
 
 /// Seconds after which a record is out of date. An agent writes it every five minutes at least.
-const SILENT: f64 = 660.0;
-
-pub fn age(node: &PacedNode) -> f64 {
-    Timestamp::now().duration_since(node.updated.parse().unwrap_or_default()).as_secs_f64()
-}
+const SILENT: i64 = 660;
 
 /// The nodes' records. One that may be out of date has the state `silent` or `agent-down`.
 pub async fn nodes(client: &Client) -> Result<Vec<PacedNode>> {
     let mut nodes = Vec::new();
     each_record::<PacedNode>(client, |record| nodes.push(record.spec)).await?;
-    for node in nodes.iter_mut().filter(|node| age(node) > SILENT) {
+    for node in nodes.iter_mut().filter(|node| node.age(Timestamp::now().as_second()) > SILENT) {
         node.reason = format!("its agent has not written since, when the state was {}", node.state);
         node.state = "silent".to_owned();
     }

@@ -35,6 +35,7 @@ pub struct Setup {
     pub pacing: String,
     /// That of its `[boost]` table.
     pub boost: String,
+    pub defer_compiler: bool,
     pub observe: bool,
     pub watch: bool,
     /// The kubelet's `runtimeRequestTimeout`.
@@ -57,6 +58,7 @@ impl Setup {
         Self {
             pacing: pacing.to_owned(),
             boost: String::new(),
+            defer_compiler: false,
             observe: false,
             watch: true,
             request_timeout: node::REQUEST_TIMEOUT,
@@ -132,7 +134,8 @@ pub fn listen() -> Result<UnixListener> {
 impl Daemon {
     pub fn spawn(setup: &Setup, socket: Option<&UnixListener>, state: &Path, log: &Path) -> Result<Self> {
         let mode = if setup.observe { "mode = 'observe'\n" } else { "" };
-        fs::write(CONFIG, format!("{mode}[pacing]\n{}\n[boost]\n{}\n", setup.pacing, setup.boost))?;
+        let jvm = if setup.defer_compiler { "[jvm]\ndefer_compiler = true\n" } else { "" };
+        fs::write(CONFIG, format!("{mode}[pacing]\n{}\n[boost]\n{}\n{jvm}", setup.pacing, setup.boost))?;
         let usual = node::folder()?.join(if setup.watch { "node.kubeconfig" } else { "absent.kubeconfig" });
         let mut command = Command::new("env");
         command.args(&setup.launcher).stdin(Stdio::null());

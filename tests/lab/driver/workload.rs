@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 pub const PORT: u16 = 8080;
 pub const TOMCAT_PAGE: &str = "/examples/servlets/servlet/HelloWorldExample";
+pub const PUPPET_PAGE: &str = "/status/v1/simple";
 /// What the Tomcat image runs.
 pub const RUN_TOMCAT: &str = "java -Xmx256m -XX:+UseSerialGC -Dcatalina.home=/tomcat -Dcatalina.base=/tomcat \
     -cp /tomcat/bin/bootstrap.jar:/tomcat/bin/tomcat-juli.jar org.apache.catalina.startup.Bootstrap start";
@@ -53,7 +54,20 @@ impl Workload {
 
     /// A Puppet Server, whose start is a JVM's work for the better part of a minute. It has no liveness probe.
     pub fn puppet(name: &str) -> Self {
-        Self::from_image(name, "puppet", "/status/v1/simple")
+        Self::from_image(name, "puppet", PUPPET_PAGE)
+    }
+
+    /// An ActiveMQ broker, which opens its port at the end of its start.
+    pub fn activemq(name: &str) -> Self {
+        let open = json!({"tcpSocket": {"port": PORT}, "periodSeconds": 1});
+        Self::from_image(name, "activemq", "/").with_main("readinessProbe", open).patient()
+    }
+
+    /// Adds a startup probe like its readiness probe, which allows five minutes.
+    pub fn patient(self) -> Self {
+        let mut startup = self.spec["containers"][0]["readinessProbe"].clone();
+        startup["failureThreshold"] = json!(300);
+        self.with_main("startupProbe", startup)
     }
 
     fn from_image(name: &str, image: &str, page: &str) -> Self {

@@ -1,4 +1,4 @@
-//! The fault table of docs/failure-modes.md: each fault strikes in mid-storm.
+//! The failures of docs/failure-modes.md: each fault strikes in mid-storm.
 
 mod api;
 mod kernel;

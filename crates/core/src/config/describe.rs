@@ -35,6 +35,7 @@ pub fn describe(settings: &Settings) -> String {
         format!("max_wait = {}", time(settings.max_wait)),
         format!("exempt_namespaces = {:?}", settings.exempt_namespaces),
         format!("annotation_namespaces = {:?}\n", settings.annotation_namespaces),
+        format!("[jvm]\ndefer_compiler = {}\n", settings.defer_compiler),
         format!("[boost]\nenabled = {}", settings.boost.is_some()),
     ];
     let lines = lines.into_iter().chain(settings.boost.iter().map(terms)).chain(settings.rules.iter().map(rule));

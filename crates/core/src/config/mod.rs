@@ -49,6 +49,7 @@ struct Document {
     paused: bool,
     pacing: Pacing,
     boost: Lending,
+    jvm: Jvm,
     #[schemars(length(max = MAX_WEIGHTS))]
     weights: Vec<Weight>,
     #[schemars(length(max = MAX_PATTERNS))]
@@ -133,6 +134,14 @@ impl Default for Lending {
     }
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table, under a [jvm] line")]
+struct Jvm {
+    #[serde(deserialize_with = "values::switch")]
+    #[schemars(schema_with = "schema::switch")]
+    defer_compiler: bool,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[schemars(transform = schema::exempt_has_no_limits)]
 #[serde(deny_unknown_fields, expecting = "a table, under a [[namespaces]] line")]
@@ -183,7 +192,7 @@ impl Config {
 
     fn new(
         path: &Path,
-        Document { mode: observe, paused, pacing, boost, weights, namespaces: rules }: Document,
+        Document { mode: observe, paused, pacing, boost, jvm, weights, namespaces: rules }: Document,
     ) -> Result<Self> {
         let (name, count) = (path.display(), weights.len());
         ensure!(count <= MAX_WEIGHTS, "{name}: {count} [[weights]]; keep at most {MAX_WEIGHTS}");
@@ -215,6 +224,7 @@ impl Config {
             exempt_namespaces: pacing.exempt_namespaces,
             annotation_namespaces: pacing.annotation_namespaces,
             boost: enabled.then_some(Boost { namespaces, opt_in, max_cores, max_time }),
+            defer_compiler: jvm.defer_compiler,
         };
         let warning =
             r#"kube-system is not exempt, since exempt_namespaces replaces its default: add "kube-system" to it"#;

@@ -9,6 +9,8 @@ pub struct Annotations {
     pub weight: Option<f64>,
     /// Whether it wants a loan, if it says. The terms of the loans say where that counts.
     pub boost: Option<bool>,
+    /// Whether its compiler may be deferred, if it says. That counts in every namespace.
+    pub defer_compiler: Option<bool>,
     /// An annotation has a value that makes no sense, and counts as absent.
     pub unreadable: bool,
     /// An annotation of its Node has let it go. That counts in every namespace, until the pod is Ready.

@@ -328,6 +328,16 @@ pub struct Usage {
     pub on_disk: bool,
     /// It has more memory than ever before. A start that works takes memory, and one that spins for a peer does not.
     pub grew: bool,
+    pub deferred: Deferred,
+}
+
+/// A pod's compiler threads, while they are deferred. Their waits are no part of its `waiting`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Deferred {
+    /// Their part of the pod's `cpu`.
+    pub cpu: f64,
+    /// How many of them have work to do.
+    pub runnable: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -361,6 +371,9 @@ pub enum Effect {
         reason: Repayment,
         lasted: Duration,
     },
+    /// The optimising compiler of any JVM in this pod is to give way to other threads, until `Undefer`.
+    Defer(Arc<PodSpec>),
+    Undefer(Name),
     /// Pressure has brought the rate down while pods wait.
     Slowed(Signal),
     Changed {

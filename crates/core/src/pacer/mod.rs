@@ -1,4 +1,4 @@
-//! Every pacing decision, as a state machine with no I/O and no clock. `docs/pacing.md` has the rules.
+//! Every pacing decision, as a state machine with no I/O and no clock. `docs/pacing.md` explains the rules.
 //!
 //! It has three parts:
 //!
@@ -240,5 +240,5 @@ impl Pacer {
 }
 
 fn terms(policy: &dyn Policy, draining: bool) -> Terms {
-    Terms { lends: !draining, slots_adapt: policy.follows_load(), tasks_yield: policy.task_wait().is_some() }
+    Terms { changes_pods: !draining, slots_adapt: policy.follows_load(), tasks_yield: policy.task_wait().is_some() }
 }

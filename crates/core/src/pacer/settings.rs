@@ -23,6 +23,7 @@ pub struct Settings {
     pub rules: Vec<Rule>,
     /// `None` lends no CPU.
     pub boost: Option<Boost>,
+    pub defer_compiler: bool,
 }
 
 impl Default for Settings {
@@ -41,6 +42,7 @@ impl Default for Settings {
             annotation_namespaces: Vec::new(),
             rules: Vec::new(),
             boost: None,
+            defer_compiler: false,
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{
     workloads::{Kills, Starts},
 };
 use crate::{
-    annotations::{SKIP_QUEUE, WEIGHT},
+    annotations::{DEFER_COMPILER, SKIP_QUEUE, WEIGHT},
     pacer::{Annotations, Run, Settings, Time},
     storm,
     text::{self, millicores, span},
@@ -142,12 +142,15 @@ impl Record {
 }
 
 fn ignored(history: &PodHistory, settings: &Settings) -> Option<String> {
-    let Annotations { skip_queue, weight, unreadable, .. } = history.annotations;
+    let Annotations { skip_queue, weight, unreadable, defer_compiler, .. } = history.annotations;
     if (skip_queue || weight.is_some() || unreadable) && !settings.honours_annotations(&history.spec.namespace) {
         let instead = if skip_queue { ". `kubectl cripace release` works in any namespace" } else { "" };
         return Some(format!(
             "Its cripace annotations are ignored: its namespace is not in annotation_namespaces{instead}"
         ));
+    }
+    if defer_compiler == Some(true) && !settings.defer_compiler {
+        return Some(format!("The annotation {DEFER_COMPILER} is ignored, because jvm.defer_compiler is false"));
     }
     unreadable.then(|| {
         format!(r#"An annotation is ignored: write {SKIP_QUEUE} as "true" or "false", and {WEIGHT} in cores, such as "1.5" or "500m""#)

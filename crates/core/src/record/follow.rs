@@ -42,6 +42,7 @@ impl Record {
             Effect::Repay { loan, reason, lasted } => {
                 self.histories.get_mut(&loan.pod.uid)?.repaid(&loan, reason, lasted, now);
             }
+            Effect::Defer(_) | Effect::Undefer(_) => {}
             Effect::Measure(_) | Effect::Unmeasure(_) | Effect::FindImage(_) | Effect::Slowed(_) => {}
         }
         Some(())

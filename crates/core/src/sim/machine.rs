@@ -216,7 +216,7 @@ impl Machine {
             let Account { mut used, wanted, runnable, on_disk, grew } = std::mem::take(account);
             let waiting = if wanted > 0.0 { (1.0 - used / wanted) * runnable / span.as_secs_f64() } else { 0.0 };
             let waiting = waiting + (blur(1.0) - 1.0) * waiting.min(1.0 - waiting);
-            (uid.clone(), Usage { cpu: blur(rate(&mut used)), waiting, on_disk, grew })
+            (uid.clone(), Usage { cpu: blur(rate(&mut used)), waiting, on_disk, grew, ..Usage::default() })
         });
         Some(Sample {
             span,

@@ -220,6 +220,8 @@ impl<'a> Node<'a> {
                     self.lend(&loan, loan.cores);
                 }
                 Effect::Repay { loan, .. } => self.lend(&loan, 0.0),
+                // The model's starts have no compiler.
+                Effect::Defer(_) | Effect::Undefer(_) => {}
                 Effect::Changed { .. } | Effect::Settled { .. } | Effect::Slowed(_) => {}
             }
         }

@@ -164,6 +164,15 @@ fn a_pod_that_asks_for_a_loan_in_vain_is_told_why() {
 }
 
 #[test]
+fn a_pod_that_asks_for_a_deferred_compiler_in_vain_is_told_why() {
+    let mut node = recorded(slots(1), 4.0);
+    let annotations = Annotations { defer_compiler: Some(true), ..Annotations::default() };
+    node.call(PodSpec { annotations, ..pod("a") }, Step::Create(container("a", "app")));
+    let notice = node.look().next_notice(Time::ZERO).unwrap();
+    assert!(notice.reason == "AnnotationIgnored" && notice.message.contains("jvm.defer_compiler is false"));
+}
+
+#[test]
 fn advice_goes_to_the_owner_once_a_day_for_all_of_its_pods() {
     let mut node = recorded(slots(1), 4.0);
     let owner = PodOwner { api_version: "apps/v1".into(), kind: "Deployment".into(), name: "web".into(), uid: None };

@@ -4,8 +4,14 @@ use cripace_core::pacer::*;
 
 use crate::node::*;
 
-const SKIP: Annotations =
-    Annotations { skip_queue: true, weight: None, boost: None, unreadable: false, released: false };
+const SKIP: Annotations = Annotations {
+    skip_queue: true,
+    weight: None,
+    boost: None,
+    defer_compiler: None,
+    unreadable: false,
+    released: false,
+};
 
 fn trusting(max_starting: Option<usize>) -> Node {
     Node::new(Settings { max_starting, annotation_namespaces: vec!["trusted".to_owned()], ..slots(1) }, 4.0)

@@ -19,7 +19,7 @@ fn is_near(value: f64, expected: f64) -> bool {
 fn a_starved_start_teaches_what_it_wanted_and_not_what_it_got() {
     let mut node = auto(4.0);
     node.launch("web");
-    node.usage.insert("web".to_owned(), Usage { cpu: 0.2, waiting: 0.9, on_disk: false, grew: true });
+    node.usage.insert("web".to_owned(), Usage { cpu: 0.2, waiting: 0.9, grew: true, ..Usage::default() });
     node.wait(20.0);
     node.burn("web", 0.0);
     node.show("web", State::Ready);

@@ -167,7 +167,7 @@ fn loans_shrink_for_a_pod_that_waits_for_a_cpu_and_not_for_one_at_its_own_limit(
 fn loans_shrink_for_a_task_that_waits() {
     let mut node = node(2.0);
     node.weather.neighbours = Some(vec![Neighbour { uid: "job".into(), cpu: 1.0, ..Neighbour::default() }]);
-    node.usage.insert("job".to_owned(), Usage { cpu: 1.0, waiting: 0.5, on_disk: false, grew: true });
+    node.usage.insert("job".to_owned(), Usage { cpu: 1.0, waiting: 0.5, grew: true, ..Usage::default() });
     node.call(PodSpec { job: true, ..pod("job") }, Step::Create(container("job", "app")));
     node.burn("a", 0.25);
     launch(&mut node, "a", 0.25);

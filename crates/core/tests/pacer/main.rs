@@ -6,6 +6,7 @@ mod auto;
 mod bounds;
 mod census;
 mod deadlines;
+mod deferral;
 mod estimates;
 mod exports;
 mod generated;

@@ -40,6 +40,8 @@ pub struct Node {
     /// The open loans, by pod and container, and why each of the others ended.
     pub lent: BTreeMap<(Name, Name), Loan>,
     pub repaid: Vec<Repayment>,
+    /// The pods whose compilers are deferred.
+    pub deferred: BTreeSet<Name>,
     /// If there is one, it hears everything and looks once a second.
     pub record: Option<Record>,
     /// Recorded if there is a list.
@@ -99,6 +101,7 @@ impl Node {
             sought: Vec::new(),
             lent: BTreeMap::new(),
             repaid: Vec::new(),
+            deferred: BTreeSet::new(),
             record: None,
             turns: None,
             closed: BTreeSet::new(),
@@ -138,7 +141,11 @@ impl Node {
                 Effect::FindImage(image) => self.sought.push(image),
                 Effect::Slowed(signal) => self.slowed.push(signal),
                 Effect::Measure(pod) => assert!(self.measured.insert(pod.uid.clone())),
-                Effect::Unmeasure(uid) => assert!(self.measured.remove(&uid)),
+                Effect::Unmeasure(uid) => assert!(self.measured.remove(&uid) && !self.deferred.contains(&uid)),
+                Effect::Defer(pod) => {
+                    assert!(self.measured.contains(&pod.uid) && self.deferred.insert(pod.uid.clone()))
+                }
+                Effect::Undefer(uid) => assert!(self.deferred.remove(&uid)),
                 Effect::Settled { pod, outcome, .. } => self.settled.push((pod.uid.to_string(), outcome)),
             }
         }

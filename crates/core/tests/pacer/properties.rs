@@ -67,6 +67,7 @@ fn settings() -> impl Strategy<Value = Settings> {
             adaptive,
             slot_timeout: Duration::from_secs(15),
             boost: (burst > 1).then(|| Boost { max_time: Duration::from_secs(10), ..Boost::default() }),
+            defer_compiler: in_flight > 1,
             ..Settings::default()
         },
     )

@@ -135,7 +135,7 @@ fn a_pod_that_is_starved_or_waits_for_the_disk_has_not_settled() {
     for (waiting, on_disk) in [(0.99, false), (0.0, true)] {
         let mut node = contended();
         node.send(Event::WatchUp(false));
-        node.usage.insert("a".to_owned(), Usage { cpu: 0.01, waiting, on_disk, grew: true });
+        node.usage.insert("a".to_owned(), Usage { cpu: 0.01, waiting, on_disk, grew: true, ..Usage::default() });
         node.wait(30.0);
         assert_eq!(node.started(), ["a"]);
     }

@@ -89,7 +89,7 @@ fn is_known(it: &PacedNode) -> bool {
 fn row(it: &PacedNode) -> [String; 9] {
     let [waiting, starting] =
         [it.waiting, it.starting].map(|pods| if is_known(it) { pods.to_string() } else { String::new() });
-    let age = if it.updated.is_empty() { String::new() } else { seconds(coverage::age(it)) };
+    let age = if it.updated.is_empty() { String::new() } else { seconds(it.age(Timestamp::now().as_second()) as f64) };
     let [node, state, pool, mode, waiting, starting, age, version] =
         [&it.node, &it.state, &it.pool, &it.mode, &waiting, &starting, &age, &it.version]
             .map(|text| if text.is_empty() { "-" } else { text }.to_owned());

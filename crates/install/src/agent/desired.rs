@@ -17,6 +17,8 @@ pub struct Desired {
     is_absent: bool,
     /// The mode is observe, so no kubelet is to be switched.
     pub observes: bool,
+    /// The daemon is to defer compilers, for which its unit must give it one more capability.
+    pub defers: bool,
     /// The ConfigMap has been seen.
     is_known: bool,
     pub rejected: Option<String>,
@@ -39,7 +41,7 @@ impl Desired {
         // The switch works whatever is wrong with the pool's configuration.
         (self.pool, self.is_paused.1) = (settings.pool.clone(), settings.is_paused);
         let config = Config::parse(Path::new("config"), &settings.config)?;
-        self.observes = config.settings.observe;
+        (self.observes, self.defers) = (config.settings.observe, config.settings.defer_compiler);
         self.warning = config.warnings.into_iter().reduce(|all, one| format!("{all}; {one}"));
         self.settings = Some(settings);
         Ok(())

@@ -1,6 +1,6 @@
 //! Starts the pacer, with the sampler that feeds it, the lender that acts for it, and all that listens to it.
 
-use std::{io, path::PathBuf, sync::mpsc, thread};
+use std::{io, path::Path, sync::mpsc, thread};
 
 use cripace_core::{
     config::Config,
@@ -37,8 +37,15 @@ impl Listeners {
             Effect::FindImage(image) => drop(self.images.send(image.clone())),
             Effect::Lend(loan) => drop(self.lender.send(lender::Request::Lend(loan.clone()))),
             Effect::Repay { loan, .. } => drop(self.lender.send(lender::Request::Repay(loan.clone()))),
+            Effect::Defer(pod) => self.defer(&pod.uid, true, lender::Request::Defer(pod.clone())),
+            Effect::Undefer(uid) => self.defer(uid, false, lender::Request::Undefer(uid.clone())),
             _ => {}
         }
+    }
+
+    fn defer(&self, uid: &Name, deferred: bool, request: lender::Request) {
+        self.sampler.send(Request::Defer(uid.clone(), deferred)).ok();
+        self.lender.send(request).ok();
     }
 }
 
@@ -51,12 +58,12 @@ pub struct Started {
     pub saved: u64,
 }
 
-/// `loans` is the lender's record.
+/// The lender's records are kept beside `socket`.
 pub fn start(
     config: Config,
     weights: &WeightsFile,
     roots: Roots,
-    loans: PathBuf,
+    socket: &Path,
     record: SharedRecord,
     metrics: Metrics,
 ) -> io::Result<Started> {
@@ -74,6 +81,6 @@ pub fn start(
     // The runtime counts as away until the proxy has reached it.
     pacer.send(Event::RuntimeUp(false));
     sampler.spawn(requested, pacer.clone())?;
-    Lender::new(roots, loans, pacer.clone()).spawn(lent)?;
+    Lender::new(roots, socket, pacer.clone()).spawn(lent)?;
     Ok(Started { pacer, lender, images, saved })
 }

@@ -47,9 +47,8 @@ impl Parts {
         let reloader = config.map(|file| Reloader::boot(file, &state_dir, health.clone(), metrics.clone()));
         let config = reloader.as_ref().map(Reloader::config).unwrap_or_default();
         let weights = WeightsFile::new(&state_dir);
-        let loans = listen.with_added_extension("loans");
         let pacing::Started { pacer, lender, images, saved } =
-            pacing::start(config, &weights, roots.clone(), loans, record.clone(), metrics.clone())?;
+            pacing::start(config, &weights, roots.clone(), listen, record.clone(), metrics.clone())?;
         let cgroups = roots.cgroup.clone();
         let admin = Arc::new(AdminState::new(pacer.clone(), record, metrics, health, roots, &state_dir));
         let pause = NodePause::new(&state_dir, pacer.clone());

@@ -17,12 +17,15 @@ use cripace_core::{
 use serde::{Deserialize, Serialize};
 
 use super::Heartbeat;
-use crate::{admin::health::Health, driver::Handle, metrics::Metrics, store::Stored};
+use crate::{admin::health::Health, driver::Handle, lender, metrics::Metrics, store::Stored};
 
 /// Between looks at the file. It is read once it has been the same for two, so that half a write is never seen.
 const POLL: Duration = Duration::from_millis(500);
 /// The same for a file that is empty or gone, which is most often `command > file` at work.
 const POLL_EMPTY: Duration = Duration::from_secs(10);
+
+const NO_CAPABILITY: &str =
+    "jvm.defer_compiler has no effect, since the daemon lacks CAP_SYS_NICE: `cripace install` grants that";
 
 pub struct ConfigFile {
     pub path: PathBuf,
@@ -81,6 +84,7 @@ impl Reloader {
     pub fn config(&self) -> Config {
         let mut config = self.config.clone();
         config.settings.observe |= self.file.observes;
+        config.settings.defer_compiler &= lender::can_defer();
         config
     }
 
@@ -152,7 +156,10 @@ impl Reloader {
         result
     }
 
-    fn adopt(&mut self, config: Config) {
+    fn adopt(&mut self, mut config: Config) {
+        if config.settings.defer_compiler && !self.file.observes && !lender::can_defer() {
+            config.warnings.push(NO_CAPABILITY.to_owned());
+        }
         config.warnings.iter().for_each(|warning| tracing::warn!(warning, "the configuration needs a look"));
         self.health.config_warnings.send_replace(config.warnings.clone());
         self.config = config;

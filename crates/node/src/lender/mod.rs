@@ -1,32 +1,41 @@
-//! Carries out the pacer's loans, by writing CPU quotas in cgroups. It decides nothing, and sees that each loan ends.
+//! Carries out what the pacer changes in a starting pod: loans, by writing CPU quotas in cgroups, and deferrals of
+//! compilers. It decides nothing, and sees that each change ends.
 
 mod account;
+mod compilers;
 mod quota;
 mod record;
 
 use std::{
     collections::BTreeMap,
     io,
-    path::PathBuf,
-    sync::mpsc::{Receiver, RecvTimeoutError},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
-use cripace_core::pacer::{Event, Loan, Name, Repayment};
+use cripace_core::pacer::{Event, Loan, Name, PodSpec, Repayment};
 use tokio::sync::oneshot;
 
-use self::account::Account;
+pub use self::compilers::can_defer;
+use self::{account::Account, compilers::Compilers};
 use crate::{driver::Handle, signals::Roots};
 
-/// Between looks at the quotas that are lent: a resize or a reload of systemd may have written them.
+/// Between looks at the quotas that are lent, which a resize or a reload of systemd may have written, and for new
+/// compiler threads.
 const LOOK: Duration = Duration::from_millis(200);
 
 pub enum Request {
     Lend(Loan),
     Repay(Loan),
-    /// Every loan is repaid, no more are made, and then the sender is dropped.
+    Defer(Arc<PodSpec>),
+    Undefer(Name),
+    /// Every change is undone, no more are made, and then the sender is dropped.
     Close(oneshot::Sender<()>),
 }
 
@@ -35,13 +44,15 @@ pub struct Lender {
     record: PathBuf,
     /// By pod.
     accounts: BTreeMap<Name, Account>,
+    compilers: Compilers,
     pacer: Handle,
 }
 
 impl Lender {
-    /// `record` is the file that tells whoever comes next what to repay.
-    pub fn new(roots: Roots, record: PathBuf, pacer: Handle) -> Self {
-        Self { roots, record, accounts: BTreeMap::new(), pacer }
+    /// The files that tell whoever comes next what to undo are beside `socket`.
+    pub fn new(roots: Roots, socket: &Path, pacer: Handle) -> Self {
+        let compilers = Compilers::new(roots.clone(), socket.with_added_extension("deferred"));
+        Self { roots, record: socket.with_added_extension("loans"), accounts: BTreeMap::new(), compilers, pacer }
     }
 
     /// It has a thread of its own, since a write to a cgroup can block on a sick node.
@@ -53,13 +64,16 @@ impl Lender {
         record::repay(&self.record, &self.roots.cgroup);
         let mut looked = Instant::now();
         let _closing = loop {
-            let wait = if self.accounts.is_empty() { Duration::MAX } else { LOOK.saturating_sub(looked.elapsed()) };
+            let is_idle = self.accounts.is_empty() && self.compilers.is_idle();
+            let wait = if is_idle { Duration::MAX } else { LOOK.saturating_sub(looked.elapsed()) };
             match requests.recv_timeout(wait) {
                 Ok(Request::Lend(loan)) => self.lend(&loan),
                 Ok(Request::Repay(loan)) => {
                     self.accounts.get_mut(&loan.pod.uid).into_iter().for_each(|account| account.close(&loan.id));
                     self.settle(&loan.pod.uid);
                 }
+                Ok(Request::Defer(pod)) => self.compilers.defer(&pod),
+                Ok(Request::Undefer(uid)) => self.compilers.undefer(&uid),
                 Ok(Request::Close(closed)) => break Some(closed),
                 Err(RecvTimeoutError::Disconnected) => break None,
                 Err(RecvTimeoutError::Timeout) => {}
@@ -100,6 +114,10 @@ impl Lender {
     }
 
     fn settle_all(&mut self, close: bool) {
+        if close {
+            self.compilers.undefer_all();
+        }
+        self.compilers.look();
         for uid in self.accounts.keys().cloned().collect::<Vec<_>>() {
             let Some(account) = self.accounts.get_mut(&uid) else { continue };
             let ids = if close { account.close_all() } else { Vec::new() };

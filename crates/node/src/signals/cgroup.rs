@@ -29,6 +29,11 @@ pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }
 
+/// Where a pod's threads may be. runc puts a container's threads in its cgroup, and crun in a subgroup of that.
+pub fn containers(pod: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    children(pod).flat_map(|container| [container.join("container"), container])
+}
+
 pub(super) fn cpu_time(folder: &Path) -> Option<Duration> {
     if let Some(nanos) = read(&folder.join("cpuacct.usage")) {
         return nanos.trim().parse().ok().map(Duration::from_nanos);
@@ -51,7 +56,7 @@ pub fn folders(pod: &PodSpec, roots: &Roots, mounts: &[&str]) -> Vec<PathBuf> {
 }
 
 /// The pod's folder, and its CPU time so far.
-pub(super) fn find(pod: &PodSpec, roots: &Roots) -> Option<(PathBuf, Duration)> {
+pub fn find(pod: &PodSpec, roots: &Roots) -> Option<(PathBuf, Duration)> {
     folders(pod, roots, &MOUNTS).into_iter().find_map(|folder| cpu_time(&folder).map(|total| (folder, total)))
 }
 

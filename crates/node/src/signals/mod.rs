@@ -9,6 +9,7 @@ mod pod;
 mod pressure;
 mod quota;
 mod roots;
+pub mod stat;
 mod threads;
 
 use std::{
@@ -46,6 +47,8 @@ const PODS: usize = 32;
 pub enum Request {
     Measure(Arc<PodSpec>),
     Unmeasure(Name),
+    /// Whether the pod's compiler is deferred.
+    Defer(Name, bool),
 }
 
 pub struct Sampler {
@@ -73,6 +76,7 @@ impl Sampler {
         match request {
             Request::Measure(pod) => drop(self.pods.insert(pod.uid.clone(), PodCgroup::new(pod, &self.roots))),
             Request::Unmeasure(uid) => drop(self.pods.remove(&uid)),
+            Request::Defer(uid, deferred) => self.pods.get_mut(&uid).into_iter().for_each(|it| it.deferred = deferred),
         }
     }
 

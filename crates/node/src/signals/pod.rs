@@ -28,6 +28,8 @@ pub(super) struct PodCgroup {
     /// The file that has its memory use, and that use when it last grew.
     memory: Option<(PathBuf, u64)>,
     threads: Threads,
+    /// Its compiler is deferred, which takes one more file of each thread to measure.
+    pub deferred: bool,
 }
 
 /// From `<id>`, or systemd's `cri-containerd-<id>.scope`. CRI-O's `crio-conmon-<id>.scope` has only the container's
@@ -42,21 +44,23 @@ impl PodCgroup {
         let files = folders(&pod, roots, &["", "memory"]).into_iter();
         let mut files = files.flat_map(|folder| ["memory.current", "memory.usage_in_bytes"].map(|it| folder.join(it)));
         let memory = files.find(|file| file.exists()).map(|file| (file, 0));
-        Self { found: find(&pod, roots), pod, containers: HashMap::new(), memory, threads: Threads::default() }
+        let found = find(&pod, roots);
+        Self { found, pod, containers: HashMap::new(), memory, threads: Threads::default(), deferred: false }
     }
 
     /// Since the last call, `span` ago. A cgroup that is missing is looked for again each time.
     pub fn usage(&mut self, roots: &Roots, span: Duration, look: Look) -> Option<Usage> {
         let Some(((folder, last), total)) = self.found.as_mut().and_then(|it| cpu_time(&it.0).map(|total| (it, total)))
         else {
-            *self = Self::new(self.pod.clone(), roots);
+            *self = Self { deferred: self.deferred, ..Self::new(self.pod.clone(), roots) };
             return None;
         };
         let cpu = total.saturating_sub(std::mem::replace(last, total)).div_duration_f64(span);
-        let (waiting, on_disk) =
-            if look.cpu || look.disk { self.threads.waits(folder, roots, cpu, look) } else { (0.0, false) };
-        let waiting = if look.cpu { waiting } else { 0.0 };
-        Some(Usage { cpu, waiting, on_disk: look.disk && on_disk, grew: self.has_grown() })
+        if (look.cpu || look.disk) && look.threads > 0 {
+            self.threads.read_some(folder, roots, look, look.disk || cpu == 0.0 || self.deferred);
+        }
+        let usage = if look.cpu { self.threads.usage(cpu) } else { Usage { cpu, ..Usage::default() } };
+        Some(Usage { on_disk: look.disk && self.threads.on_disk, grew: self.has_grown(), ..usage })
     }
 
     /// Where its memory cannot be read it is taken to grow, so that it is not mistaken for a pod that spins.

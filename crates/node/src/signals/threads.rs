@@ -1,13 +1,18 @@
 //! A pod's waits, from a bounded number of its threads. A cgroup's own pressure file is not used: it exists only on
 //! cgroup v2, and it is averaged over CPUs, so it says too little of threads that wait on a node of many cores.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+};
 
+use cripace_core::pacer::{Deferred, Usage};
 use procfs::{FromRead, process::Schedstat};
 
 use super::{
-    cgroup::{children, read, threads},
+    cgroup::{containers, read, threads},
     roots::Roots,
+    stat::Stat,
 };
 
 /// A pod with more threads has them read a part at a time.
@@ -33,47 +38,57 @@ pub(super) struct Threads {
     ratio: f64,
     /// None of them ran, although one wanted to.
     starved: bool,
-    on_disk: bool,
+    pub on_disk: bool,
+    /// The deferred compiler threads that had work when they were last read, and their share of what the pod ran.
+    compilers: BTreeSet<u32>,
+    compilers_share: f64,
 }
 
 impl Threads {
-    /// The share of the time in which a pod that uses `cpu` cores waited for a CPU, and whether it waits for the disk.
-    pub fn waits(&mut self, pod: &Path, roots: &Roots, cpu: f64, look: Look) -> (f64, bool) {
-        if look.threads > 0 {
-            self.read_some(pod, roots, cpu, look);
-        }
+    /// For how much of the time a pod that uses `cpu` cores waits for a CPU.
+    pub fn usage(&self, cpu: f64) -> Usage {
+        let deferred = Deferred { cpu: self.compilers_share * cpu, runnable: self.compilers.len() as f64 };
         // A pod that is mostly asleep spends little of its time waiting, however long each of its turns takes to come.
-        let runnable = (cpu / (1.0 - self.ratio).max(1e-3)).min(1.0);
-        (if self.starved && cpu == 0.0 { 1.0 } else { self.ratio * runnable }, self.on_disk)
+        let runnable = ((cpu - deferred.cpu) / (1.0 - self.ratio).max(1e-3)).min(1.0);
+        let waiting = if self.starved && cpu == 0.0 { 1.0 } else { self.ratio * runnable };
+        Usage { cpu, waiting, deferred, ..Usage::default() }
     }
 
-    fn read_some(&mut self, pod: &Path, roots: &Roots, cpu: f64, look: Look) {
+    /// `closely` also reads what each thread is doing now. The kernel counts a wait only when it is over.
+    pub fn read_some(&mut self, pod: &Path, roots: &Roots, look: Look, closely: bool) {
         let ids = list(pod);
         self.times.retain(|id, _| ids.binary_search(id).is_ok());
+        self.compilers.retain(|id| closely && ids.binary_search(id).is_ok());
         let count = look.threads.min(AT_A_TIME).min(ids.len());
-        let (mut ran, mut waited, mut states) = (0.0, 0.0, Vec::new());
+        let (mut ran, mut waited, mut compiled, mut states) = (0.0, 0.0, 0.0, Vec::new());
         for id in ids.iter().cycle().skip(self.read % ids.len().max(1)).take(count) {
             let folder = roots.proc.join(format!("{id}/task/{id}"));
-            if let Some(now) = times(&folder) {
+            let [has_run, has_waited] = times(&folder).map_or([0.0; 2], |now| {
                 let then = self.times.insert(*id, now).unwrap_or_default();
-                ran += now[0].saturating_sub(then[0]) as f64;
-                waited += now[1].saturating_sub(then[1]) as f64;
+                [0, 1].map(|place| now[place].saturating_sub(then[place]) as f64)
+            });
+            let stat = closely.then(|| Stat::of(&folder)).flatten();
+            self.compilers.remove(id);
+            if let Some(compiler) = stat.filter(Stat::is_deferred) {
+                compiled += has_run;
+                self.compilers.extend((compiler.state == 'R').then_some(*id));
+            } else {
+                (ran, waited) = (ran + has_run, waited + has_waited);
+                states.extend(stat.map(|it| it.state));
             }
-            // The kernel adds a wait to the count only when it is over.
-            states.extend((look.disk || cpu == 0.0).then(|| state(&folder)).flatten());
         }
         self.read = self.read.wrapping_add(count);
         if ran > 0.0 {
             self.ratio = waited / (ran + waited);
         }
+        self.compilers_share = compiled / (ran + compiled).max(1.0);
         (self.starved, self.on_disk) = (states.contains(&'R'), states.contains(&'D'));
     }
 }
 
-/// In order. runc puts a container's threads in its cgroup, and crun in a `container` subgroup of that.
+/// In order.
 fn list(pod: &Path) -> Vec<u32> {
-    let folders = children(pod).flat_map(|container| [container.join("container"), container]);
-    let mut ids: Vec<u32> = folders.flat_map(|folder| threads(&folder)).collect();
+    let mut ids: Vec<u32> = containers(pod).flat_map(|folder| threads(&folder)).collect();
     ids.sort_unstable();
     ids
 }
@@ -81,11 +96,4 @@ fn list(pod: &Path) -> Vec<u32> {
 fn times(thread: &Path) -> Option<[u64; 2]> {
     let stat = Schedstat::from_read(read(&thread.join("schedstat"))?.as_bytes()).ok()?;
     Some([stat.sum_exec_runtime, stat.run_delay])
-}
-
-/// The state follows the thread's name, which may hold any byte, brackets too. procfs's `Stat` is not used, because it
-/// panics on a line that ends at the name.
-fn state(thread: &Path) -> Option<char> {
-    let stat = fs::read(thread.join("stat")).ok()?;
-    stat.rsplit(|byte| *byte == b')').next()?.get(1).copied().map(char::from)
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, sync::Arc};
 
-use cripace_core::pacer::{PodSpec, Usage};
+use cripace_core::pacer::{Deferred, PodSpec, Usage};
 use cripace_node::signals::{Request, Sampler};
 
 use crate::{
@@ -27,13 +27,35 @@ fn usage(kernel: &Kernel, cpu: f64, meanwhile: impl FnOnce()) -> Usage {
 
 /// Its times are in milliseconds.
 fn thread(kernel: &Kernel, id: usize, state: char, ran: u64, waited: u64) {
-    kernel.proc(&format!("{id}/task/{id}/stat"), &format!("{id} (odd) R name) {state} 1 1\n"));
+    named_thread(kernel, id, ("odd) R name", 0), state, ran, waited);
+}
+
+fn named_thread(kernel: &Kernel, id: usize, (name, nice): (&str, i32), state: char, ran: u64, waited: u64) {
+    let stat = format!("{id} ({name}) {state} {}{nice}{}\n", "1 ".repeat(15), " 0".repeat(33));
+    kernel.proc(&format!("{id}/task/{id}/stat"), &stat);
     kernel.proc(&format!("{id}/task/{id}/schedstat"), &format!("{ran}000000 {waited}000000 7\n"));
 }
 
 #[test]
+fn a_deferred_compilers_wait_is_not_its_pods() {
+    let (_folder, kernel) = kernel();
+    kernel.cgroup(&format!("{POD}/app/tasks"), "41\n42\n43\n");
+    kernel.cpus(&[(0, 0)], 1);
+    kernel.usage(POD, 0);
+    let mut sampler = measuring(&kernel, CGROUPFS);
+    sampler.apply(Request::Defer("a-1".into(), true));
+    kernel.cpus(&[(100, 0)], 1);
+    kernel.usage(POD, 1_000_000);
+    named_thread(&kernel, 41, ("java", 18), 'R', 750, 250);
+    named_thread(&kernel, 42, ("C2 Comp..hread0", 18), 'R', 250, 750);
+    named_thread(&kernel, 43, ("C2 CompilerThre", 18), 'S', 0, 900);
+    let usage = sampler.sample(SECOND).pods[0].1;
+    assert_eq!((usage.waiting, usage.deferred), (0.25, Deferred { cpu: 0.25, runnable: 1.0 }));
+}
+
+#[test]
 fn threads_give_the_same_wait_on_either_cgroup_version_under_runc_and_crun() {
-    let expected = Usage { cpu: 0.5, waiting: 0.75, on_disk: false, grew: true };
+    let expected = Usage { cpu: 0.5, waiting: 0.75, grew: true, ..Usage::default() };
     for threads in ["app/tasks", "app/cgroup.threads", "app/container/cgroup.threads"] {
         let (_folder, kernel) = kernel();
         kernel.cgroup(&format!("{POD}/{threads}"), "41\n42\n");
@@ -49,7 +71,7 @@ fn a_starved_pod_is_told_from_an_idle_one_and_from_one_on_the_disk() {
         kernel.cgroup(&format!("{POD}/app/cgroup.threads"), "41\n");
         assert_eq!(
             usage(&kernel, 0.0, || thread(&kernel, 41, state, 0, 0)),
-            Usage { cpu: 0.0, waiting, on_disk, grew: true }
+            Usage { cpu: 0.0, waiting, on_disk, grew: true, ..Usage::default() }
         );
     }
 }

@@ -69,6 +69,12 @@ impl Demand {
         Self { likely: raised(self.likely), worst: raised(self.worst), ..self }
     }
 
+    /// The same, taking as long, with this `share` of the cores wanted.
+    pub fn scaled(self, share: f64) -> Self {
+        let scaled = |course: Course| Course { want: share * course.want, ..course };
+        Self { likely: scaled(self.likely), worst: scaled(self.worst), ..self }
+    }
+
     /// For two containers of one pod. The one with the most work leads, except that of two whose work is only guessed
     /// from their probes the one with the shorter probe does: a sidecar's often allows ten minutes.
     pub fn and(self, other: Self) -> Self {

@@ -40,6 +40,7 @@ impl Pods {
 
     pub(super) fn unmeasure(&mut self, uid: &Name) {
         if let Some(start) = self.starts.remove(uid) {
+            self.effects.extend(start.deferred.then(|| Effect::Undefer(uid.clone())));
             start.finish(self.facts.get(uid), &mut self.weights, &self.tuning);
             self.effects.push(Effect::Unmeasure(uid.clone()));
         }

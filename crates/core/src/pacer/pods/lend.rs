@@ -16,7 +16,7 @@ impl Pods {
         // gVisor and Kata run a container outside the cgroup that a loan raises, and a class's name does not say what it is.
         let is_unusual = facts.is_some_and(|facts| facts.has_runtime_class);
         let wants = |terms: &Boost| Annotations::of(pod, facts).boost.unwrap_or(!terms.opt_in && !is_unusual);
-        let is_barred = self.settings.observe || !self.terms.lends || self.facts.is_task(pod);
+        let is_barred = self.settings.observe || !self.terms.changes_pods || self.facts.is_task(pod);
         self.settings.boost.as_ref().filter(|terms| !is_barred && wants(terms) && terms.covers(&pod.namespace))
     }
 

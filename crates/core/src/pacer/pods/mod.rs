@@ -9,9 +9,11 @@
 //! | `weights`, `fleet`, `slot_times`, `trust` | What workloads cost |
 //! | `demand` | Describes all of that to a policy |
 //! | `lend`, `loans` | The CPU that starting containers borrow |
+//! | `deferral` | The starts whose compilers give way |
 //! | `stops` | Tells a probe's kill from any other stop |
 
 mod census;
+mod deferral;
 mod demand;
 mod facts;
 mod fleet;
@@ -46,8 +48,8 @@ use super::{Annotations, Effect, Event, Name, PodSpec, Run, Settings, Time, Tuni
 /// What the policy and the daemon's state mean for the pods.
 #[derive(Clone, Copy, Debug)]
 pub struct Terms {
-    /// Without this, every loan ends and none is made.
-    pub lends: bool,
+    /// Without this, every loan and every deferral ends, and none begins.
+    pub changes_pods: bool,
     /// The number of slots follows what starts use, so their use is not pressure that the rate must answer.
     pub slots_adapt: bool,
     /// A task with no probe gives up its slot early.
@@ -138,6 +140,7 @@ impl Pods {
         }
         (self.settings, self.terms) = (settings.clone(), terms);
         self.review_loans(now);
+        self.review_deferrals();
     }
 
     /// Acts on the timers that have run out.

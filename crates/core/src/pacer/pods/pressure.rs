@@ -93,9 +93,13 @@ impl Pressure {
         (self.cores - self.others.max(self.usual_others)).max(0.0)
     }
 
+    pub fn is_full(&self) -> bool {
+        self.busy >= SATURATED * self.cores
+    }
+
     /// Whether each of so many `starts` has to share the CPUs, with the others or with other work.
     pub fn is_contended(&self, starts: usize) -> bool {
-        self.busy >= SATURATED * self.cores && (starts > 1 || self.others >= SHARED * self.cores)
+        self.is_full() && (starts > 1 || self.others >= SHARED * self.cores)
     }
 
     pub fn is_disk_stalled(&self) -> bool {

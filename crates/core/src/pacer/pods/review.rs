@@ -69,6 +69,7 @@ impl Pods {
             self.starts.keys().chain(self.table.preparing().map(|pod| &pod.spec.uid)).cloned().collect();
         active.iter().for_each(|uid| self.review(uid, now));
         self.review_loans(now);
+        self.review_deferrals();
 
         // What the starts have shown changes what is expected of them, and of their workloads' pods in the queue.
         self.weights.note_running_starts(starts::seen_in_starts(&self.starts, &self.facts, &self.tuning), &self.tuning);

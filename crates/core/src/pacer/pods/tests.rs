@@ -15,7 +15,7 @@ fn watched(state: State) -> Event {
 
 #[test]
 fn a_start_is_followed_and_its_cost_learned_from_facts_alone() {
-    let terms = Terms { lends: false, slots_adapt: true, tasks_yield: true };
+    let terms = Terms { changes_pods: false, slots_adapt: true, tasks_yield: true };
     let mut pods = Pods::new(Settings::default(), terms, 4.0, Tuning::default());
     let pod = Arc::new(PodSpec { uid: "cart".into(), workload: "shop/cart".into(), ..PodSpec::default() });
     let container = ContainerSpec { name: "app".into(), ..ContainerSpec::default() };
@@ -42,7 +42,7 @@ fn a_start_is_followed_and_its_cost_learned_from_facts_alone() {
 
 #[test]
 fn a_pod_that_never_ran_earns_no_trust() {
-    let terms = Terms { lends: false, slots_adapt: true, tasks_yield: true };
+    let terms = Terms { changes_pods: false, slots_adapt: true, tasks_yield: true };
     let mut pods = Pods::new(Settings::default(), terms, 8.0, Tuning::default());
     let running = Arc::new(PodSpec { uid: "running".into(), ..PodSpec::default() });
     let create = Step::Create(ContainerSpec::default());

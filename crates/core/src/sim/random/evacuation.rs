@@ -1,5 +1,5 @@
 //! Evacuations as they are in production: many different JVMs, whose probes just fit a quiet node, land together on a
-//! node that already has work. `docs/simulator.md` lists what is drawn.
+//! node that already has work.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Storms of every kind of workload, to find the harm that pacing can do. `docs/simulator.md` lists what is drawn.
+//! Storms of every kind of workload, to find the harm that pacing can do.
 
 use std::time::Duration;
 

@@ -43,7 +43,8 @@ pub struct Worker {
     report: watch::Sender<Report>,
     desired: Desired,
     beaten: Option<Instant>,
-    /// The service is this agent's version, or why that failed. Each agent tries once.
+    /// The service is this agent's version, or why that failed. Each agent tries once, and again when the settings
+    /// call for another unit.
     upgrade: Option<Result<(), String>>,
     /// For how many rounds the node has not been active, once it has been. Whoever switched the kubelet back may
     /// have had a reason, and would do it again, so this agent does not restart the kubelet a second time.
@@ -72,7 +73,9 @@ impl Worker {
 
     pub async fn round(&mut self, inputs: Option<(core::ConfigMap, core::Node)>) -> Result<()> {
         if let Some((map, object)) = &inputs {
+            let deferred = self.desired.defers;
             self.desired.update(map, object);
+            self.upgrade.take_if(|_| self.desired.defers != deferred);
             self.turn.listen(object);
             let Report { phase, detail, .. } = self.report.borrow().clone();
             self.say(phase, &detail);

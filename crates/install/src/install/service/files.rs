@@ -7,10 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use cripace_core::config::Config;
 
-use super::Home;
+use super::{Home, config};
 use crate::{
-    install::survey::Survey,
+    install::{options::Options, survey::Survey},
     node::{CONTAINERD, Node, found},
 };
 
@@ -24,6 +25,7 @@ pub const UNITS: [(&str, &str); 5] = [
 ];
 /// The package's binary, which the units name as they are shipped.
 const PACKAGED: &str = "/usr/bin/cripace";
+const CAPABILITIES: &str = "CapabilityBoundingSet=CAP_DAC_READ_SEARCH";
 const LINK: &str = "/usr/local/bin/cripace";
 
 /// The binary, then the units.
@@ -44,16 +46,21 @@ fn plain(path: &Path) -> Result<&str> {
 }
 
 /// The files that are missing or differ, with what they should hold.
-pub fn stale(node: &Node, binary: &Path, survey: &Survey) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+pub fn stale(node: &Node, options: &Options, survey: &Survey) -> Result<Vec<(PathBuf, Vec<u8>)>> {
     // Leaving the usual one out keeps the unit the same before the kubelet is set up and after.
     let kubeconfig = Some(survey.kubeconfig()).filter(|path| path != survey.platform.kubeconfig());
     let kubeconfig = kubeconfig.as_deref().map(plain).transpose()?;
     let kubeconfig =
         format!("CRIPACE_KUBECONFIG={}", kubeconfig.map(|it| format!("--kubeconfig={it}")).unwrap_or_default());
     let (runtime, home) = (plain(&survey.record.runtime)?, Home::of(node));
+    let config = options.config.clone().or_else(|| config::current(node).ok()).unwrap_or_default();
+    let defers = Config::parse(Path::new(""), &config).is_ok_and(|it| it.settings.defer_compiler);
+    let capabilities = format!("{CAPABILITIES}{}", if defers { " CAP_SYS_NICE" } else { "" });
     let fill = |unit: &str| {
-        unit.replace(PACKAGED, &home.binary()).replace(CONTAINERD, runtime).replace("CRIPACE_KUBECONFIG=", &kubeconfig)
+        let unit = unit.replace(PACKAGED, &home.binary()).replace(CONTAINERD, runtime);
+        unit.replace("CRIPACE_KUBECONFIG=", &kubeconfig).replace(CAPABILITIES, &capabilities)
     };
+    let binary = &options.binary;
     let binary = fs::read(binary).with_context(|| format!("cannot read {}", binary.display()))?;
     let wanted = paths(home).zip([binary].into_iter().chain(UNITS.map(|(_, unit)| fill(unit).into_bytes())));
     Ok(wanted.filter(|(path, bytes)| fs::read(node.path(path)).ok().as_ref() != Some(bytes)).collect())

@@ -57,8 +57,8 @@ pub fn note_awake(node: &Node) -> Result<()> {
 
 /// Installs, upgrades or repairs the service. Where it fails, `restore` or `remove` must follow.
 pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Steps) -> Result<()> {
-    let (runtime, Options { binary, timeout, .. }) = (&survey.record.runtime, options);
-    let (stale, previous) = (files::stale(node, binary, survey)?, Home::of(node).previous());
+    let (runtime, timeout) = (&survey.record.runtime, options.timeout);
+    let (stale, previous) = (files::stale(node, options, survey)?, Home::of(node).previous());
     let is_enabled = ENABLED.iter().all(|unit| node.systemctl(&["is-enabled", unit]).is_ok());
     let is_up = !node.runs_systemd() || node.unit(UNIT)?.is_active() && node.unit(SOCKET_UNIT)?.is_active();
     if stale.is_empty() && is_enabled && is_up && !node.has(&previous) && node.has(record::PATH) {
@@ -85,7 +85,7 @@ pub fn install(node: &Node, survey: &Survey, options: &Options, steps: &mut Step
     })?;
     if node.runs_systemd() {
         steps
-            .take("start the service, and call Version through it", || start(node, runtime, *timeout))
+            .take("start the service, and call Version through it", || start(node, runtime, timeout))
             .with_context(|| does_not_work(node, "the service", UNIT))?;
     }
     steps.take(&format!("write {}", record::PATH), || survey.record.write(node))?;

@@ -13,10 +13,30 @@ pub struct Reading {
     pub seconds: f64,
     pub cpu: f64,
     pub want: f64,
+    /// The part of `want` that gives way to every other thread.
+    pub deferred: f64,
     pub on_disk: bool,
     pub grew: bool,
     /// The node's infrastructure is starting, so a sleeper is probably waiting for that.
     pub excused: bool,
+}
+
+impl Reading {
+    /// A deferred compiler counts as if it had run at the pace of the pod's other threads. So a start has the same
+    /// weight whether it was deferred or not, and any node can go by that weight.
+    pub fn of(usage: Usage) -> Self {
+        let Usage { deferred, on_disk, grew, .. } = usage;
+        let cpu = (usage.cpu - deferred.cpu).max(0.0);
+        let (others, compiler) = (want(Usage { cpu, ..usage }), deferred.runnable.max(deferred.cpu));
+        let cpu = cpu + deferred.cpu.max(compiler * (1.0 - usage.waiting));
+        Self { cpu, want: others + compiler, deferred: compiler, on_disk, grew, ..Self::default() }
+    }
+
+    /// That of a container which has used this `share` of the pod's CPU.
+    pub fn part(self, share: f64) -> Self {
+        let [cpu, want, deferred] = [self.cpu, self.want, self.deferred].map(|cores| share * cores);
+        Self { cpu, want, deferred, on_disk: self.on_disk && share > 0.0, ..self }
+    }
 }
 
 /// Times are in seconds, CPU is in cores, and work is in core-seconds.
@@ -25,6 +45,8 @@ pub struct Meter {
     /// What it wants at this moment, and what it has lately wanted while it was busy.
     pub want: f64,
     pub usual_want: f64,
+    /// The part of `usual_want` that is its deferred compiler's.
+    pub deferred: f64,
     pub work: f64,
     pub measured: f64,
     /// How much longer it has taken than if it had got all that it wanted.
@@ -64,7 +86,9 @@ impl Meter {
             self.wanted += want * seconds;
             self.delay += if want > cpu { (1.0 - cpu / want) * seconds } else { 0.0 };
             self.disk += if on_disk { seconds } else { 0.0 };
-            self.usual_want += (want - self.usual_want) * (seconds / (MEMORY * self.busy)).min(1.0);
+            let (news, others) = ((seconds / (MEMORY * self.busy)).min(1.0), reading.want - reading.deferred);
+            self.usual_want += (want - self.usual_want) * news;
+            self.deferred += ((want - others).max(0.0) - self.deferred) * news;
             (self.quiet, self.unexcused) = (0.0, 0.0);
         } else {
             self.quiet += seconds;
@@ -74,6 +98,11 @@ impl Meter {
         if grew || on_disk {
             self.work_when_grown = self.work;
         }
+    }
+
+    /// The share of its want that it takes from other starts. The rest is its compiler's.
+    pub fn insistence(&self) -> f64 {
+        1.0 - self.deferred / self.usual_want.max(1e-3)
     }
 
     pub fn has_begun(&self, tuning: &Tuning) -> bool {

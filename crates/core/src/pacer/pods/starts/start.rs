@@ -2,10 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{
-    member::Member,
-    meter::{Reading, want},
-};
+use super::{member::Member, meter::Reading};
 use crate::pacer::{
     ContainerSpec, ContainerUsage, Name, Outcome, PodFacts, PodSpec, Role, Run, RuntimeContainer, SAME_SYNC, State,
     Time, Tuning, Usage,
@@ -38,6 +35,8 @@ pub struct Start {
     awaited: Time,
     /// How and when it gave up its slot for good.
     pub ended: Option<(Outcome, Time)>,
+    /// Its compiler is deferred.
+    pub deferred: bool,
 }
 
 impl Start {
@@ -52,6 +51,7 @@ impl Start {
             unsettled: now,
             awaited: now,
             ended: None,
+            deferred: false,
         }
     }
 
@@ -144,14 +144,14 @@ impl Start {
         // Where the containers cannot be reported apart, the latest stands for the pod: sidecars start first.
         let latest = self.members.iter().rposition(|member| member.running.is_some() && !member.has_ended(facts));
         let pod = usage.unwrap_or_default();
+        let whole = Reading { seconds, excused, ..Reading::of(pod) };
         for (place, member) in self.members.iter_mut().enumerate().filter(|(_, member)| member.running.is_some()) {
             let share =
                 if total > 0.0 { cpu_of(member).unwrap_or(0.0) / total } else { f64::from(Some(place) == latest) };
-            let (cpu, want, on_disk) = (share * pod.cpu, share * want(pod), pod.on_disk && share > 0.0);
-            member.slowdown.absorb(cpu, seconds, member.spec.cpu_limit, contended);
+            member.slowdown.absorb(share * pod.cpu, seconds, member.spec.cpu_limit, contended);
             if usage.is_some() || member.meter.measured > 0.0 {
                 let most = member.expected.most.unwrap_or(cores).min(cores);
-                member.meter.absorb(Reading { seconds, cpu, want, on_disk, grew: pod.grew, excused }, most, tuning);
+                member.meter.absorb(whole.part(share), most, tuning);
             }
         }
     }
@@ -171,7 +171,11 @@ impl Start {
         now: Time,
         tuning: &Tuning,
     ) -> Demand {
-        let demands = || self.live(facts).map(|member| member.demand(facts, task, now, tuning));
+        let demand = |member: &Member| {
+            let demand = member.demand(facts, task, now, tuning);
+            if self.deferred { demand.scaled(member.meter.insistence()) } else { demand }
+        };
+        let demands = || self.live(facts).map(demand);
         let likelihood = |it: &Demand| it.likelihood(0.0, tuning.fade);
         let running: f64 =
             demands().filter(|it| !matches!(it.activity, Activity::Asleep { .. })).map(|it| it.likely.want).sum();
