@@ -20,6 +20,8 @@ pub struct Drain {
     /// When each pod that waits was last asked about, and when each that has yet to go was let through.
     asked: HashMap<String, f64>,
     passed: HashMap<String, f64>,
+    /// The pods that have not been evicted were still there at this time.
+    reviewed: f64,
 }
 
 impl Drain {
@@ -27,7 +29,8 @@ impl Drain {
     pub fn new(record: HeldDrain, now: f64) -> Self {
         let waiting = record.pods.iter().filter(|it| it.waiting);
         let asked = waiting.map(|it| (it.pod.clone(), record.updated as f64)).collect();
-        Self { record, last_due: now, asked, passed: HashMap::new() }
+        let reviewed = record.updated.max(record.began) as f64;
+        Self { record, last_due: now, asked, passed: HashMap::new(), reviewed }
     }
 
     pub fn has_clock(&self) -> bool {
@@ -85,17 +88,21 @@ impl Drain {
         let is_there = |pod: &str| cluster.pods.get(pod).is_some_and(|it| !it.is_deleted && *it.node == **node);
         self.asked.retain(|pod, at| !*over && now - *at <= GIVEN_UP as f64 && is_there(pod));
         let since = |at: f64| ((at - *began as f64) * 10.0).round() / 10.0;
+        // A pod can go unasked, as through the last leader. If it were taken to have gone only now, its replacement
+        // would seem older than its eviction, and would never be found.
+        let last_seen = std::mem::replace(&mut self.reviewed, now);
         for it in pods.iter_mut() {
             it.waiting = self.asked.contains_key(&it.pod);
             if it.evicted.is_none() && !*over && !is_there(&it.pod) {
-                it.evicted = Some(since(self.passed.remove(&it.pod).unwrap_or(now)));
+                it.evicted = Some(since(self.passed.remove(&it.pod).unwrap_or(last_seen)));
             }
         }
-        // Nothing says which pod a new one replaces, so those of a workload are taken in order.
-        for place in 0..pods.len() {
-            let Some(own) = pods.get(place).filter(|it| it.evicted.is_some() && it.replaced.is_none()) else {
-                continue;
-            };
+        // Nothing says which pod a new one replaces, so those of a workload are taken in the order of their evictions.
+        let awaited = pods.iter().enumerate().filter(|(_, it)| it.replaced.is_none());
+        let mut awaited = Vec::from_iter(awaited.filter_map(|(place, it)| Some((it.evicted?, place))));
+        awaited.sort_by(|a, b| a.0.total_cmp(&b.0));
+        for (_, place) in awaited {
+            let Some(own) = pods.get(place) else { continue };
             let siblings = || pods.iter().filter(|it| it.workload == own.workload);
             let first = siblings().filter_map(|it| it.evicted).fold(f64::MAX, f64::min) + *began as f64 - CLOCKS_DIFFER;
             let ready = cluster

@@ -268,6 +268,19 @@ fn a_new_leader_follows_the_replacements_of_a_drain_that_has_just_ended() {
 }
 
 #[test]
+fn the_replacement_of_a_pod_that_went_unasked_between_two_looks_is_found() {
+    let mut case = Case::full();
+    assert!(case.holds("jvm-1"));
+    case.wait(10.0);
+    case.replace("jvm-1", "new");
+    case.wait(5.0);
+    case.cluster.pods.get_mut("shop/jvm-1-next").unwrap().is_ready = true;
+    case.wait(1.0);
+    let pod = &case.drains.records().next().unwrap().pods[1];
+    assert_eq!([pod.evicted, pod.replaced], [Some(10.0), Some(16.0)]);
+}
+
+#[test]
 fn a_drain_whose_time_is_up_is_held_again_only_after_an_uncordon() {
     let mut case = Case::full();
     assert!(case.holds("jvm-1"));
