@@ -145,7 +145,11 @@ fn a_drain_never_sticks() -> Result<()> {
     let mend = |_: &str| {
         let log = std::fs::read_to_string(crate::driver::node::folder()?.join("log/apiserver"))?;
         ensure!(log.contains("certificate signed by unknown authority"), "the API server saw no bad certificate");
-        apply(&[])
+        let bundle = || kubectl(&["get", "validatingwebhookconfiguration/cripace", "--output=jsonpath={..caBundle}"]);
+        let bad = bundle()?;
+        apply(&[])?;
+        // Evictions pass until the controller has written its own again.
+        eventually("the controller's certificate", || Ok(bundle()? != bad))
     };
     fleet.ensure_ends("a bad certificate", AT_ONCE, |_| spoil_certificate(), mend)?;
     let close = |node: &str| run(&format!("taint node {} full:NoSchedule", other(node)));
